@@ -1,0 +1,48 @@
+cmake_minimum_required(VERSION 3.22)
+project(uroce VERSION 0.1.0 LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -g1 -DNDEBUG")
+
+option(UROCE_TESTS "Build the tests and benchmarks" ON)
+option(UROCE_WERROR "Treat warnings as errors" OFF)
+set(UROCE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
+
+include(GNUInstallDirs)
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(Boost 1.74 REQUIRED)
+
+include_directories(${PROJECT_SOURCE_DIR})
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
+                    -Wno-missing-field-initializers)
+if(UROCE_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(UROCE_SANITIZE)
+  add_compile_options(-O1 -UNDEBUG -fsanitize=${UROCE_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${UROCE_SANITIZE})
+endif()
+
+# One static library for a folder, from every source in it and below.
+function(uroce_library folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  list(FILTER sources EXCLUDE REGEX "/verbs/shim/|/main\\.cpp$")
+  add_library(uroce_${folder} STATIC ${sources})
+  target_link_libraries(uroce_${folder} PUBLIC ${ARGN})
+endfunction()
+
+foreach(folder common mr qp transport)
+  add_subdirectory(${folder})
+endforeach()
+if(UROCE_TESTS)
+  add_subdirectory(tests)
+endif()
