@@ -1,0 +1,40 @@
+// The device's limits. docs/limits.md says what happens when each is reached.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace uroce::limits {
+
+constexpr uint32_t message_bytes = 1U << 31;
+constexpr uint32_t mtu = 4096;
+constexpr uint32_t frame_bytes = 4352;  // Any frame at the largest MTU, with room to spare.
+constexpr uint32_t rd_atomic = 128;
+constexpr uint32_t lcores = 16;
+constexpr uint32_t gids = 32;
+
+// The config.
+constexpr size_t config_bytes = 16U << 20;
+constexpr size_t static_qps = 16384;
+constexpr size_t static_regions = 16384;
+constexpr uint64_t static_region_bytes = uint64_t{1} << 40;
+
+// One verbs object.
+constexpr uint32_t sges = 32;
+constexpr uint32_t inline_bytes = 512;
+constexpr uint32_t queue_depth = 1U << 20;
+constexpr uint32_t cq_depth = (1U << 22) - 1;
+
+// One verbs context.
+constexpr uint32_t objects = 32768;  // Of each kind: PDs, AHs, CQs, QPs, SRQs.
+constexpr uint32_t keys = 1U << 19;  // Regions, and as many windows.
+constexpr uint32_t completion_channels = 1024;
+constexpr uint32_t multicast_groups = 8192;
+constexpr uint32_t qps_per_group = 56;
+constexpr uint64_t ring_bytes = uint64_t{16} << 30;
+
+// Packets that a requester keeps unacknowledged. Read responses count.
+constexpr uint32_t qp_window = 128;
+constexpr uint32_t peer_window = 192;
+
+}  // namespace uroce::limits

@@ -1,0 +1,143 @@
+// The reason table: every way in which the device refuses, drops or tolerates something.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace uroce {
+
+enum class Reason : uint8_t {
+  // Frames.
+  not_roce,
+  wrong_udp_port,
+  roce_v1,
+  frame_truncated,
+  ip_header_invalid,
+  ip_fragment,
+  udp_length_mismatch,
+  wrong_mac,
+  wrong_ip,
+  icrc_zero,
+  icrc_mismatch,
+  icrc_tolerated,
+  icrc_ignored,
+  header_version,
+  pkey_mismatch,
+  exceeds_link_mtu,
+  link_dropped,
+  link_down,
+  rx_overflow,
+  queue_full,
+  // Finding the QP.
+  unknown_qpn,
+  transport_mismatch,
+  wrong_peer,
+  qp_not_ready,
+  qp_in_error,
+  qkey_mismatch,
+  no_multicast_member,
+  cnp_received,
+  // The responder.
+  psn_ahead,
+  psn_duplicate,
+  psn_already_used,
+  psn_resynced,
+  message_lost,
+  opcode_unsupported,
+  opcode_sequence,
+  qp_access_denied,
+  rd_atomic_depth_zero,
+  rd_atomic_depth_exceeded,
+  mtu_mismatch,
+  length_mismatch,
+  padding_invalid,
+  message_too_long,
+  atomic_misaligned,
+  rkey_unknown,
+  rkey_invalidated,
+  pd_mismatch,
+  mr_access_denied,
+  out_of_bounds,
+  invalidate_refused,
+  receiver_not_ready,
+  receive_too_small,
+  receive_invalid,
+  memory_fault,
+  // The requester.
+  response_unexpected,
+  response_stale,
+  response_invalid,
+  retransmitted,
+  retry_exceeded,
+  rnr_retry_exceeded,
+  remote_nak,
+  lkey_invalid,
+  work_request_invalid,
+  datagram_too_long,
+  bind_refused,
+  cq_overflow,
+  // Verbs.
+  verb_invalid,
+  verb_above_limit,
+  verb_unsupported,
+  verb_unknown_handle,
+  verb_busy,
+  verb_bad_memory,
+  quota_reached,
+  qp_transition_invalid,
+  qp_attribute_missing,
+  qp_attribute_unexpected,
+  post_before_rts,
+  grh_required,
+  path_mtu_above_link,
+  no_route,
+  neighbour_unreachable,
+  // Connections.
+  cm_malformed,
+  cm_unknown_connection,
+  cm_no_listener,
+  cm_refused,
+  cm_rejected,
+  cm_timeout,
+  // Scripted faults.
+  fault_injected,
+};
+
+constexpr size_t reason_count = static_cast<size_t>(Reason::fault_injected) + 1;
+
+// What the other side, or the program, is told. UC and UD drop where RC sends a NAK.
+enum class Answer : uint8_t {
+  drop,
+  nak_sequence,
+  nak_invalid,
+  nak_access,
+  nak_operational,
+  rnr,
+  replayed,
+  accepted,
+  retry,
+  completion,
+  event,
+  error_code,
+  reject,
+  fault,
+};
+
+// Every reason is counted. Most are also recorded for `uroce why`, and some of those logged.
+enum class Volume : uint8_t { counted, recorded, logged };
+
+struct ReasonInfo {
+  Reason reason;
+  const char* id;  // Stable: programs match on it.
+  Answer answer;
+  Volume volume;
+  const char* message;  // A format over a Refusal's values.
+  const char* fix;
+};
+
+const ReasonInfo& describe(Reason reason);
+std::span<const ReasonInfo> all_reasons();
+const char* name(Answer answer);
+
+}  // namespace uroce

@@ -1,0 +1,52 @@
+// What a check returns when it says no, and the record of it that reaches `uroce why`.
+// Both are plain data: only the control thread makes sentences.
+#pragma once
+
+#include <optional>
+
+#include "common/address.hpp"
+#include "common/ids.hpp"
+#include "common/reason.hpp"
+
+namespace uroce {
+
+// The reason's row in the table says what each value means.
+struct Refusal {
+  Reason reason{};
+  uint64_t expected = 0;
+  uint64_t actual = 0;
+  uint64_t detail = 0;
+  const char* field = "";  // Always a literal.
+  uint64_t length = 0;
+
+  bool operator==(const Refusal&) const = default;
+};
+
+using Verdict = std::optional<Refusal>;
+
+// The packet that a refusal is about.
+struct PacketId {
+  uint8_t opcode = 0;
+  Psn psn;
+};
+
+// The refusal that put a QP in the error state.
+struct Cause {
+  Refusal refusal;
+  std::optional<PacketId> packet{};
+};
+
+struct Incident {
+  Refusal refusal;
+  Answer answer = describe(refusal.reason).answer;
+  Owner owner{};
+  std::optional<Qpn> qpn{};
+  std::optional<PacketId> packet{};
+  Ip peer{};              // Unspecified where there is none.
+  Ip address{};           // Another address that the message names.
+  bool outgoing = false;  // The packet went to the peer, rather than came from it.
+  bool fatal = false;     // It put the QP in the error state.
+  std::optional<Cause> cause{};
+};
+
+}  // namespace uroce

@@ -1,0 +1,1 @@
+uroce_library(mr uroce_common)

@@ -1,0 +1,59 @@
+#include "mr/copy_batch.hpp"
+
+namespace uroce::mr {
+
+CopyBatch::CopyBatch() {
+  copies_.reserve(capacity);
+  buffers_.reserve(3 * capacity);
+  ranges_.reserve(capacity);
+}
+
+void CopyBatch::stage(Direction direction, Place place, uint8_t* buffer, size_t length, size_t tail,
+                      CopyStream& stream, const CopyTag& tag) {
+  if (place.memory != memory_ || direction != direction_ || copies_.size() == capacity) flush();
+  if (stream.failed || length == 0) return;
+  memory_ = place.memory;
+  direction_ = direction;
+  copies_.push_back({place.address, buffer, length, tail, &stream, tag});
+}
+
+void CopyBatch::execute() {
+  for (std::span<Copy> rest = copies_; !rest.empty();) {
+    gather(rest);
+    const size_t done = ranges_.empty() ? 0 : memory_->copy(direction_, buffers_, ranges_);
+    const auto failed = std::ranges::find_if(rest, [&](const Copy& c) { return c.end > done; });
+    if (failed == rest.end()) break;
+    failed->stream->failed = failed->tag;
+    rest = {failed + 1, rest.end()};
+  }
+  copies_.clear();
+}
+
+// A range costs far more than a buffer, so neighbours share one. A read also spans a small gap,
+// whose bytes are thrown away: it lies in pages that the two neighbours touch anyway.
+void CopyBatch::gather(std::span<Copy> copies) {
+  buffers_.clear();
+  ranges_.clear();
+  const size_t allowed_gap = direction_ == Direction::read ? largest_gap : 0;
+  size_t total = 0;
+  uint64_t range_end = 0;
+  for (Copy& copy : copies) {
+    copy.end = 0;
+    if (copy.stream->failed) continue;
+    const uint64_t gap = copy.address - range_end;
+    if (!ranges_.empty() && gap <= allowed_gap) {
+      if (gap != 0) buffers_.push_back({discarded_.data(), gap});
+      ranges_.back().iov_len += gap + copy.length;
+      total += gap;
+    } else {
+      ranges_.push_back({reinterpret_cast<void*>(copy.address), copy.length});
+    }
+    buffers_.push_back({copy.buffer, copy.length - copy.tail});
+    if (copy.tail != 0) buffers_.push_back({copy.buffer + copy.length - copy.tail, copy.tail});
+    range_end = copy.address + copy.length;
+    total += copy.length;
+    copy.end = total;
+  }
+}
+
+}  // namespace uroce::mr

@@ -1,0 +1,134 @@
+#include "mr/key_table.hpp"
+
+namespace uroce::mr {
+namespace {
+
+Refusal about(Rkey key, Reason reason, const char* field = "") {
+  return {.reason = reason, .actual = raw(key), .field = field};
+}
+
+void unbind(Window& window) {
+  if (window.region != nullptr) --window.region->windows;
+  window.region = nullptr;
+}
+
+const char* objection_to_bind(const SendRequest::Bind& request, const Window& window,
+                              const Region* region, Pd pd) {
+  if (window.pd != pd) return "it is in another protection domain";
+  if (window.type == Window::Type::two) {
+    if (window.region != nullptr) return "a type 2 window must be invalidated first";
+    if (request.length == 0) return "a type 2 window cannot be empty";
+  } else if ((request.access & rights::zero_based) != 0) {
+    return "a type 1 window cannot be zero-based";
+  }
+  if (request.length == 0) return nullptr;
+  if (region == nullptr || region->pd != pd) return "its protection domain has no such region";
+  if ((region->access & rights::bind) == 0) return "the region lacks IBV_ACCESS_MW_BIND";
+  const bool writes = (request.access & (rights::remote_write | rights::remote_atomic)) != 0;
+  if (writes && (region->access & rights::local_write) == 0) {
+    return "the region lacks IBV_ACCESS_LOCAL_WRITE";
+  }
+  if (!region->covers(request.address, request.length)) return "it lies outside the region";
+  return nullptr;
+}
+
+}  // namespace
+
+Region* KeyTable::find_region(Rkey key) const {
+  const auto found = regions_.find(key);
+  return found == regions_.end() ? nullptr : found->second;
+}
+
+Window* KeyTable::find_window(Rkey key) const {
+  const auto found = windows_.find(index_of(key));
+  return found == windows_.end() || found->second->key != key ? nullptr : found->second;
+}
+
+void KeyTable::remove(Window& window) {
+  unbind(window);
+  windows_.erase(index_of(window.key));
+}
+
+Verdict KeyTable::check_remote(Rkey key, Accessor by, uint64_t address, uint64_t length,
+                               Access right, Place& place) const {
+  const Grant* grant = nullptr;
+  if (const Region* region = find_region(key)) {
+    if (!region->valid.load(std::memory_order_relaxed)) return about(key, Reason::rkey_invalidated);
+    grant = region;
+  } else if (const Window* window = find_window(key)) {
+    if (window->region == nullptr) return about(key, Reason::rkey_invalidated);
+    if (window->type == Window::Type::two && window->qpn != by.qpn) {
+      return about(key, Reason::pd_mismatch, "QP");
+    }
+    grant = window;
+  } else {
+    return about(key, Reason::rkey_unknown);
+  }
+  if (grant->pd != by.pd) return about(key, Reason::pd_mismatch, "protection domain");
+  if ((grant->access & right) == 0)
+    return about(key, Reason::mr_access_denied, rights::name(right));
+  if (!grant->covers(address, length)) {
+    return Refusal{Reason::out_of_bounds, grant->iova, address, grant->length, "", length};
+  }
+  place = grant->place_of(address);
+  return std::nullopt;
+}
+
+Verdict KeyTable::check_local(const Sge& sge, Pd pd, Access right, Place& place) const {
+  const auto refuse = [&](const char* why) { return about(sge.lkey, Reason::lkey_invalid, why); };
+  const Region* region = find_region(sge.lkey);
+  if (region == nullptr) return refuse("no region has that key");
+  if (region->pd != pd) return refuse("the region is in another protection domain");
+  if ((region->access & right) != right) return refuse("the region lacks local write access");
+  if (!region->covers(sge.address, sge.length)) return refuse("it reaches outside the region");
+  place = region->place_of(sge.address);
+  return std::nullopt;
+}
+
+Verdict KeyTable::bind(const SendRequest::Bind& request, Accessor by) {
+  // By index alone: libibverbs leaves a type 2 window's `rkey` field for the program to update.
+  const auto found = windows_.find(index_of(request.window));
+  if (found == windows_.end()) {
+    return about(request.window, Reason::bind_refused, "no window has that key");
+  }
+  Window& window = *found->second;
+  Region* region = find_region(request.region);
+  if (const char* objection = objection_to_bind(request, window, region, by.pd)) {
+    return about(request.window, Reason::bind_refused, objection);
+  }
+  unbind(window);
+  window.key = Rkey{index_of(window.key) << 8 | (raw(request.new_key) & 0xff)};
+  if (request.length == 0) return std::nullopt;
+  window.access = request.access;
+  window.iova = (request.access & rights::zero_based) != 0 ? 0 : request.address;
+  window.length = request.length;
+  window.place = region->place_of(request.address);
+  window.qpn = by.qpn;
+  window.region = region;
+  ++region->windows;
+  return std::nullopt;
+}
+
+Verdict KeyTable::invalidate(Rkey key, Accessor by) {
+  const auto refuse = [&](const char* why) { return about(key, Reason::invalidate_refused, why); };
+  if (Region* region = find_region(key)) {
+    if (region->pd != by.pd) return refuse("it is in another protection domain");
+    if (!region->invalidatable) return refuse("it names a region of ibv_reg_mr()");
+    region->valid.store(false, std::memory_order_relaxed);
+    return std::nullopt;
+  }
+  Window* window = find_window(key);
+  if (window == nullptr) return refuse("no region or window has it");
+  if (window->pd != by.pd) return refuse("it is in another protection domain");
+  if (window->type == Window::Type::one) return refuse("it names a type 1 window");
+  unbind(*window);
+  return std::nullopt;
+}
+
+void KeyTable::release(Qpn qpn) {
+  for (auto& [index, window] : windows_) {
+    if (window->type == Window::Type::two && window->qpn == qpn) unbind(*window);
+  }
+}
+
+}  // namespace uroce::mr

@@ -1,0 +1,81 @@
+// Regions and windows by key, and the check that every access to them passes.
+#pragma once
+
+#include <atomic>
+#include <unordered_map>
+
+#include "common/refusal.hpp"
+#include "common/rings.hpp"
+#include "mr/memory.hpp"
+
+namespace uroce::mr {
+
+// What a key allows: `length` bytes that peers call `iova`, and that really lie at `place`.
+struct Grant {
+  Rkey key{};
+  Pd pd{};
+  Access access = 0;
+  uint64_t iova = 0;
+  uint64_t length = 0;
+  Place place{};
+
+  // Written so that no sum can overflow.
+  bool covers(uint64_t address, uint64_t bytes) const {
+    return address >= iova && bytes <= length && address - iova <= length - bytes;
+  }
+  Place place_of(uint64_t address) const {
+    return {place.memory, place.address + (address - iova)};
+  }
+};
+
+struct Region : Grant {
+  bool invalidatable = false;      // Static regions are; those of ibv_reg_mr are not.
+  std::atomic<bool> valid = true;  // Lcores share static regions.
+  uint32_t windows = 0;
+};
+
+struct Window : Grant {
+  enum class Type : uint8_t { one = 1, two = 2 };
+
+  Type type = Type::one;
+  Region* region = nullptr;  // Null while unbound.
+  Qpn qpn{};                 // A type 2 window serves only the QP that bound it.
+};
+
+// The QP through which memory is reached.
+struct Accessor {
+  Pd pd{};
+  Qpn qpn{};
+};
+
+// One client's keys, or those of the static regions. It does not own what it lists.
+class KeyTable {
+ public:
+  void add(Region& region) { regions_.emplace(region.key, &region); }
+  void add(Window& window) { windows_.emplace(index_of(window.key), &window); }
+  void remove(const Region& region) { regions_.erase(region.key); }
+  void remove(Window& window);
+
+  // Checks a peer's access, and sets `place`.
+  Verdict check_remote(Rkey key, Accessor by, uint64_t address, uint64_t length, Access right,
+                       Place& place) const;
+  // Checks an SGE, and sets `place`. `right` is local write access, or none.
+  Verdict check_local(const Sge& sge, Pd pd, Access right, Place& place) const;
+
+  Verdict bind(const SendRequest::Bind& request, Accessor by);
+  Verdict invalidate(Rkey key, Accessor by);
+  // Unbinds the type 2 windows of a QP that goes away.
+  void release(Qpn qpn);
+
+  // A key's top 24 bits name its object; a window's owner sets the low 8.
+  static uint32_t index_of(Rkey key) { return raw(key) >> 8; }
+
+ private:
+  Region* find_region(Rkey key) const;
+  Window* find_window(Rkey key) const;
+
+  std::unordered_map<Rkey, Region*> regions_;
+  std::unordered_map<uint32_t, Window*> windows_;
+};
+
+}  // namespace uroce::mr

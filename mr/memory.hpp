@@ -1,0 +1,81 @@
+// An address space that registered memory lives in. Any access to it can fail.
+#pragma once
+
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+namespace uroce::mr {
+
+enum class Direction : uint8_t { read, write };
+
+struct AtomicOp {
+  enum class Kind : uint8_t { fetch_add, compare_swap, store };
+
+  Kind kind;
+  uint64_t operand;
+  uint64_t compare = 0;
+
+  uint64_t result(uint64_t original) const {
+    if (kind == Kind::fetch_add) return original + operand;
+    return kind == Kind::store || original == compare ? operand : original;
+  }
+};
+
+class Memory {
+ public:
+  virtual ~Memory() = default;
+
+  // Copies between `buffers` here and `ranges` there, in order, and stops at the first byte that
+  // cannot be reached. Returns the number of bytes copied.
+  virtual size_t copy(Direction direction, std::span<const iovec> buffers,
+                      std::span<const iovec> ranges) = 0;
+
+  // Applies `op` to the 64-bit word at `address`, and returns what it held.
+  virtual std::optional<uint64_t> apply(uint64_t address, const AtomicOp& op) = 0;
+
+  // Its addresses are pointers in this process that cannot fault, so copies need no staging.
+  bool is_plain() const { return plain_; }
+
+ protected:
+  explicit Memory(bool plain = false) : plain_(plain) {}
+
+ private:
+  bool plain_;
+};
+
+// A checked place in registered memory.
+struct Place {
+  Memory* memory = nullptr;
+  uint64_t address = 0;
+};
+
+// Calls `step(buffer, address, length)` for each piece that lies within one buffer and one range,
+// until a step returns less than its length. Returns the sum of what the steps returned.
+template <class Step>
+size_t for_each_piece(std::span<const iovec> buffers, std::span<const iovec> ranges, Step step) {
+  size_t total = 0;
+  size_t used = 0;
+  auto range = ranges.begin();
+  for (const iovec& buffer : buffers) {
+    for (size_t offset = 0; offset < buffer.iov_len && range != ranges.end();) {
+      const size_t length = std::min(buffer.iov_len - offset, range->iov_len - used);
+      const size_t done = step(static_cast<uint8_t*>(buffer.iov_base) + offset,
+                               reinterpret_cast<uint64_t>(range->iov_base) + used, length);
+      total += done;
+      if (done < length) return total;
+      offset += length;
+      used += length;
+      if (used == range->iov_len) {
+        ++range;
+        used = 0;
+      }
+    }
+  }
+  return total;
+}
+
+}  // namespace uroce::mr

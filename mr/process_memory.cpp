@@ -1,0 +1,47 @@
+#include "mr/process_memory.hpp"
+
+#include <mutex>
+
+namespace uroce::mr {
+
+size_t ProcessMemory::copy(Direction direction, std::span<const iovec> buffers,
+                           std::span<const iovec> ranges) {
+  if (pid_ != 0) {
+    const auto call = direction == Direction::read ? process_vm_readv : process_vm_writev;
+    const ssize_t done =
+        call(pid_, buffers.data(), buffers.size(), ranges.data(), ranges.size(), 0);
+    if (done >= 0) return static_cast<size_t>(done);
+    if (errno == EFAULT || errno == ENOMEM) return 0;
+    pid_ = 0;  // Denied, or gone: the number may come to name another process.
+  }
+  return copy_through_file(direction, buffers, ranges);
+}
+
+size_t ProcessMemory::copy_through_file(Direction direction, std::span<const iovec> buffers,
+                                        std::span<const iovec> ranges) const {
+  return for_each_piece(buffers, ranges, [&](uint8_t* buffer, uint64_t address, size_t length) {
+    const auto offset = static_cast<off_t>(address);
+    const ssize_t done = direction == Direction::read ? pread(mem_.get(), buffer, length, offset)
+                                                      : pwrite(mem_.get(), buffer, length, offset);
+    return done < 0 ? 0 : static_cast<size_t>(done);
+  });
+}
+
+std::optional<uint64_t> ProcessMemory::apply(uint64_t address, const AtomicOp& op) {
+  // Clients on different lcores may share pages, so one lock covers the device's atomics.
+  static std::mutex device_lock;
+  const std::lock_guard lock(device_lock);
+
+  uint64_t word = 0;
+  const iovec buffer{&word, sizeof word};
+  const iovec range{reinterpret_cast<void*>(address), sizeof word};
+  if (copy(Direction::read, {&buffer, 1}, {&range, 1}) != sizeof word) return std::nullopt;
+  const uint64_t original = word;
+  word = op.result(original);
+  if (word != original && copy(Direction::write, {&buffer, 1}, {&range, 1}) != sizeof word) {
+    return std::nullopt;
+  }
+  return original;
+}
+
+}  // namespace uroce::mr

@@ -1,0 +1,36 @@
+// Walks a work request's scatter-gather list.
+#pragma once
+
+#include "mr/key_table.hpp"
+
+namespace uroce::mr {
+
+inline uint64_t total_length(std::span<const Sge> sges) {
+  uint64_t total = 0;
+  for (const Sge& sge : sges) total += sge.length;
+  return total;
+}
+
+// Calls `visit(place, done, length)` for each piece of the `length` bytes that start `offset`
+// bytes into the list. Keys are checked on every walk, as a region may go away at any time.
+template <class Visit>
+Verdict walk(const KeyTable& keys, Pd pd, Access right, std::span<const Sge> sges, uint64_t offset,
+             size_t length, Visit visit) {
+  size_t done = 0;
+  for (const Sge& sge : sges) {
+    if (done == length) break;
+    if (offset >= sge.length) {
+      offset -= sge.length;
+      continue;
+    }
+    Place place;
+    if (auto refusal = keys.check_local(sge, pd, right, place)) return refusal;
+    const size_t piece = std::min<size_t>(sge.length - offset, length - done);
+    visit(Place{place.memory, place.address + offset}, done, piece);
+    done += piece;
+    offset = 0;
+  }
+  return std::nullopt;
+}
+
+}  // namespace uroce::mr

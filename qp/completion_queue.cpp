@@ -1,0 +1,38 @@
+#include "qp/completion_queue.hpp"
+
+#include <utility>
+
+#include "common/bytes.hpp"
+
+namespace uroce::qp {
+
+bool CompletionQueue::post(const Completion& completion, bool solicited) {
+  if (overflowed_) return false;
+  if (ring_.unread() == capacity()) {
+    overflowed_ = true;
+    observer_.on_event(AsyncEvent::cq_error);
+    return false;
+  }
+  store(ring_.slot(), completion);
+  ring_.produce();
+  unannounced_ = true;
+  urgent_ |= solicited || completion.status != WcStatus::success;
+  return true;
+}
+
+void CompletionQueue::announce() {
+  if (std::exchange(unannounced_, false)) observer_.on_completions(std::exchange(urgent_, false));
+}
+
+bool CompletionQueue::resize(Ring ring, uint32_t entries) {
+  const uint32_t unread = ring_.unread();
+  if (unread > entries) return false;
+  for (uint32_t i = 0; i < unread; ++i) {
+    std::memcpy(ring.slot(i), ring_.slot(i - unread), sizeof(Completion));
+  }
+  ring.produce(unread);
+  ring_ = ring;
+  return true;
+}
+
+}  // namespace uroce::qp

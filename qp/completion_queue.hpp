@@ -1,0 +1,34 @@
+// A completion queue.
+#pragma once
+
+#include "qp/observer.hpp"
+#include "qp/ring.hpp"
+
+namespace uroce::qp {
+
+class CompletionQueue {
+ public:
+  static RingShape shape_for(uint32_t entries) {
+    return RingShape::holding(entries, sizeof(Completion));
+  }
+
+  CompletionQueue(Ring ring, Observer& observer) : ring_(ring), observer_(observer) {}
+
+  uint32_t capacity() const { return ring_.shape().capacity(); }
+
+  // Returns false if the queue has overflowed, which is final.
+  [[nodiscard]] bool post(const Completion& completion, bool solicited);
+  // Tells the observer of what was posted since the last call.
+  void announce();
+  // Moves the unread completions to `ring`, unless there are more of them than `entries`.
+  [[nodiscard]] bool resize(Ring ring, uint32_t entries);
+
+ private:
+  Ring ring_;
+  Observer& observer_;
+  bool overflowed_ = false;
+  bool unannounced_ = false;
+  bool urgent_ = false;
+};
+
+}  // namespace uroce::qp
