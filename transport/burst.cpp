@@ -1,0 +1,75 @@
+#include "transport/burst.hpp"
+
+#include "transport/wire/icrc.hpp"
+
+namespace uroce::transport {
+namespace {
+
+constexpr size_t max_received = 256;
+
+bool is_behind_failure(const mr::CopyStream& stream, uint32_t position) {
+  return stream.failed && position >= stream.failed->position;
+}
+
+}  // namespace
+
+Burst::Burst(Outlet& outlet) : outlet_(outlet) {
+  frames_.reserve(max_frames);
+  received_.reserve(max_received);
+}
+
+void Burst::cancel_frame() {
+  copies.flush();  // Some may aim at its buffer.
+  outlet_.discard(frames_.back());
+  frames_.pop_back();
+}
+
+void Burst::complete_receive(Channel& channel, const mr::CopyStream& stream, uint64_t message,
+                             const Completion& completion, bool solicited) {
+  if (received_.size() == max_received) {
+    copies.flush();
+    post_received();
+  }
+  received_.push_back({&channel, &stream, ++position_, message, completion, solicited});
+}
+
+void Burst::post(Channel& channel, qp::CompletionQueue& cq, const Completion& completion,
+                 bool solicited) {
+  if (cq.post(completion, solicited) || channel.qp.state() == QpState::error) return;
+  Incident incident = channel.incident({Reason::cq_overflow, cq.capacity()});
+  incident.fatal = true;
+  report(incident);
+  channel.qp.fail({incident.refusal});
+  channel.qp.observer->on_event(AsyncEvent::qp_fatal);
+}
+
+void Burst::post_received() {
+  for (Received& entry : received_) {
+    if (is_behind_failure(*entry.stream, entry.position)) {
+      const bool own_copy = entry.message == entry.stream->failed->message;
+      entry.completion.status = own_copy ? WcStatus::local_protection : WcStatus::flushed;
+    }
+    post(*entry.channel, *entry.channel->qp.receive_cq, entry.completion, entry.solicited);
+  }
+  received_.clear();
+}
+
+void Burst::commit() {
+  copies.flush();
+  std::erase_if(frames_, [&](const Frame& frame) {
+    if (!is_behind_failure(*frame.stream, frame.position)) return false;
+    outlet_.discard(frame);
+    return true;
+  });
+  post_received();
+}
+
+void Burst::send() {
+  position_ = 0;
+  if (frames_.empty()) return;
+  for (const Frame& frame : frames_) wire::seal(frame.draft.ip());
+  outlet_.send(frames_);
+  frames_.clear();
+}
+
+}  // namespace uroce::transport

@@ -1,0 +1,101 @@
+// What one pass over the QPs produces: copies, frames and receive completions. Nothing leaves
+// until the copies are flushed, and what depends on a failed copy never does.
+#pragma once
+
+#include <vector>
+
+#include "mr/copy_batch.hpp"
+#include "transport/channel.hpp"
+
+namespace uroce::transport {
+
+struct Frame {
+  wire::Draft draft;
+  wire::Reach reach;
+  Channel* channel;
+  const mr::CopyStream* stream;
+  uint32_t position;
+};
+
+// The transport's only way out. An lcore, a test or a simulator stands behind it.
+class Outlet {
+ public:
+  virtual ~Outlet() = default;
+
+  // A buffer of limits::frame_bytes, or null while there is no room for a frame that goes there.
+  virtual uint8_t* take_buffer(wire::Reach reach) = 0;
+  // Each buffer comes back once, through one of these two.
+  virtual void send(std::span<const Frame> frames) = 0;
+  virtual void discard(const Frame& frame) = 0;
+
+  virtual void report(const Incident& incident) = 0;
+};
+
+class Burst {
+ public:
+  static constexpr size_t max_frames = 256;
+
+  explicit Burst(Outlet& outlet);
+
+  Time now{};
+  uint32_t port_mtu = limits::mtu;
+  mr::CopyBatch copies;
+
+  // Starts a frame, or returns null if there is no room: the caller then waits for its turn.
+  const wire::Draft* frame(Channel& channel, const mr::CopyStream& stream, const wire::Route& route,
+                           const wire::Headers& headers, size_t payload_bytes) {
+    if (frames_.size() == max_frames) return nullptr;
+    const wire::Reach reach = route.path().reach;
+    uint8_t* buffer = outlet_.take_buffer(reach);
+    if (buffer == nullptr) return nullptr;
+    ++channel.counters.tx_packets;
+    channel.counters.tx_bytes += payload_bytes;
+    frames_.push_back(
+        {route.write(buffer, headers, payload_bytes), reach, &channel, &stream, ++position_});
+    return &frames_.back().draft;
+  }
+  // Takes back the latest frame.
+  void cancel_frame();
+  size_t frame_count() const { return frames_.size(); }
+
+  // A tag for copies that the latest frame, and all that follows, depend on.
+  mr::CopyTag tag_for_frame(PacketId packet, uint64_t message) const {
+    return {position_, packet.opcode, packet.psn, message};
+  }
+  // A tag for copies that all that follows depends on.
+  mr::CopyTag tag(PacketId packet, uint64_t message) {
+    return {++position_, packet.opcode, packet.psn, message};
+  }
+
+  void complete_receive(Channel& channel, const mr::CopyStream& stream, uint64_t message,
+                        const Completion& completion, bool solicited);
+  // Posts to one of the channel's CQs at once. If that overflows, the QP fails.
+  void post(Channel& channel, qp::CompletionQueue& cq, const Completion& completion,
+            bool solicited = false);
+
+  void report(const Incident& incident) { outlet_.report(incident); }
+
+  // Runs the copies, drops the frames behind those that failed, and posts the completions.
+  void commit();
+  // Seals and sends the frames.
+  void send();
+
+ private:
+  struct Received {
+    Channel* channel;
+    const mr::CopyStream* stream;
+    uint32_t position;
+    uint64_t message;
+    Completion completion;
+    bool solicited;
+  };
+
+  void post_received();
+
+  Outlet& outlet_;
+  uint32_t position_ = 0;
+  std::vector<Frame> frames_;
+  std::vector<Received> received_;
+};
+
+}  // namespace uroce::transport

@@ -1,0 +1,44 @@
+// A QP with its requester and responder.
+#pragma once
+
+#include <atomic>
+#include <boost/intrusive/set.hpp>
+
+#include "transport/requester/requester.hpp"
+#include "transport/responder/responder.hpp"
+
+namespace uroce::transport {
+
+// Made anywhere, then added to an Engine. From then on only that engine's thread touches it.
+class Endpoint : public Channel {
+ public:
+  explicit Endpoint(const qp::Setup& setup, const AddressBook* book = nullptr)
+      : Channel(setup, book) {}
+
+  Psn expected_psn() const { return responder_.expected_psn(); }
+  uint32_t msn() const { return responder_.msn(); }
+  Psn next_psn() const { return requester_.next_psn(); }
+  bool is_draining() const { return qp.state() == QpState::sqd && !requester_.is_drained(); }
+
+  // The expected PSN as of the last burst. Any thread may read it.
+  Psn published_psn() const { return Psn(published_psn_.load(std::memory_order_relaxed)); }
+
+ private:
+  friend class Engine;
+  using TimerHook =
+      boost::intrusive::set_member_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
+
+  WindowShare share_{*this};
+  Responder responder_{*this};
+  Requester requester_{*this, share_};
+
+  ListHook turn_hook_;
+  ListHook touched_hook_;
+  TimerHook timer_hook_;
+  Time wake_at_ = never;
+  Time errored_at_ = never;
+  bool established_ = false;
+  std::atomic<uint32_t> published_psn_ = 0;
+};
+
+}  // namespace uroce::transport

@@ -1,0 +1,172 @@
+// The engine's pass: packets in, turns, timers and completions out.
+#include "transport/engine.hpp"
+
+namespace uroce::transport {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A pass stays short, so that the port is polled often and the frames are still in cache.
+constexpr size_t turns_per_pass = 64;
+constexpr size_t frames_per_pass = 64;
+
+}  // namespace
+
+Endpoint* Engine::find(Qpn qpn) const {
+  const auto found = endpoints_.find(qpn);
+  return found == endpoints_.end() ? nullptr : found->second;
+}
+
+void Engine::receive(const wire::Packet& packet, wire::Reach from, const Refusal* forced) {
+  if (Endpoint* endpoint = find(packet.dest_qpn)) return deliver(*endpoint, packet, from, forced);
+  Reason reason = Reason::unknown_qpn;
+  if (packet.dest_qpn == multicast_qpn && packet.destination.is_multicast()) {
+    const auto [first, last] = groups_.equal_range(packet.destination);
+    for (auto member = first; member != last; ++member)
+      deliver(*member->second, packet, from, forced);
+    if (first != last) return;
+    reason = Reason::no_multicast_member;
+  }
+  burst_.report({.refusal = {reason, 0, raw(packet.dest_qpn)},
+                 .packet = packet.id(),
+                 .peer = packet.source,
+                 .address = packet.destination});
+}
+
+void Engine::deliver(Endpoint& endpoint, const wire::Packet& packet, wire::Reach from,
+                     const Refusal* forced) {
+  ++endpoint.counters.rx_packets;
+  endpoint.counters.rx_bytes += packet.payload.size();
+  if (!admits(endpoint, packet)) return;
+  touch(endpoint);
+  if (packet.info().is_response()) return endpoint.requester_.on_response(packet, burst_);
+
+  qp::QueuePair& qp = endpoint.qp;
+  if (qp.leniency.reply_to_sender && !endpoint.route.leads_back_to(packet)) {
+    wire::Path path = wire::Path::back_to(packet, mac_);
+    path.source_port = wire::source_port_for(0, qp.qpn);
+    path.reach = from;
+    endpoint.route = wire::Route(path);
+  }
+  if (qp.state() == QpState::rtr && qp.type != QpType::ud && !endpoint.established_) {
+    endpoint.established_ = true;
+    qp.observer->on_event(AsyncEvent::communication_established);
+  }
+  endpoint.responder_.on_request(packet, burst_, forced);
+}
+
+// The checks that drop a packet without touching the QP.
+bool Engine::admits(Endpoint& endpoint, const wire::Packet& packet) {
+  const qp::QueuePair& qp = endpoint.qp;
+  const Ip& peer = endpoint.route.path().destination;
+  const bool checks_peer = !qp.leniency.any_peer && !peer.is_unspecified();
+  Refusal refusal;
+  if (packet.opcode == wire::op::cnp) {
+    ++endpoint.counters.cnps;
+    refusal = {Reason::cnp_received};
+  } else if ((packet.opcode & wire::op::service_mask) != wire::op::service(qp.type)) {
+    refusal = {Reason::transport_mismatch, 0, packet.opcode, 0, name(qp.type)};
+  } else if (qp.state() == QpState::error) {
+    refusal = {Reason::qp_in_error};
+  } else if (packet.info().is_response() ? !qp.can_send() : !qp.can_receive()) {
+    refusal = {.reason = Reason::qp_not_ready, .field = name(qp.state())};
+  } else if (checks_peer && packet.source != peer) {
+    refusal = {Reason::wrong_peer};
+  } else {
+    return true;
+  }
+  Incident incident = endpoint.incident(refusal, packet);
+  incident.address = peer;
+  incident.cause = qp.cause();
+  burst_.report(incident);
+  return false;
+}
+
+size_t Engine::finish() {
+  run_timers();
+  run_turns();
+  burst_.commit();
+  while (!touched_.empty()) {
+    Endpoint& endpoint = touched_.front();
+    touched_.pop_front();
+    settle(endpoint);
+  }
+  const size_t frames = burst_.frame_count();
+  burst_.send();
+  return frames;
+}
+
+void Engine::schedule(Endpoint& endpoint) {
+  if (!endpoint.turn_hook_.is_linked()) turns_.push_back(endpoint);
+}
+
+void Engine::touch(Endpoint& endpoint) {
+  if (!endpoint.touched_hook_.is_linked()) touched_.push_back(endpoint);
+}
+
+// A deadline moves later with every ACK. The timer stays where it is, and is set again when it
+// fires early, so a busy QP costs the tree nothing.
+void Engine::wake_at(Endpoint& endpoint, Time time) {
+  if (time >= endpoint.wake_at_) return;
+  endpoint.timer_hook_.unlink();
+  endpoint.wake_at_ = time;
+  timers_.insert(endpoint);
+}
+
+void Engine::run_timers() {
+  while (deadline() <= burst_.now && !timers_.empty()) {
+    Endpoint& endpoint = *timers_.begin();
+    endpoint.timer_hook_.unlink();
+    endpoint.wake_at_ = never;
+    if (endpoint.qp.can_send()) endpoint.requester_.on_time(burst_);
+    touch(endpoint);
+  }
+}
+
+void Engine::run_turns() {
+  if (turns_.empty()) return;
+  const Endpoint* const last = &turns_.back();
+  const size_t enough = burst_.frame_count() + frames_per_pass;
+  for (size_t turn = 0; turn < turns_per_pass && burst_.frame_count() < enough; ++turn) {
+    Endpoint& endpoint = turns_.front();
+    turns_.pop_front();
+    touch(endpoint);
+    if (endpoint.responder_.has_work()) endpoint.responder_.take_turn(burst_);
+    if (endpoint.requester_.take_turn(burst_)) schedule(endpoint);
+    if (&endpoint == last) break;
+  }
+}
+
+void Engine::settle(Endpoint& endpoint) {
+  qp::QueuePair& qp = endpoint.qp;
+  endpoint.responder_.settle(burst_);
+  const bool can_send_more = endpoint.requester_.settle(burst_);
+  if (can_send_more || endpoint.responder_.has_work()) schedule(endpoint);
+  if (Endpoint* next = endpoint.share_.next_in_line()) schedule(*next);
+  wake_at(endpoint, endpoint.requester_.deadline());
+  endpoint.published_psn_.store(endpoint.expected_psn().value(), std::memory_order_relaxed);
+
+  if (qp.state() == QpState::error) settle_error(endpoint);
+  if (qp.send_cq != nullptr) qp.send_cq->announce();
+  if (qp.receive_cq != nullptr) qp.receive_cq->announce();
+  if (qp.attributes.notify_drained && qp.state() == QpState::sqd && !endpoint.is_draining()) {
+    qp.attributes.notify_drained = false;
+    qp.observer->on_event(AsyncEvent::sq_drained);
+  }
+}
+
+void Engine::settle_error(Endpoint& endpoint) {
+  qp::QueuePair& qp = endpoint.qp;
+  endpoint.responder_.settle(burst_);  // The requester may just have failed the QP.
+  if (endpoint.errored_at_ == never) {
+    endpoint.errored_at_ = burst_.now;
+    if (qp.shared_receives) qp.observer->on_event(AsyncEvent::last_wqe_reached);
+  }
+  // Posting a receive rings no doorbell, so late ones are looked for, less and less often.
+  if (qp.receives != nullptr && !qp.shared_receives) {
+    const Duration pause = std::clamp<Duration>(burst_.now - endpoint.errored_at_, 200us, 200ms);
+    wake_at(endpoint, burst_.now + pause);
+  }
+}
+
+}  // namespace uroce::transport

@@ -1,0 +1,91 @@
+// All the QPs of one lcore, with no I/O: packets and the time come in, and frames, completions
+// and a deadline go out. One pass is begin(), any receive() and doorbell() calls, then finish().
+#pragma once
+
+#include <map>
+
+#include "transport/endpoint.hpp"
+
+namespace uroce::transport {
+
+// A Modify QP that has passed the checks that do not depend on the QP's state.
+struct Modification {
+  uint32_t mask = 0;
+  QpState state = QpState::reset;
+  qp::Attributes attributes{};
+  wire::Path path{};  // With qp::attr::address.
+};
+
+class Engine {
+ public:
+  explicit Engine(Outlet& outlet) : burst_(outlet) {}
+
+  // Between passes.
+  void set_port(Mac mac, uint32_t rdma_mtu);
+  void add(Endpoint& endpoint);
+  void remove(Endpoint& endpoint);
+  Verdict modify(Endpoint& endpoint, const Modification& change);
+  // Takes a QP that no program drives through RESET to RTS.
+  void configure(Endpoint& endpoint, const qp::Attributes& attributes, const wire::Path& path);
+  // Puts a QP in the error state, as a fault of the device would.
+  void fail(Endpoint& endpoint, const Cause& cause);
+  // Drops what was posted to a QP that has not reached RTS.
+  static void discard_posted(Endpoint& endpoint) { endpoint.requester_.discard_posted(); }
+  void attach(const Ip& group, Endpoint& endpoint) { groups_.emplace(group, &endpoint); }
+  void detach(const Ip& group, const Endpoint& endpoint);
+
+  Endpoint* find(Qpn qpn) const;
+  const std::unordered_map<Qpn, Endpoint*>& endpoints() const { return endpoints_; }
+  bool has_members(const Ip& group) const { return groups_.contains(group); }
+  // Of all QPs, destroyed ones too.
+  Counters totals() const;
+
+  void begin(Time now) { burst_.now = now; }
+  // The packet has a good ICRC, and its bytes stay until finish(). `from` is the wire, or this
+  // device. A scripted fault passes `forced`.
+  void receive(const wire::Packet& packet, wire::Reach from, const Refusal* forced = nullptr);
+  // The QP has new work requests.
+  void doorbell(Endpoint& endpoint) { schedule(endpoint); }
+  // Runs the timers, gives waiting QPs a turn, and lets everything out. Returns the frames sent.
+  size_t finish();
+
+  // A QP waits for a turn, so another pass should follow as soon as there is room to send.
+  bool is_busy() const { return !turns_.empty(); }
+  Time deadline() const { return timers_.empty() ? never : timers_.begin()->wake_at_; }
+
+ private:
+  struct WakesEarlier {
+    bool operator()(const Endpoint& a, const Endpoint& b) const { return a.wake_at_ < b.wake_at_; }
+  };
+  using Timers = boost::intrusive::multiset<
+      Endpoint,
+      boost::intrusive::member_hook<Endpoint, Endpoint::TimerHook, &Endpoint::timer_hook_>,
+      boost::intrusive::compare<WakesEarlier>, boost::intrusive::constant_time_size<false>>;
+
+  void deliver(Endpoint& endpoint, const wire::Packet& packet, wire::Reach from,
+               const Refusal* forced);
+  bool admits(Endpoint& endpoint, const wire::Packet& packet);
+  void set_path(Endpoint& endpoint, const wire::Path& path);
+  void enter(Endpoint& endpoint, QpState state);
+
+  void schedule(Endpoint& endpoint);
+  void touch(Endpoint& endpoint);
+  void wake_at(Endpoint& endpoint, Time time);
+  void run_timers();
+  void run_turns();
+  void settle(Endpoint& endpoint);
+  void settle_error(Endpoint& endpoint);
+
+  Burst burst_;
+  Mac mac_;
+  std::unordered_map<Qpn, Endpoint*> endpoints_;
+  std::multimap<Ip, Endpoint*> groups_;
+  std::map<Ip, std::weak_ptr<PeerWindow>> windows_;
+  size_t windows_after_sweep_ = 0;
+  List<Endpoint, &Endpoint::turn_hook_> turns_;
+  List<Endpoint, &Endpoint::touched_hook_> touched_;
+  Timers timers_;
+  Counters retired_;
+};
+
+}  // namespace uroce::transport

@@ -1,0 +1,105 @@
+// What the engine does between passes: QPs come, change state, and go.
+#include "transport/engine.hpp"
+
+namespace uroce::transport {
+
+void Engine::set_port(Mac mac, uint32_t rdma_mtu) {
+  mac_ = mac;
+  burst_.port_mtu = rdma_mtu;
+}
+
+void Engine::add(Endpoint& endpoint) { endpoints_.emplace(endpoint.qp.qpn, &endpoint); }
+
+void Engine::remove(Endpoint& endpoint) {
+  enter(endpoint, QpState::reset);
+  endpoint.turn_hook_.unlink();
+  endpoint.timer_hook_.unlink();
+  endpoint.share_.join(nullptr);
+  endpoints_.erase(endpoint.qp.qpn);
+  if (endpoint.qp.send_ring) endpoint.qp.keys->release(endpoint.qp.qpn);
+  retired_ += endpoint.counters;
+}
+
+void Engine::detach(const Ip& group, const Endpoint& endpoint) {
+  const auto [first, last] = groups_.equal_range(group);
+  const auto member =
+      std::find_if(first, last, [&](auto& entry) { return entry.second == &endpoint; });
+  if (member != last) groups_.erase(member);
+}
+
+Counters Engine::totals() const {
+  Counters totals = retired_;
+  for (const auto& [qpn, endpoint] : endpoints_) totals += endpoint->counters;
+  return totals;
+}
+
+Verdict Engine::modify(Endpoint& endpoint, const Modification& change) {
+  qp::QueuePair& qp = endpoint.qp;
+  const QpState to = (change.mask & qp::attr::state) != 0 ? change.state : qp.state();
+  if (auto refusal = qp::check_transition(qp.type, qp.state(), to, change.mask)) return refusal;
+  qp.attributes.merge(change.attributes, change.mask);
+  if ((change.mask & qp::attr::address) != 0) set_path(endpoint, change.path);
+  if ((change.mask & qp::attr::max_dest_rd_atomic) != 0) endpoint.responder_.update_depth();
+  enter(endpoint, to);
+  finish();  // What the change flushes is in the CQs when the verb returns.
+  return std::nullopt;
+}
+
+void Engine::configure(Endpoint& endpoint, const qp::Attributes& attributes,
+                       const wire::Path& path) {
+  enter(endpoint, QpState::reset);
+  endpoint.qp.attributes = attributes;
+  endpoint.route = wire::Route(path);
+  enter(endpoint, QpState::rtr);
+  enter(endpoint, QpState::rts);
+  finish();
+}
+
+void Engine::fail(Endpoint& endpoint, const Cause& cause) {
+  endpoint.qp.fail(cause);
+  endpoint.qp.observer->on_event(AsyncEvent::qp_fatal);
+  endpoint.responder_.stop();
+  touch(endpoint);
+}
+
+void Engine::set_path(Endpoint& endpoint, const wire::Path& path) {
+  endpoint.route = wire::Route(path);
+  // Frames that loop back cannot be lost: their queue pushes back by itself.
+  if (endpoint.qp.type != QpType::rc || path.reach != wire::Reach::wire) {
+    return endpoint.share_.join(nullptr);
+  }
+  if (windows_.size() > 2 * windows_after_sweep_) {
+    std::erase_if(windows_, [](const auto& entry) { return entry.second.expired(); });
+    windows_after_sweep_ = windows_.size();
+  }
+  std::weak_ptr<PeerWindow>& entry = windows_[path.destination];
+  const auto window = entry.expired() ? std::make_shared<PeerWindow>() : entry.lock();
+  entry = window;
+  endpoint.share_.join(window);
+}
+
+void Engine::enter(Endpoint& endpoint, QpState state) {
+  qp::QueuePair& qp = endpoint.qp;
+  const QpState from = qp.state();
+  qp.set_state(state);
+  if (state == QpState::reset) {
+    endpoint.responder_.reset();
+    endpoint.requester_.reset();
+    endpoint.route = {};
+    endpoint.errored_at_ = never;
+    endpoint.established_ = false;
+    qp.attributes = {};
+    if (Endpoint* next = endpoint.share_.next_in_line()) schedule(*next);
+    return;
+  }
+  if (state == QpState::rtr) {
+    if (qp.type == QpType::ud && qp.send_ring) qp.attributes.mtu = limits::mtu;
+    endpoint.responder_.start();
+  }
+  if (state == QpState::rts && from == QpState::rtr) endpoint.requester_.start();
+  if (state == QpState::rts && from != QpState::rtr) schedule(endpoint);
+  if (state == QpState::error) endpoint.responder_.stop();
+  touch(endpoint);
+}
+
+}  // namespace uroce::transport

@@ -1,0 +1,22 @@
+// Turns a work request into the headers of its packets.
+#pragma once
+
+#include "transport/requester/send_queue.hpp"
+
+namespace uroce::transport {
+
+// A long Read is asked for in pieces of this many responses, so that the window paces it. Their
+// edges are fixed, because a responder replays only within a request that it has seen.
+constexpr uint32_t read_piece = limits::qp_window / 2;
+
+struct Piece {
+  wire::Headers headers;  // All but the PSN.
+  uint32_t offset = 0;    // The payload's place in the message.
+  uint32_t payload_bytes = 0;
+  uint32_t packets = 1;  // The PSNs it takes: for a Read, one for each response.
+};
+
+// The request that starts at packet `at` of `work`.
+Piece piece_of(const Work& work, Sequence at, const qp::QueuePair& qp);
+
+}  // namespace uroce::transport

@@ -1,0 +1,75 @@
+// The work requests that a requester has taken from its client's ring: checked private copies,
+// each with the packets that it stands for.
+#pragma once
+
+#include <memory>
+
+#include "transport/channel.hpp"
+
+namespace uroce::transport {
+
+// Packets are counted from 0 in 64 bits, so that they have an order. A PSN is made from that.
+using Sequence = uint64_t;
+
+struct Work {
+  SendRequest request;
+  uint32_t length;
+  uint32_t sge_count;
+  Sequence first;
+  Sequence end;
+  uint8_t* data;      // The SGEs, or the inline bytes.
+  WcStatus status;    // With an error it sends no more, and fails the QP when its turn comes.
+  uint64_t original;  // An atomic's result, until it is copied out.
+
+  WrOpcode opcode() const { return request.opcode; }
+  bool has(uint32_t flag) const { return (request.flags & flag) != 0; }
+  bool is_local() const {
+    return opcode() == WrOpcode::bind_window || opcode() == WrOpcode::local_invalidate;
+  }
+  bool is_atomic() const {
+    return opcode() == WrOpcode::compare_swap || opcode() == WrOpcode::fetch_add;
+  }
+  bool needs_response() const {
+    return opcode() == WrOpcode::read || opcode() == WrOpcode::atomic_write || is_atomic();
+  }
+  bool is_inline() const {
+    return opcode() == WrOpcode::atomic_write || (has(send_flag::inlined) && !needs_response());
+  }
+  std::span<const Sge> sges() const { return {reinterpret_cast<const Sge*>(data), sge_count}; }
+};
+
+// Work is numbered from 0 as well: head() is the oldest not completed, tail() the next to take.
+class SendQueue {
+ public:
+  explicit SendQueue(Channel& channel);
+
+  uint64_t head() const { return head_; }
+  uint64_t tail() const { return tail_; }
+  Work& operator[](uint64_t number) const { return works_[number & mask_]; }
+
+  bool can_take() const {
+    return tail_ - head_ <= mask_ && channel_.qp.send_ring.posted() > tail_ - head_;
+  }
+  // Takes the next work request, whose packets start at `first`. If it is refused, it has no
+  // packets, and its status says so.
+  Verdict take(Sequence first, uint32_t port_mtu);
+
+  // Frees the oldest work's slot in the ring, and returns its completion.
+  Completion pop(WcStatus status);
+  // Drops everything that is posted, with no completions.
+  void discard_all();
+
+ private:
+  Verdict check(Work& work, const WqeData& data, const uint8_t* source, uint32_t port_mtu) const;
+  Verdict check_sges(Work& work) const;
+
+  Channel& channel_;
+  uint64_t mask_ = 0;
+  size_t data_bytes_ = 0;
+  std::unique_ptr<Work[]> works_;
+  std::unique_ptr<uint8_t[]> data_;
+  uint64_t head_ = 0;
+  uint64_t tail_ = 0;
+};
+
+}  // namespace uroce::transport

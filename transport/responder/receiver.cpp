@@ -1,0 +1,94 @@
+#include "transport/responder/receiver.hpp"
+
+#include <utility>
+
+#include "mr/sge_list.hpp"
+
+namespace uroce::transport {
+
+Verdict Receiver::acquire() {
+  const qp::QueuePair& qp = channel_.qp;
+  if (holding_ || qp.leniency.sink) return std::nullopt;
+  if (qp.receives == nullptr || !qp.receives->take(receive_)) {
+    const auto wait = qp::rnr_delay(qp.attributes.min_rnr_timer) / std::chrono::microseconds(1);
+    return Refusal{.reason = Reason::receiver_not_ready, .actual = static_cast<uint64_t>(wait)};
+  }
+  holding_ = true;
+  capacity_ = mr::total_length(receive_.sges());
+  return std::nullopt;
+}
+
+Verdict Receiver::place(uint64_t offset, Bytes bytes, bool ends_message, const mr::CopyTag& tag,
+                        Burst& out) {
+  if (!holding_) return std::nullopt;  // A sink.
+  const qp::QueuePair& qp = channel_.qp;
+  if (receive_.malformed)
+    return Refusal{Reason::receive_invalid, 0, receive_.sge_count, 0, "num_sge"};
+  if (offset + bytes.size() > capacity_) {
+    return Refusal{Reason::receive_too_small, capacity_, offset + bytes.size()};
+  }
+  const auto refusal =
+      mr::walk(*qp.keys, qp.receives->pd(), rights::local_write, receive_.sges(), offset,
+               bytes.size(), [&](mr::Place place, size_t done, size_t length) {
+                 const bool last = ends_message && done + length == bytes.size();
+                 out.copies.write(place, bytes.subspan(done, length), last, stream_, tag);
+               });
+  if (refusal) return Refusal{Reason::receive_invalid, 0, refusal->actual, 0, "lkey"};
+  return std::nullopt;
+}
+
+Completion Receiver::completion(WcStatus status) const {
+  return {.wr_id = receive_.wr_id,
+          .status = status,
+          .opcode = WcOpcode::receive,
+          .qpn = channel_.qp.qpn};
+}
+
+void Receiver::complete(const wire::Packet& last, uint32_t length, uint32_t msn, Burst& out) {
+  if (!std::exchange(holding_, false)) return;
+  const wire::OpcodeInfo& info = last.info();
+  Completion done = completion(WcStatus::success);
+  done.length = length;
+  done.source_qpn = channel_.qp.attributes.dest_qpn;
+  if (info.operation == wire::Operation::write) done.opcode = WcOpcode::receive_write_immediate;
+  if (info.carries(wire::has::immediate)) {
+    done.flags = wc_flag::immediate;
+    done.immediate = __builtin_bswap32(last.immediate);
+  } else if (info.carries(wire::has::ieth)) {
+    done.flags = wc_flag::invalidated;
+    done.immediate = last.immediate;
+  }
+  if (info.carries(wire::has::deth)) {
+    done.flags |= wc_flag::grh;
+    done.source_qpn = last.source_qpn;
+    // RoCE has no service level. ConnectX puts the network header's type there; UCX relies on it.
+    done.service_level = last.is_ipv4() ? 2 : 1;
+  }
+  out.complete_receive(channel_, stream_, msn, done, last.solicited);
+}
+
+void Receiver::fail(Reason reason, uint32_t msn, Burst& out) {
+  if (reason != Reason::receive_too_small && reason != Reason::receive_invalid) return;
+  holding_ = false;
+  const bool too_small = reason == Reason::receive_too_small;
+  out.complete_receive(channel_, stream_, msn,
+                       completion(too_small ? WcStatus::local_length : WcStatus::local_protection),
+                       false);
+}
+
+void Receiver::flush(WcStatus held_status, Burst& out) {
+  qp::QueuePair& qp = channel_.qp;
+  if (std::exchange(holding_, false)) out.post(channel_, *qp.receive_cq, completion(held_status));
+  if (qp.receives == nullptr || qp.shared_receives) return;
+  for (uint32_t left = qp.receives->posted(); left != 0 && qp.receives->take(receive_); --left) {
+    out.post(channel_, *qp.receive_cq, completion(WcStatus::flushed));
+  }
+}
+
+void Receiver::reset() {
+  holding_ = false;
+  const qp::QueuePair& qp = channel_.qp;
+  if (qp.receives != nullptr && !qp.shared_receives) qp.receives->discard_all();
+}
+
+}  // namespace uroce::transport

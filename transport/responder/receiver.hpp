@@ -1,0 +1,36 @@
+// The receive that a Send is filling, from taking it off its queue to completing it.
+#pragma once
+
+#include "transport/burst.hpp"
+
+namespace uroce::transport {
+
+class Receiver {
+ public:
+  Receiver(Channel& channel, mr::CopyStream& stream) : channel_(channel), stream_(stream) {}
+
+  // Makes sure that a receive is held. One that a lost UC message left behind is used again.
+  Verdict acquire();
+  // Places `bytes` at `offset` of the held receive.
+  Verdict place(uint64_t offset, Bytes bytes, bool ends_message, const mr::CopyTag& tag,
+                Burst& out);
+  // Completes the held receive for a message of `length` bytes that ended in `last`.
+  void complete(const wire::Packet& last, uint32_t length, uint32_t msn, Burst& out);
+  // Completes the held receive with an error, if `reason` is about that receive.
+  void fail(Reason reason, uint32_t msn, Burst& out);
+
+  // Completes the held receive and the QP's own queue, after the burst's commit.
+  void flush(WcStatus held_status, Burst& out);
+  void reset();
+
+ private:
+  Completion completion(WcStatus status) const;
+
+  Channel& channel_;
+  mr::CopyStream& stream_;
+  bool holding_ = false;
+  uint64_t capacity_ = 0;
+  qp::Receive receive_;
+};
+
+}  // namespace uroce::transport

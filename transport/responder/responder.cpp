@@ -1,0 +1,306 @@
+#include "transport/responder/responder.hpp"
+
+namespace uroce::transport {
+namespace {
+
+using wire::Operation;
+using wire::Packet;
+
+Refusal about_psn(Reason reason, Psn expected, const Packet& request) {
+  return {reason, expected.value(), request.psn.value()};
+}
+
+uint8_t syndrome_for(Answer answer) {
+  if (answer == Answer::nak_sequence) return wire::syndrome::sequence_error;
+  if (answer == Answer::nak_invalid) return wire::syndrome::invalid_request;
+  if (answer == Answer::nak_access) return wire::syndrome::access_error;
+  return wire::syndrome::operational_error;
+}
+
+mr::AtomicOp atomic_op_of(const Packet& request) {
+  using Kind = mr::AtomicOp::Kind;
+  switch (request.info().operation) {
+    case Operation::fetch_add: return {Kind::fetch_add, request.operand};
+    case Operation::compare_swap: return {Kind::compare_swap, request.operand, request.compare};
+    default: return {Kind::store, load<uint64_t>(request.payload.data())};
+  }
+}
+
+}  // namespace
+
+void Responder::start() {
+  expected_psn_ = settled_psn_ = qp_.attributes.rq_psn;
+  update_depth();
+}
+
+void Responder::reset() {
+  msn_ = settled_msn_ = 0;
+  nak_sent_ = false;
+  message_ = {};
+  responses_.clear();
+  receiver_.reset();
+}
+
+void Responder::on_request(const Packet& request, Burst& out, const Refusal* forced) {
+  if (qp_.type == QpType::rc && !accept_reliable_psn(request, out)) return;
+  if (qp_.type == QpType::uc && !accept_unreliable_psn(request, out)) return;
+  if (forced != nullptr) return refuse(channel_.incident(*forced, request), out);
+  const auto refusal = qp_.type == QpType::ud ? serve_datagram(request, out) : serve(request, out);
+  if (refusal) refuse(channel_.incident(*refusal, request), out);
+}
+
+bool Responder::accept_reliable_psn(const Packet& request, Burst& out) {
+  if (qp_.leniency.resync) {
+    if (request.psn != expected_psn_) {
+      out.report(
+          channel_.incident(about_psn(Reason::psn_resynced, expected_psn_, request), request));
+      expected_psn_ = settled_psn_ = request.psn;
+      message_ = {};
+    }
+    if (request.info().is_first()) message_ = {};
+  }
+  switch (classify(request.psn, expected_psn_)) {
+    case PsnOrder::duplicate: replay(request, out); return false;
+    case PsnOrder::ahead: nak_sequence_once(request, out); return false;
+    case PsnOrder::expected: break;
+  }
+  nak_sent_ = false;
+  return true;
+}
+
+// UC follows any PSN. A gap costs the open message, and the next FIRST or ONLY starts afresh.
+bool Responder::accept_unreliable_psn(const Packet& request, Burst& out) {
+  const bool first = request.info().is_first();
+  const bool lost = request.psn != expected_psn_ && (message_.is_open() || !first);
+  if (lost || (first && message_.is_open())) {
+    out.report(channel_.incident(about_psn(Reason::message_lost, expected_psn_, request), request));
+    message_ = {};
+  }
+  if (lost && !first) return false;
+  expected_psn_ = request.psn;
+  return true;
+}
+
+void Responder::replay(const Packet& request, Burst& out) {
+  Reason reason = Reason::psn_duplicate;
+  if (!needs_response(request.info().operation)) {
+    responses_.acknowledge(expected_psn_.previous(), wire::syndrome::ack, msn_, out);
+  } else if (responses_.replay(request, msn_)) {
+    take_turn(out);
+  } else {
+    reason = Reason::psn_already_used;
+  }
+  out.report(channel_.incident(about_psn(reason, expected_psn_, request), request));
+}
+
+void Responder::nak_sequence_once(const Packet& request, Burst& out) {
+  Incident incident =
+      channel_.incident(about_psn(Reason::psn_ahead, expected_psn_, request), request);
+  if (nak_sent_) incident.answer = Answer::drop;
+  refuse(incident, out);
+}
+
+Verdict Responder::serve(const Packet& request, Burst& out) {
+  if (auto refusal = check_opcode_sequence(request, message_)) return refusal;
+  if (auto refusal = check_qp_rights(request, qp_.attributes)) return refusal;
+  if (auto refusal = check_resources(request)) return refusal;
+  if (auto refusal = check_padding(request)) return refusal;
+  if (auto refusal = check_mtu(request, qp_.attributes.mtu)) return refusal;
+  if (auto refusal = check_length(request, message_)) return refusal;
+  switch (request.info().operation) {
+    case Operation::send: return execute_send(request, out);
+    case Operation::write: return execute_write(request, out);
+    case Operation::read: return execute_read(request, out);
+    default: return execute_atomic(request, out);
+  }
+}
+
+Verdict Responder::check_resources(const Packet& request) {
+  const wire::OpcodeInfo& info = request.info();
+  if (needs_response(info.operation)) return responses_.check_depth();
+  if (info.operation == Operation::send || info.carries(wire::has::immediate)) {
+    return receiver_.acquire();
+  }
+  return std::nullopt;
+}
+
+Verdict Responder::execute_send(const Packet& request, Burst& out) {
+  const wire::OpcodeInfo& info = request.info();
+  if (auto refusal = receiver_.place(message_.received, request.payload, info.is_last(),
+                                     out.tag(request.id(), msn_), out)) {
+    return refusal;
+  }
+  if (info.carries(wire::has::ieth)) {
+    if (auto refusal = qp_.keys->invalidate(Rkey{request.immediate}, qp_.accessor()))
+      return refusal;
+  }
+  advance(request, out);
+  return std::nullopt;
+}
+
+Verdict Responder::execute_write(const Packet& request, Burst& out) {
+  const wire::OpcodeInfo& info = request.info();
+  if (info.is_first()) {
+    message_ = {.address = request.address, .rkey = request.rkey, .length = request.length};
+  }
+  // A Write of no bytes has its key ignored. Otherwise each packet checks all that is left, so
+  // that nothing lands of a message that does not fit, or through a key that has gone.
+  if (message_.length != 0) {
+    mr::Place place;
+    if (auto refusal = qp_.keys->check_remote(
+            message_.rkey, qp_.accessor(), message_.address + message_.received,
+            message_.length - message_.received, rights::remote_write, place)) {
+      return refusal;
+    }
+    out.copies.write(place, request.payload, info.is_last(), stream_, out.tag(request.id(), msn_));
+  }
+  advance(request, out);
+  return std::nullopt;
+}
+
+Verdict Responder::execute_read(const Packet& request, Burst& out) {
+  if (request.length != 0) {
+    mr::Place place;
+    if (auto refusal = qp_.keys->check_remote(request.rkey, qp_.accessor(), request.address,
+                                              request.length, rights::remote_read, place)) {
+      return refusal;
+    }
+  }
+  ++channel_.counters.reads;
+  advance_with_response(request, 0, out);
+  return std::nullopt;
+}
+
+Verdict Responder::execute_atomic(const Packet& request, Burst& out) {
+  mr::Place place;
+  if (auto refusal = qp_.keys->check_remote(request.rkey, qp_.accessor(), request.address, 8,
+                                            right_for(request.info().operation), place)) {
+    return refusal;
+  }
+  if (auto refusal = check_alignment(request)) return refusal;
+  out.copies.flush();                       // An atomic sees every earlier write.
+  if (stream_.failed) return std::nullopt;  // settle() goes back to before this request.
+  const auto original = place.memory->apply(place.address, atomic_op_of(request));
+  if (!original) return Refusal{Reason::memory_fault};
+  ++channel_.counters.atomics;
+  advance_with_response(request, *original, out);
+  return std::nullopt;
+}
+
+// The first 40 bytes of a UD receive are for the IP header, which ends where they end.
+Verdict Responder::serve_datagram(const Packet& request, Burst& out) {
+  static constexpr std::array<uint8_t, wire::grh_bytes - wire::ipv4_bytes> zeros{};
+  if (auto refusal = check_opcode_sequence(request, message_)) return refusal;
+  if (request.qkey != qp_.attributes.qkey) {
+    return Refusal{Reason::qkey_mismatch, qp_.attributes.qkey, request.qkey};
+  }
+  if (auto refusal = check_padding(request)) return refusal;
+  if (auto refusal = check_mtu(request, qp_.attributes.mtu)) return refusal;
+  if (auto refusal = receiver_.acquire()) return refusal;
+
+  const mr::CopyTag tag = out.tag(request.id(), msn_);
+  const Bytes header = request.ip.first(request.ip.size() - request.ip_payload().size());
+  const size_t gap = wire::grh_bytes - header.size();
+  const size_t length = wire::grh_bytes + request.payload.size();
+  if (auto refusal = receiver_.place(length, {}, false, tag, out)) return refusal;  // It all fits.
+  if (auto refusal = receiver_.place(0, Bytes(zeros).first(gap), false, tag, out)) return refusal;
+  if (auto refusal = receiver_.place(gap, header, false, tag, out)) return refusal;
+  if (auto refusal = receiver_.place(wire::grh_bytes, request.payload, true, tag, out))
+    return refusal;
+  message_.received = wire::grh_bytes;
+  advance(request, out);
+  return std::nullopt;
+}
+
+// Moves past one packet of a Send or a Write.
+void Responder::advance(const Packet& request, Burst& out) {
+  const wire::OpcodeInfo& info = request.info();
+  message_.operation = info.operation;
+  message_.received += static_cast<uint32_t>(request.payload.size());
+  if (info.is_last()) {
+    const bool is_send = info.operation == Operation::send;
+    if (is_send || info.carries(wire::has::immediate)) {
+      receiver_.complete(request, message_.received, msn_, out);
+    }
+    ++(is_send ? channel_.counters.sends : channel_.counters.writes);
+    message_ = {};
+    msn_ = (msn_ + 1) & mask24;
+  }
+  expected_psn_ = request.psn + 1;
+  if (request.ack_request && qp_.type == QpType::rc) {
+    responses_.acknowledge(request.psn, wire::syndrome::ack, msn_, out);
+  }
+}
+
+// Moves past a Read or an atomic. Its response starts now, unless others wait for their turn.
+void Responder::advance_with_response(const Packet& request, uint64_t original, Burst& out) {
+  const bool waiting = responses_.owes();
+  msn_ = (msn_ + 1) & mask24;
+  expected_psn_ = request.psn + packets_for(request.length, qp_.attributes.mtu);
+  responses_.add(request, msn_, original);
+  if (!waiting) take_turn(out);
+}
+
+void Responder::take_turn(Burst& out) {
+  if (const auto lapse = responses_.send(out)) {
+    responses_.rewind_to(expected_psn_);
+    refuse(channel_.incident(lapse->refusal, PacketId{wire::op::read_request, lapse->psn}), out);
+  }
+}
+
+void Responder::refuse(Incident incident, Burst& out) {
+  const Reason reason = incident.refusal.reason;
+  receiver_.fail(reason, msn_, out);
+  if (qp_.type != QpType::rc) {
+    incident.answer = Answer::drop;
+    message_ = {};
+    if (reason == Reason::memory_fault || reason == Reason::receive_invalid) fail(incident);
+  } else if (incident.answer == Answer::rnr || incident.answer == Answer::nak_sequence) {
+    // The requester goes back to the expected PSN. Until it does, later ones get no answer.
+    const auto rnr = static_cast<uint8_t>(wire::syndrome::rnr | qp_.attributes.min_rnr_timer);
+    const uint8_t syndrome = incident.answer == Answer::rnr ? rnr : syndrome_for(incident.answer);
+    responses_.acknowledge(expected_psn_, syndrome, msn_, out);
+    nak_sent_ = true;
+  } else if (incident.answer != Answer::drop) {
+    responses_.acknowledge(incident.packet->psn, syndrome_for(incident.answer), msn_, out);
+    message_ = {};
+    fail(incident);
+  }
+  if (incident.answer != Answer::drop) ++channel_.counters.naks_sent;
+  out.report(incident);
+}
+
+void Responder::fail(Incident& incident) {
+  if (qp_.leniency.continue_on_error || qp_.state() == QpState::error) return;
+  incident.fatal = true;
+  qp_.fail({incident.refusal, incident.packet});
+  // A fault of the receive itself shows in its completion; the rest have only this event.
+  const Reason reason = incident.refusal.reason;
+  if (reason == Reason::receive_too_small || reason == Reason::receive_invalid) return;
+  qp_.observer->on_event(incident.answer == Answer::nak_access    ? AsyncEvent::qp_access_error
+                         : incident.answer == Answer::nak_invalid ? AsyncEvent::qp_request_error
+                                                                  : AsyncEvent::qp_fatal);
+}
+
+void Responder::settle(Burst& out) {
+  WcStatus held = WcStatus::flushed;
+  if (const auto failed = std::exchange(stream_.failed, std::nullopt)) {
+    if (failed->message == msn_) held = WcStatus::local_protection;
+    rewind(*failed, out);
+  }
+  settled_psn_ = expected_psn_;
+  settled_msn_ = msn_;
+  if (qp_.state() == QpState::error) receiver_.flush(held, out);
+}
+
+// Goes back to the packet whose copy failed. A Read from an earlier burst takes back only this
+// burst's work: what earlier ones executed stays executed.
+void Responder::rewind(const mr::CopyTag& failed, Burst& out) {
+  const bool earlier = classify(failed.psn, settled_psn_) == PsnOrder::duplicate;
+  expected_psn_ = earlier ? settled_psn_ : failed.psn;
+  msn_ = earlier ? settled_msn_ : static_cast<uint32_t>(failed.message);
+  responses_.rewind_to(expected_psn_);
+  refuse(channel_.incident({Reason::memory_fault}, PacketId{failed.opcode, failed.psn}), out);
+}
+
+}  // namespace uroce::transport

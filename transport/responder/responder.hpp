@@ -1,0 +1,65 @@
+// The responder of an RC, UC or UD QP: it checks each request in the spec's order, executes it,
+// and answers.
+#pragma once
+
+#include "transport/responder/checks.hpp"
+#include "transport/responder/receiver.hpp"
+#include "transport/responder/responses.hpp"
+
+namespace uroce::transport {
+
+class Responder {
+ public:
+  explicit Responder(Channel& channel) : channel_(channel), qp_(channel.qp) {}
+
+  Psn expected_psn() const { return expected_psn_; }
+  uint32_t msn() const { return msn_; }
+
+  // These follow the QP's state: to RTR, a new depth in SQD, to ERR on request, and to RESET.
+  void start();
+  void update_depth() { responses_.set_depth(qp_.attributes.max_dest_rd_atomic); }
+  void stop() { responses_.clear(); }
+  void reset();
+
+  // A scripted fault passes `forced`, to refuse a request that is in sequence.
+  void on_request(const wire::Packet& request, Burst& out, const Refusal* forced = nullptr);
+
+  bool has_work() const { return responses_.owes(); }
+  void take_turn(Burst& out);
+  // After the burst's commit: deals with a failed copy, and flushes receives in ERR.
+  void settle(Burst& out);
+
+ private:
+  bool accept_reliable_psn(const wire::Packet& request, Burst& out);
+  bool accept_unreliable_psn(const wire::Packet& request, Burst& out);
+  void replay(const wire::Packet& request, Burst& out);
+  void nak_sequence_once(const wire::Packet& request, Burst& out);
+
+  Verdict serve(const wire::Packet& request, Burst& out);
+  Verdict check_resources(const wire::Packet& request);
+  Verdict execute_send(const wire::Packet& request, Burst& out);
+  Verdict execute_write(const wire::Packet& request, Burst& out);
+  Verdict execute_read(const wire::Packet& request, Burst& out);
+  Verdict execute_atomic(const wire::Packet& request, Burst& out);
+  Verdict serve_datagram(const wire::Packet& request, Burst& out);
+  void advance(const wire::Packet& request, Burst& out);
+  void advance_with_response(const wire::Packet& request, uint64_t original, Burst& out);
+
+  void refuse(Incident incident, Burst& out);
+  void fail(Incident& incident);
+  void rewind(const mr::CopyTag& failed, Burst& out);
+
+  Channel& channel_;
+  qp::QueuePair& qp_;
+  Psn expected_psn_;
+  uint32_t msn_ = 0;
+  Psn settled_psn_;  // These two as the last burst left them.
+  uint32_t settled_msn_ = 0;
+  bool nak_sent_ = false;
+  Message message_;
+  mr::CopyStream stream_;
+  Responses responses_{channel_, stream_};
+  Receiver receiver_{channel_, stream_};
+};
+
+}  // namespace uroce::transport

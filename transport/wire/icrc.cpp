@@ -1,0 +1,48 @@
+#include "transport/wire/icrc.hpp"
+
+#include <isa-l/crc.h>
+
+#include <array>
+
+#include "transport/wire/inet.hpp"
+#include "transport/wire/opcode.hpp"
+
+namespace uroce::wire {
+namespace {
+
+// The CRC of the eight 0xff bytes that stand in for InfiniBand's local route header.
+constexpr uint32_t after_dummy_lrh = 0x2144df1c;
+
+// Fields that routers and switches may change count as all ones.
+template <size_t IpBytes>
+constexpr auto mask_with(std::initializer_list<size_t> ip_offsets) {
+  std::array<uint8_t, IpBytes + udp_bytes + bth_bytes> mask{};
+  for (const size_t offset : ip_offsets) mask[offset] = 0xff;
+  mask[IpBytes + 6] = mask[IpBytes + 7] = 0xff;  // The UDP checksum.
+  mask[IpBytes + udp_bytes + 4] = 0xff;          // FECN, BECN and reserved bits.
+  return mask;
+}
+
+constexpr auto ipv4_mask = mask_with<ipv4_bytes>({1, 8, 10, 11});  // TOS, TTL, checksum.
+constexpr auto ipv6_mask = [] {
+  auto mask = mask_with<ipv6_bytes>({1, 2, 3, 7});  // Traffic class, flow label, hop limit.
+  mask[0] = 0x0f;
+  return mask;
+}();
+
+template <size_t N>
+uint32_t masked_crc(Bytes covered, const std::array<uint8_t, N>& mask) {
+  std::array<uint8_t, N> headers;
+  for (size_t i = 0; i < N; ++i) headers[i] = covered[i] | mask[i];
+  const uint32_t crc = crc32_gzip_refl(after_dummy_lrh, headers.data(), N);
+  return crc32_gzip_refl(crc, covered.data() + N, covered.size() - N);
+}
+
+}  // namespace
+
+uint32_t compute_icrc(Bytes ip) {
+  const Bytes covered = ip.first(ip.size() - icrc_bytes);
+  return ip[0] >> 4 == 4 ? masked_crc(covered, ipv4_mask) : masked_crc(covered, ipv6_mask);
+}
+
+}  // namespace uroce::wire

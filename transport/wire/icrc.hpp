@@ -1,0 +1,14 @@
+// The invariant CRC that ends every RoCEv2 packet.
+#pragma once
+
+#include "common/bytes.hpp"
+
+namespace uroce::wire {
+
+// The ICRC that an IP packet should end in. `ip` is the whole packet, its last four bytes
+// included, with at least a BTH and no IP options. The value is stored little-endian.
+uint32_t compute_icrc(Bytes ip);
+
+inline void seal(MutableBytes ip) { store(&ip[ip.size() - 4], compute_icrc(ip)); }
+
+}  // namespace uroce::wire

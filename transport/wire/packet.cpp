@@ -1,0 +1,146 @@
+#include "transport/wire/packet.hpp"
+
+namespace uroce::wire {
+namespace {
+
+constexpr Refusal not_roce{Reason::not_roce};
+
+Refusal truncated(const char* what, size_t needed, size_t present) {
+  return {Reason::frame_truncated, needed, present, 0, what};
+}
+
+Refusal bad_ip(const char* field, uint64_t expected, uint64_t actual) {
+  return {Reason::ip_header_invalid, expected, actual, 0, field};
+}
+
+Verdict parse_ethernet(Bytes frame, Envelope& out) {
+  if (frame.size() < ethernet_bytes)
+    return truncated("Ethernet header", ethernet_bytes, frame.size());
+  out.frame = frame;
+  size_t length = ethernet_bytes;
+  out.ether_type = load_be16(&frame[length - 2]);
+  if (out.ether_type == ether_type::vlan) {
+    length += vlan_bytes;
+    if (frame.size() < length) return truncated("VLAN header", length, frame.size());
+    out.vlan = load_be16(&frame[ethernet_bytes]);
+    out.ether_type = load_be16(&frame[length - 2]);
+  }
+  out.ip = frame.subspan(length);
+  return std::nullopt;
+}
+
+// Ethernet pads short frames, so the IP header decides where the packet ends.
+Verdict cut_to_length(Envelope& out, size_t length) {
+  if (length > out.ip.size()) return truncated("IP packet", length, out.ip.size());
+  out.ip = out.ip.first(length);
+  return std::nullopt;
+}
+
+Verdict parse_ipv4(Envelope& out) {
+  constexpr uint8_t plain_header = 0x45;
+  constexpr uint16_t fragment_bits = 0x3fff;
+  if (out.ip.size() < ipv4_bytes) return truncated("IPv4 header", ipv4_bytes, out.ip.size());
+  const uint8_t* ip = out.ip.data();
+  out.source = Ip::from_v4(ip + 12);
+  out.destination = Ip::from_v4(ip + 16);
+  if (ip[0] != plain_header) {
+    if (ip[9] != ip_protocol::udp) return not_roce;
+    return bad_ip("version and length byte", plain_header, ip[0]);
+  }
+  const uint64_t sum = checksum_add({ip, ipv4_bytes});
+  if (checksum_finish(sum) != 0) {
+    const uint16_t right = checksum_finish(sum - (uint64_t{load<uint16_t>(ip + 10)} << 16));
+    return bad_ip("checksum", __builtin_bswap16(right), load_be16(ip + 10));
+  }
+  const size_t length = load_be16(ip + 2);
+  if (length < ipv4_bytes) return bad_ip("total length", out.ip.size(), length);
+  if ((load_be16(ip + 6) & fragment_bits) != 0) return Refusal{Reason::ip_fragment};
+  out.protocol = ip[9];
+  return cut_to_length(out, length);
+}
+
+Verdict parse_ipv6(Envelope& out) {
+  if (out.ip.size() < ipv6_bytes) return truncated("IPv6 header", ipv6_bytes, out.ip.size());
+  const uint8_t* ip = out.ip.data();
+  out.source = Ip::from_v6(ip + 8);
+  out.destination = Ip::from_v6(ip + 24);
+  if (ip[0] >> 4 != 6) return bad_ip("version", 6, ip[0] >> 4);
+  if (ip[6] == ip_protocol::ipv6_fragment) return Refusal{Reason::ip_fragment};
+  out.protocol = ip[6];
+  return cut_to_length(out, ipv6_bytes + load_be16(ip + 4));
+}
+
+void parse_extension_headers(const uint8_t* at, const OpcodeInfo& info, Headers& out) {
+  if (info.carries(has::deth)) {
+    out.qkey = load_be32(at);
+    out.source_qpn = Qpn{load_be32(at + 4) & mask24};
+    at += deth_bytes;
+  }
+  if (info.carries(has::reth)) {
+    out.address = load_be64(at);
+    out.rkey = Rkey{load_be32(at + 8)};
+    out.length = load_be32(at + 12);
+    at += reth_bytes;
+  } else if (info.carries(has::atomic_eth)) {
+    out.address = load_be64(at);
+    out.rkey = Rkey{load_be32(at + 8)};
+    out.operand = load_be64(at + 12);
+    out.compare = load_be64(at + 20);
+  } else if (info.carries(has::aeth)) {
+    out.syndrome = at[0];
+    out.msn = load_be32(at) & mask24;
+    if (info.carries(has::atomic_ack_eth)) out.operand = load_be64(at + aeth_bytes);
+  }
+  if (info.carries(has::immediate | has::ieth)) out.immediate = load_be32(at);
+}
+
+Verdict parse_transport(Bytes bytes, Packet& out) {
+  constexpr size_t least = bth_bytes + icrc_bytes;
+  if (bytes.size() < least) return truncated("BTH with its ICRC", least, bytes.size());
+  const uint8_t* bth = bytes.data();
+  out.has_bth = true;
+  out.opcode = bth[0];
+  out.solicited = (bth[1] & 0x80) != 0;
+  out.pad = (bth[1] >> 4) & 3;
+  out.dest_qpn = Qpn{load_be32(bth + 4) & mask24};
+  out.ack_request = (bth[8] & 0x80) != 0;
+  out.psn = Psn(load_be32(bth + 8));
+
+  if (const unsigned version = bth[1] & 15) return Refusal{Reason::header_version, 0, version};
+  // The top bit is membership: this port is a full member, so it admits limited ones.
+  const uint16_t pkey = load_be16(bth + 2);
+  if ((pkey | 0x8000) != default_pkey) return Refusal{Reason::pkey_mismatch, default_pkey, pkey};
+
+  const OpcodeInfo& info = out.info();
+  const size_t overhead = info.header_bytes + out.pad + icrc_bytes;
+  if (bytes.size() < overhead) {
+    return truncated("opcode, with its headers, padding and ICRC,", overhead, bytes.size());
+  }
+  parse_extension_headers(bth + bth_bytes, info, out);
+  out.payload = bytes.subspan(info.header_bytes, bytes.size() - overhead);
+  return std::nullopt;
+}
+
+}  // namespace
+
+Verdict parse(Bytes frame, Packet& packet) {
+  if (auto refusal = parse_ethernet(frame, packet)) return refusal;
+  if (packet.ether_type == ether_type::ipv4) {
+    if (auto refusal = parse_ipv4(packet)) return refusal;
+  } else if (packet.ether_type == ether_type::ipv6) {
+    if (auto refusal = parse_ipv6(packet)) return refusal;
+  } else {
+    return packet.ether_type == ether_type::roce_v1 ? Refusal{Reason::roce_v1} : not_roce;
+  }
+  if (packet.protocol != ip_protocol::udp) return not_roce;
+
+  const Bytes udp = packet.ip_payload();
+  if (udp.size() < udp_bytes) return truncated("UDP header", udp_bytes, udp.size());
+  const uint16_t port = load_be16(&udp[2]);
+  if (port != roce_port) return Refusal{Reason::wrong_udp_port, roce_port, port};
+  const uint16_t length = load_be16(&udp[4]);
+  if (length != udp.size()) return Refusal{Reason::udp_length_mismatch, udp.size(), length};
+  return parse_transport(udp.subspan(udp_bytes), packet);
+}
+
+}  // namespace uroce::wire

@@ -1,0 +1,62 @@
+// A RoCEv2 frame, taken apart.
+#pragma once
+
+#include "common/refusal.hpp"
+#include "transport/wire/inet.hpp"
+#include "transport/wire/opcode.hpp"
+
+namespace uroce::wire {
+
+// The BTH and its extension headers. A field means something only if the opcode carries it.
+struct Headers {
+  uint8_t opcode = 0;
+  bool solicited = false;
+  bool ack_request = false;
+  uint8_t syndrome = 0;  // AETH
+  Qpn dest_qpn{};
+  Psn psn{};
+  uint32_t msn = 0;        // AETH
+  uint64_t address = 0;    // RETH, AtomicETH
+  Rkey rkey{};             // RETH, AtomicETH
+  uint32_t length = 0;     // RETH
+  uint64_t operand = 0;    // AtomicETH's swap or add data; AtomicAckETH's original value
+  uint64_t compare = 0;    // AtomicETH
+  uint32_t immediate = 0;  // ImmDt, or the IETH's key
+  uint32_t qkey = 0;       // DETH
+  Qpn source_qpn{};        // DETH
+};
+
+// The Ethernet and IP headers of any frame.
+struct Envelope {
+  Bytes frame{};
+  uint32_t vlan = untagged;
+  uint16_t ether_type = 0;
+  uint8_t protocol = 0;
+  Ip source{};
+  Ip destination{};
+  Bytes ip{};  // From the IP header to the end of the IP packet; for ARP, to the frame's end.
+
+  Mac destination_mac() const { return load<Mac>(frame.data()); }
+  Mac source_mac() const { return load<Mac>(frame.data() + sizeof(Mac)); }
+  bool is_ipv4() const { return ether_type == ether_type::ipv4; }
+  Bytes ip_payload() const { return ip.subspan(is_ipv4() ? ipv4_bytes : ipv6_bytes); }
+  uint8_t traffic_class() const {
+    return is_ipv4() ? ip[1] : static_cast<uint8_t>(load_be16(ip.data()) >> 4);
+  }
+};
+
+struct Packet : Envelope, Headers {
+  bool has_bth = false;
+  uint8_t pad = 0;
+  Bytes payload{};  // Without padding or ICRC.
+
+  const OpcodeInfo& info() const { return wire::info(opcode); }
+  PacketId id() const { return {opcode, psn}; }
+  uint32_t icrc() const { return load<uint32_t>(&ip[ip.size() - icrc_bytes]); }
+};
+
+// Fills a new `packet` as far as the frame allows. Well-formed traffic of other protocols gives
+// Reason::not_roce, with the envelope filled. The ICRC is not checked: see icrc.hpp.
+Verdict parse(Bytes frame, Packet& packet);
+
+}  // namespace uroce::wire
