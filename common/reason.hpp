@@ -100,6 +100,13 @@ enum class Reason : uint8_t {
   cm_refused,
   cm_rejected,
   cm_timeout,
+  cm_unsupported,
+  cm_wrong_peer,
+  cm_unanswered,
+  cm_time_wait_full,
+  cm_above_limit,
+  cm_wrong_state,
+  cm_bind_refused,
   // Scripted faults.
   fault_injected,
 };
