@@ -1,0 +1,68 @@
+// What rdma_cm needs from the daemon. Every call, either way, is on the control thread.
+#pragma once
+
+#include <functional>
+
+#include "transport/cm/connection.hpp"
+
+namespace uroce::verbs {
+
+class CmHost {
+ public:
+  // `error` is 0 or a positive errno.
+  using Resolved = std::function<void(int error, const wire::Path& path)>;
+
+  virtual ~CmHost() = default;
+
+  virtual Time now() const = 0;
+  // Call RdmaCm::expire() at this time. It replaces the previous one, and may be `never`.
+  virtual void set_deadline(Time deadline) = 0;
+  // A UD Send from QP 1, with Q_Key cm::gsi_qkey.
+  virtual void send(const wire::Path& path, Qpn dest_qpn, const cm::Mad& mad) = 0;
+  virtual void report(const Incident& incident) = 0;
+
+  virtual bool is_local(const Ip& ip) const = 0;
+  // The device's first address of that version: where a connection to 0.0.0.0 or :: goes.
+  virtual std::optional<Ip> default_address(bool v4) const = 0;
+  // Picks the source if it is unspecified. The destination may be local, or a multicast group.
+  // Calls `done` once, within a bounded time, and may do so before it returns.
+  virtual void resolve(const Ip& source, const Ip& destination, const Owner& owner,
+                       Resolved done) = 0;
+  virtual std::optional<uint8_t> gid_index(const Ip& ip) const = 0;
+
+  // In bytes: 256 to 4096.
+  virtual uint32_t rdma_mtu() const = 0;
+  // As a number: 0200:00ff:fe00:0001 is 0x020000fffe000001. Read once.
+  virtual uint64_t node_guid() const = 0;
+  virtual uint32_t random() = 0;
+};
+
+struct StaticRequest {
+  cm::Id id;
+  uint16_t port;
+  uint16_t peer_port;
+  wire::Path path;
+  cm::Terms terms;     // All but qpn and receive_psn. The depths are what the peer asks of us.
+  Bytes private_data;  // After the IP header. Valid during the call.
+};
+
+struct StaticReply {
+  Qpn qpn{};
+  Psn receive_psn{};
+  uint8_t responder_resources = 0;
+  uint8_t initiator_depth = 0;
+  Bytes private_data{};  // Up to 196 bytes.
+};
+
+// What stands behind a static listener, in place of a program.
+class Acceptor {
+ public:
+  virtual ~Acceptor() = default;
+
+  // Answer, at once or later, with RdmaCm::accept_static() or reject_static().
+  virtual void on_request(const StaticRequest& request) = 0;
+  // Once for each request, answered yet or not, unless reject_static() ended it.
+  virtual void on_closed(cm::Id id) = 0;
+};
+
+}  // namespace uroce::verbs

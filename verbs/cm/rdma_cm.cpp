@@ -1,0 +1,261 @@
+#include "verbs/cm/rdma_cm.hpp"
+
+#include "verbs/cm/channel.hpp"
+
+namespace uroce::verbs {
+namespace {
+
+Refusal refusal_of(cm::Rej reason, const char* why) {
+  return {.reason = Reason::cm_refused, .actual = static_cast<uint16_t>(reason), .field = why};
+}
+
+bool suits(const CmId& listener, const cm::Message& request) {
+  if (request.type == cm::Type::sidr_req) return listener.is_datagram();
+  return (request.service == cm::Service::rc && listener.qp_type == QpType::rc) ||
+         (request.service == cm::Service::uc && listener.qp_type == QpType::uc);
+}
+
+}  // namespace
+
+RdmaCm::RdmaCm(CmHost& host, const CmLimits& limits)
+    : host_(host),
+      limits_(limits),
+      guid_(host.node_guid()),
+      manager_(guid_, host.random(), limits.manager),
+      ports_(host.random()) {}
+
+void RdmaCm::receive(const wire::Packet& packet, const wire::Path& back) {
+  manager_.receive(host_.now(), packet, back);
+  flush();
+}
+
+void RdmaCm::expire() {
+  deadline_ = never;
+  manager_.expire(host_.now());
+  flush();
+}
+
+void RdmaCm::address_removed(const Ip& address) {
+  for (const auto& [owner, process] : processes_) {
+    for (const auto& [handle, id] : process.ids.all()) {
+      if (id->channel != nullptr && id->on_device && id->local.ip == address) {
+        id->channel->post(*id, ucma::event(CmEventType::address_change));
+      }
+    }
+  }
+}
+
+int RdmaCm::listen_static(const std::optional<Ip>& address, uint16_t port, Acceptor& acceptor) {
+  auto id = std::make_unique<CmId>();
+  id->state = CmId::State::listening;
+  id->local = SocketAddress::of(address.value_or(Ip{}), port);
+  id->on_device = !id->local.ip.is_unspecified();
+  id->acceptor = &acceptor;
+  if (const int error = ports_.acquire(*id)) return error;
+  static_listeners_.push_back(std::move(id));
+  return 0;
+}
+
+bool RdmaCm::accept_static(cm::Id id, const StaticReply& reply) {
+  constexpr uint8_t endless = 7;
+  cm::Message rep{.type = cm::Type::rep,
+                  .qpn = reply.qpn,
+                  .psn = reply.receive_psn,
+                  .responder_resources = reply.responder_resources,
+                  .initiator_depth = reply.initiator_depth,
+                  .rnr_retry_count = endless};
+  const bool accepted = static_connections_.contains(id) &&
+                        rep.set_private_data(reply.private_data) &&
+                        manager_.accept(host_.now(), id, rep);
+  flush();
+  return accepted;
+}
+
+void RdmaCm::reject_static(cm::Id id, cm::Rej reason, const char* why) {
+  const auto entry = static_connections_.find(id);
+  if (entry == static_connections_.end()) return;
+  Refusal refusal = refusal_of(reason, why);
+  refusal.detail = entry->second.local.port;
+  host_.report({.refusal = refusal, .peer = entry->second.peer.ip});
+  manager_.reject(host_.now(), id, reason);
+  destroy(entry->second);
+  flush();
+}
+
+void RdmaCm::notify_static(cm::Id id) {
+  if (static_connections_.contains(id)) manager_.notify(id);
+  flush();
+}
+
+void RdmaCm::disconnect_static(cm::Id id) {
+  if (static_connections_.contains(id)) manager_.disconnect(host_.now(), id);
+  flush();
+}
+
+CmSnapshot RdmaCm::snapshot() const {
+  CmSnapshot snapshot;
+  const auto add = [&](const CmId& id) {
+    if (id.state == CmId::State::listening) {
+      snapshot.listeners.push_back({id.owner, id.space, id.local, id.backlog, id.unread_requests});
+    } else if (id.state == CmId::State::connected) {
+      const cm::Connection& c = manager_.connection(id.connection);
+      snapshot.connections.push_back({id.owner, id.space, id.local, id.peer, c.state, c.passive,
+                                      c.terms.qpn, c.terms.peer_qpn});
+    }
+  };
+  for (const auto& id : static_listeners_) add(*id);
+  for (const auto& [connection, id] : static_connections_) add(id);
+  for (const auto& [owner, process] : processes_) {
+    for (const auto& [handle, id] : process.ids.all()) add(*id);
+  }
+  return snapshot;
+}
+
+CmCounts RdmaCm::counts() const {
+  CmCounts counts{.ids = static_listeners_.size() + static_connections_.size(),
+                  .ports = ports_.size(),
+                  .manager = manager_.counts()};
+  for (const auto& [owner, process] : processes_) {
+    counts.channels += process.channels.size();
+    counts.ids += process.ids.all().size();
+    counts.memberships += process.memberships.all().size();
+    counts.queued_events += process.queued_events;
+  }
+  return counts;
+}
+
+Verdict RdmaCm::check_event_quota(const CmProcess& process) const {
+  if (process.queued_events < limits_.queued_events) return std::nullopt;
+  return Refusal{.reason = Reason::quota_reached,
+                 .expected = limits_.queued_events,
+                 .field = "unread rdma_cm events of one process"};
+}
+
+Verdict RdmaCm::check_id_quota(const CmProcess& process) const {
+  if (process.ids.all().size() < limits_.ids) return std::nullopt;
+  return Refusal{.reason = Reason::quota_reached,
+                 .expected = limits_.ids,
+                 .field = "rdma_cm ids of one process"};
+}
+
+CmId& RdmaCm::create(CmProcess& process, CmId id) {
+  const auto made = std::make_shared<CmId>(std::move(id));
+  made->process = &process;
+  made->receive_psn = Psn(host_.random());
+  made->handle = process.ids.add(made);
+  return *made;
+}
+
+void RdmaCm::attach(CmId& id, cm::Id connection) {
+  id.state = CmId::State::connected;
+  id.connection = connection;
+  by_connection_[connection] = &id;
+}
+
+void RdmaCm::destroy(CmId& id) {
+  const cm::Id connection = id.connection;
+  if (id.state == CmId::State::connected) {
+    by_connection_.erase(connection);
+    manager_.release(host_.now(), connection);
+  }
+  ports_.release(id);
+  if (id.acceptor != nullptr) {
+    static_connections_.erase(connection);
+    return;
+  }
+  if (id.channel != nullptr) {
+    for (const auto& [number, event] : id.channel->remove(id)) {
+      if (event.requester != nullptr) destroy(*event.requester);
+    }
+  }
+  for (const uint32_t group : id.groups) id.process->memberships.remove(group);
+  id.process->ids.remove(id.handle);
+}
+
+void RdmaCm::flush() {
+  // The host and acceptors may call back in. The outer loop then does their work, in order.
+  if (std::exchange(flushing_, true)) return;
+  for (cm::Output output; !(output = manager_.take_output()).empty();) {
+    for (const Incident& incident : output.incidents) host_.report(incident);
+    for (const cm::Outgoing& out : output.mads) host_.send(out.path, out.dest_qpn, out.mad);
+    for (const cm::Event& event : output.events) on_event(event);
+  }
+  flushing_ = false;
+  if (manager_.deadline() != deadline_) host_.set_deadline(deadline_ = manager_.deadline());
+}
+
+void RdmaCm::on_event(const cm::Event& event) {
+  if (event.kind == cm::Event::Kind::request) return on_request(event);
+  const auto entry = by_connection_.find(event.id);
+  if (entry == by_connection_.end()) return;
+  CmId& id = *entry->second;
+  if (id.channel != nullptr) {
+    id.channel->post(id, ucma::event(host_, id, event));
+  } else if (id.acceptor != nullptr && event.kind != cm::Event::Kind::established) {
+    Acceptor& acceptor = *id.acceptor;
+    destroy(id);
+    acceptor.on_closed(event.id);
+  }
+}
+
+void RdmaCm::on_request(const cm::Event& event) {
+  const cm::Message& request = event.message;
+  const wire::Path path = manager_.connection(event.id).path;
+  CmId* listener =
+      ports_.listener(request.service_id, path.source, host_.is_local(path.destination));
+  if (listener == nullptr) {
+    return manager_.refuse(event.id, cm::Rej::invalid_service_id,
+                           {.reason = Reason::cm_no_listener,
+                            .actual = cm::service_port(request.service_id),
+                            .field = name(request.type)});
+  }
+  manager_.set_owner(event.id, listener->owner);
+  if (!admit(event, *listener)) return;
+
+  // The packet's addresses are the ones that work, so only the port is taken from the header.
+  const auto header = cm::IpHeader::decode(request.private_data());
+  CmId made{.owner = listener->owner,
+            .space = listener->space,
+            .qp_type = listener->qp_type,
+            .local = SocketAddress::of(path.source, listener->local.port),
+            .peer = SocketAddress::of(path.destination, header ? header->source_port : 0),
+            .on_device = true,
+            .path = path,
+            .mtu = listener->is_datagram() ? mtu_code(host_.rdma_mtu()) : request.mtu,
+            .acceptor = listener->acceptor};
+  if (listener->acceptor != nullptr) {
+    CmId& id = static_connections_[event.id] = std::move(made);
+    attach(id, event.id);
+    return listener->acceptor->on_request({event.id, id.local.port, id.peer.port, path,
+                                           manager_.connection(event.id).terms,
+                                           request.private_data().subspan(cm::IpHeader::bytes)});
+  }
+  CmId& id = create(*listener->process, std::move(made));
+  attach(id, event.id);
+  listener->channel->post_request(*listener, id, ucma::event(host_, id, event));
+}
+
+// Refuses the request unless this listener can take it.
+bool RdmaCm::admit(const cm::Event& event, const CmId& listener) {
+  const cm::Message& request = event.message;
+  const auto refuse = [&](cm::Rej reason, const char* why) {
+    manager_.refuse(event.id, reason, refusal_of(reason, why));
+    return false;
+  };
+  if (!suits(listener, request)) {
+    return refuse(cm::Rej::invalid_transport, "the listener is for another type of QP");
+  }
+  if (!listener.is_datagram() && (request.mtu == 0 || mtu_bytes(request.mtu) > host_.rdma_mtu())) {
+    return refuse(cm::Rej::invalid_mtu, "its path MTU is 0, or above this port's RDMA MTU");
+  }
+  if (listener.acceptor != nullptr) return true;
+  if (listener.unread_requests >= listener.backlog) {
+    return refuse(cm::Rej::consumer, "the listener's backlog is full");
+  }
+  Verdict quota = check_id_quota(*listener.process);
+  if (!quota) quota = check_event_quota(*listener.process);
+  if (quota) manager_.refuse(event.id, cm::Rej::no_resources, *quota);
+  return !quota;
+}
+
+}  // namespace uroce::verbs
