@@ -59,6 +59,10 @@ class CopyBatch {
   void flush() {
     if (!copies_.empty()) execute();
   }
+  // Shows whether the writes so far have failed, and leaves reads to gather.
+  void flush_writes() {
+    if (direction_ == Direction::write) flush();
+  }
 
  private:
   static constexpr size_t word = 8;

@@ -243,7 +243,7 @@ void Responder::advance_with_response(const Packet& request, uint64_t original, 
 
 void Responder::take_turn(Burst& out) {
   if (const auto lapse = responses_.send(out)) {
-    responses_.rewind_to(expected_psn_);
+    responses_.rewind_to(expected_psn_, lapse->psn);
     refuse(channel_.incident(lapse->refusal, PacketId{wire::op::read_request, lapse->psn}), out);
   }
 }
@@ -299,7 +299,7 @@ void Responder::rewind(const mr::CopyTag& failed, Burst& out) {
   const bool earlier = classify(failed.psn, settled_psn_) == PsnOrder::duplicate;
   expected_psn_ = earlier ? settled_psn_ : failed.psn;
   msn_ = earlier ? settled_msn_ : static_cast<uint32_t>(failed.message);
-  responses_.rewind_to(expected_psn_);
+  responses_.rewind_to(expected_psn_, failed.psn);
   refuse(channel_.incident({Reason::memory_fault}, PacketId{failed.opcode, failed.psn}), out);
 }
 

@@ -32,12 +32,15 @@ void Responses::clear() {
   acknowledgement_.reset();
 }
 
-void Responses::rewind_to(Psn psn) {
+void Responses::rewind_to(Psn psn, Psn refused) {
   while (!saved_.empty() && classify(saved_.back().first, psn) != PsnOrder::duplicate) {
     saved_.pop_back();
   }
-  for (Response& response : saved_) response.owed = false;
-  owed_ = 0;
+  for (Response& response : saved_) {
+    const Psn last = response.first + (response.packets - 1);
+    if (classify(last, refused) != PsnOrder::duplicate) response.owed = false;
+  }
+  owed_ = static_cast<uint32_t>(std::ranges::count(saved_, true, &Response::owed));
   acknowledgement_.reset();
 }
 
@@ -84,6 +87,9 @@ void Responses::acknowledge(Psn psn, uint8_t syndrome, uint32_t msn, Burst& out)
 }
 
 std::optional<Responses::Lapse> Responses::send(Burst& out) {
+  // A frame behind a failed write is dropped, and the response in it would count as sent.
+  out.copies.flush_writes();
+  if (stream_.failed) return std::nullopt;
   for (uint32_t budget = slice_packets; owed_ != 0;) {
     Response& response = oldest_owed();
     if (response.operation != wire::Operation::read) {

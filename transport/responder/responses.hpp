@@ -20,8 +20,9 @@ class Responses {
 
   void set_depth(uint32_t depth);
   void clear();
-  // Forgets the requests from `psn` on, and all that is owed.
-  void rewind_to(Psn psn);
+  // Forgets the requests from `psn` on, and what is owed from `refused` on. Earlier responses
+  // still go out, ahead of the NAK.
+  void rewind_to(Psn psn, Psn refused);
 
   bool owes() const { return owed_ != 0 || acknowledgement_.has_value(); }
   Verdict check_depth() const;
