@@ -1,0 +1,128 @@
+#include "tests/sim/rig/host.hpp"
+
+#include <stdexcept>
+
+#include "transport/wire/icrc.hpp"
+
+namespace uroce::rig {
+namespace {
+
+void insist(const Verdict& refusal, const char* what) {
+  if (refusal) throw std::logic_error(std::string(what) + ": " + describe(refusal->reason).id);
+}
+
+}  // namespace
+
+Mac mac_of(unsigned host) { return {{2, 0, 0, 0, 0, static_cast<uint8_t>(host)}}; }
+
+Ip ip_of(unsigned host, bool ipv6) {
+  Ip ip =
+      ipv6 ? Ip{{0x20, 0x01, 0x0d, 0xb8}} : Ip::from_v4(std::array<uint8_t, 4>{192, 0, 2}.data());
+  ip.bytes.back() = static_cast<uint8_t>(host);
+  return ip;
+}
+
+wire::Path path_between(unsigned from, unsigned to, bool ipv6) {
+  return {.source_mac = mac_of(from),
+          .destination_mac = mac_of(to),
+          .source = ip_of(from, ipv6),
+          .destination = ip_of(to, ipv6)};
+}
+
+Buffer make_frame(const wire::Path& path, const wire::Headers& headers, Bytes payload) {
+  Buffer frame(limits::frame_bytes - limits::mtu + payload.size());
+  const wire::Draft draft = wire::Route(path).write(frame.data(), headers, payload.size());
+  std::ranges::copy(payload, draft.payload());
+  wire::seal(draft.ip());
+  return {frame.data(), frame.data() + draft.length};
+}
+
+wire::Packet parse_sound(Bytes frame) {
+  wire::Packet packet;
+  insist(wire::parse(frame, packet), "a frame does not parse");
+  if (packet.icrc() != wire::compute_icrc(packet.ip)) throw std::logic_error("an ICRC is wrong");
+  return packet;
+}
+
+Host::Host(unsigned host_number, size_t memory_bytes) : number(host_number), memory(memory_bytes) {
+  engine.set_port(mac_of(number), limits::mtu);
+}
+
+mr::Region& Host::add_region(uint64_t address, uint64_t length, Access access, mr::Memory* space) {
+  mr::Region& region = regions_.emplace_back();
+  const mr::Place place{space != nullptr ? space : &memory, address};
+  static_cast<mr::Grant&>(region) = {new_key(), default_pd, access, address, length, place};
+  keys.add(region);
+  return region;
+}
+
+mr::Window& Host::add_window(mr::Window::Type type) {
+  mr::Window& window = windows_.emplace_back(mr::Window{{new_key(), default_pd}, type});
+  keys.add(window);
+  return window;
+}
+
+Qp& Host::add_qp(const QpOptions& options) {
+  const Qpn qpn{number << 8 | static_cast<uint32_t>(qps_.size())};
+  Qp& qp = qps_.emplace_back(options, qpn, keys, addresses);
+  engine.add(qp.endpoint);
+  return qp;
+}
+
+void Host::bring_up(Qp& qp, const qp::Attributes& attributes, const wire::Path& path,
+                    QpState state) {
+  using namespace qp::attr;
+  const QpType type = qp.endpoint.qp.type;
+  const auto step = [&](QpState to, uint32_t all, uint32_t connected, uint32_t reliable) {
+    if (to > state || to <= qp.state()) return;
+    const uint32_t mask =
+        all | (type != QpType::ud ? connected : 0) | (type == QpType::rc ? reliable : 0);
+    move(qp, to, mask, attributes, path);
+  };
+  step(QpState::init, pkey_index | port | (type == QpType::ud ? qkey : 0), access, 0);
+  step(QpState::rtr, 0, address | path_mtu | dest_qpn | rq_psn, max_dest_rd_atomic | min_rnr_timer);
+  step(QpState::rts, sq_psn, 0, timeout | retry_count | rnr_retry | max_rd_atomic);
+}
+
+void Host::move(Qp& qp, QpState state, uint32_t mask, const qp::Attributes& attributes,
+                const wire::Path& path) {
+  insist(engine.modify(qp.endpoint, {mask | qp::attr::state, state, attributes, path}),
+         "Modify QP");
+}
+
+uint64_t Host::post(Qp& qp, const Wr& wr) {
+  const uint64_t id = qp.enqueue(wr);
+  engine.doorbell(qp.endpoint);
+  return id;
+}
+
+void Host::pass(Time now, std::span<const Buffer> frames, const Refusal* forced) {
+  engine.begin(now);
+  for (const Buffer& frame : frames) engine.receive(parse_sound(frame), wire::Reach::wire, forced);
+  engine.finish();
+  if (!lent_.empty()) throw std::logic_error("a buffer was neither sent nor discarded");
+}
+
+uint8_t* Host::take_buffer(wire::Reach /*reach*/) {
+  if (lent_.size() >= room) return nullptr;
+  if (free_.empty()) free_.push_back(std::make_unique_for_overwrite<FrameBuffer>());
+  lent_.push_back(std::move(free_.back()));
+  free_.pop_back();
+  return lent_.back()->data();
+}
+
+void Host::send(std::span<const transport::Frame> frames) {
+  for (const transport::Frame& frame : frames) {
+    sent.emplace_back(frame.draft.data, frame.draft.data + frame.draft.length);
+    take_back(frame.draft.data);
+  }
+}
+
+void Host::take_back(const uint8_t* data) {
+  const auto found = std::ranges::find_if(lent_, [&](auto& lent) { return lent->data() == data; });
+  if (found == lent_.end()) throw std::logic_error("a buffer came back twice");
+  free_.push_back(std::move(*found));
+  lent_.erase(found);
+}
+
+}  // namespace uroce::rig

@@ -1,0 +1,67 @@
+// Address spaces that stand in for a client's process.
+#pragma once
+
+#include <set>
+#include <vector>
+
+#include "common/bytes.hpp"
+#include "mr/memory.hpp"
+
+namespace uroce::rig {
+
+using Buffer = std::vector<uint8_t>;
+
+// Bytes at addresses from 0, whose pages can be taken away.
+class FakeMemory : public mr::Memory {
+ public:
+  static constexpr uint64_t page = 4096;
+
+  struct Call {
+    mr::Direction direction;
+    std::vector<size_t> buffers;  // Their lengths.
+    std::vector<size_t> ranges;
+  };
+
+  explicit FakeMemory(size_t size) : bytes(size) {}
+
+  size_t copy(mr::Direction direction, std::span<const iovec> buffers,
+              std::span<const iovec> ranges) override;
+  std::optional<uint64_t> apply(uint64_t address, const mr::AtomicOp& op) override;
+
+  void unmap(uint64_t address) { holes_.insert(address / page); }
+  void remap(uint64_t address) { holes_.erase(address / page); }
+
+  Buffer get(uint64_t address, size_t length) const;
+  void put(uint64_t address, Bytes data);
+  uint64_t word(uint64_t address) const { return load<uint64_t>(&bytes.at(address)); }
+
+  Buffer bytes;
+  std::vector<Call>* calls = nullptr;  // Where to log each copy(), if anywhere.
+
+ private:
+  size_t reachable(uint64_t address, size_t length) const;
+
+  std::set<uint64_t> holes_;
+};
+
+// Any amount of memory that takes no room: each address holds a fixed byte. Writes are compared
+// with it, so a transfer between equal addresses is checked in full.
+class EndlessMemory : public mr::Memory {
+ public:
+  EndlessMemory();
+
+  size_t copy(mr::Direction direction, std::span<const iovec> buffers,
+              std::span<const iovec> ranges) override;
+  std::optional<uint64_t> apply(uint64_t, const mr::AtomicOp&) override { return std::nullopt; }
+
+  uint64_t written_right = 0;
+  uint64_t written_wrong = 0;
+
+ private:
+  Buffer cycle_;
+};
+
+// Bytes in which a shift or a swap shows.
+Buffer pattern(size_t length, uint64_t seed = 1);
+
+}  // namespace uroce::rig

@@ -1,0 +1,114 @@
+#include "tests/sim/scenario.hpp"
+
+#include "tests/sim/workload.hpp"
+
+namespace uroce::sim {
+namespace {
+
+using namespace std::chrono_literals;
+
+Weather choose_weather(Random& random) {
+  Weather weather{.latency = random.pick<Duration>({2us, 30us, 400us})};
+  if (random.percent(15)) return weather;
+  weather.loss = random.pick({0, 1, 2, 10, 30});
+  weather.duplication = random.pick({0, 0, 2, 10});
+  weather.reordering = random.pick({0, 0, 2, 10});
+  weather.longest_delay = random.pick<Duration>({20us, 1ms, 60ms});
+  const Duration storm = random.up_to(random.pick<Duration>({1ms, 50ms, 400ms}));
+  weather.calm_at += storm;
+  if (random.percent(15)) {
+    weather.outage_from = Time{} + random.up_to(random.pick<Duration>({200us, storm}));
+    weather.outage_until = weather.outage_from + random.up_to(storm);
+  }
+  return weather;
+}
+
+Psn choose_psn(Random& random) {
+  return Psn(random.percent(50) ? mask24 - random.below(200) : random.below(mask24));
+}
+
+void add_qp(Side& side, Random& random) {
+  const bool reliable = side.link->type == QpType::rc;
+  const bool shares = reliable && random.percent(25);
+  side.qp = &side.node->host.add_qp({.type = side.link->type,
+                                     .depth = reliable ? random.pick<uint32_t>({1, 7, 63}) : 31,
+                                     .cq_depth = 127,
+                                     .signal_all = random.percent(20),
+                                     .srq = shares ? &side.node->srq : nullptr});
+  side.own.queue = &side.qp->receives;
+  side.inbox = shares ? &side.node->shared : &side.own;
+  side.attributes = {.access = rights::remote,
+                     .qkey = rig::default_qkey,
+                     .sq_psn = choose_psn(random),
+                     .timeout = random.pick<uint8_t>({8, 12, 14}),
+                     .retry_count = random.pick<uint8_t>({7, 7, 7, 7, 7, 7, 3, 0}),
+                     .rnr_retry = random.pick<uint8_t>({7, 7, 7, 7, 7, 7, 3, 0}),
+                     .min_rnr_timer = random.pick<uint8_t>({1, 12, 12, 20}),
+                     .max_rd_atomic = random.pick<uint8_t>({1, 2, 4, 16})};
+}
+
+void plan_actions(Scenario& scenario, Side& side, Random& random) {
+  const Time at = Time{} + random.up_to(random.pick<Duration>({300us, 40ms}));
+  if (random.percent(10)) {
+    scenario.actions.emplace(at, Action{Action::Kind::pause, &side});
+    scenario.actions.emplace(at + random.up_to(20ms), Action{Action::Kind::resume, &side});
+  } else if (random.percent(4)) {
+    // A destroyed QP takes the receive that it holds with it, which an SRQ's books would miss.
+    const bool destroys = side.inbox == &side.own && random.percent(50);
+    scenario.actions.emplace(at,
+                             Action{destroys ? Action::Kind::destroy : Action::Kind::fail, &side});
+  }
+}
+
+void add_link(Scenario& scenario, Random& random) {
+  using enum QpType;
+  Link& link = scenario.links.emplace_back();
+  link.type = random.pick({rc, rc, rc, rc, rc, rc, uc, ud});
+  const auto mtu = random.pick<uint32_t>({256, 256, 256, 256, 512, 1024, 2048, 4096});
+  const bool ipv6 = random.percent(15);
+  // Every link ends at the first host, so that many share a peer's window.
+  link.sides[0].node = &scenario.nodes.front();
+  link.sides[1].node = &scenario.nodes[random.between(1, scenario.nodes.size() == 2 ? 1 : 2)];
+  for (size_t i = 0; i < 2; ++i) {
+    link.sides[i].link = &link;
+    link.sides[i].peer = &link.sides[1 - i];
+    add_qp(link.sides[i], random);
+  }
+  for (Side& side : link.sides) {
+    const Side& peer = *side.peer;
+    side.path = rig::path_between(side.node->host.number, peer.node->host.number, ipv6);
+    side.attributes.mtu = mtu;
+    side.attributes.dest_qpn = peer.qp->qpn();
+    side.attributes.rq_psn = peer.attributes.sq_psn;
+    side.attributes.max_dest_rd_atomic = peer.attributes.max_rd_atomic;
+  }
+  const Side* flawed = random.percent(20) ? &link.sides[random.below(2)] : nullptr;
+  for (Side& side : link.sides) {
+    plan_work(side, &side == flawed, scenario.weather, random);
+    plan_actions(scenario, side, random);
+  }
+}
+
+}  // namespace
+
+Scenario::Scenario(Random& random)
+    : weather(choose_weather(random)), tick(random.pick<Duration>({1us, 5us})) {
+  std::vector<mr::Region*> regions;
+  for (unsigned number = 1, count = random.pick({2, 2, 2, 3}); number <= count; ++number) {
+    Node& node = nodes.emplace_back(number);
+    node.burst = random.pick<size_t>({1, 8, 32, 32, 512});
+    node.scarce = random.percent(30);
+    regions.push_back(&node.host.add_region(0, 0));
+    node.key = regions.back()->key;
+  }
+  for (uint32_t left = random.between(1, 6); left != 0; --left) add_link(*this, random);
+  for (Node& node : nodes) {
+    rig::FakeMemory& memory = node.host.memory;
+    memory.bytes = rig::pattern(node.used, random.next());
+    memory.put(layout::counter, bytes_of(uint64_t{0}));
+    memory.unmap(layout::hole);
+    regions[node.host.number - 1]->length = node.used;
+  }
+}
+
+}  // namespace uroce::sim

@@ -1,0 +1,128 @@
+// What one seed stands for: hosts, the QPs that join them, the work that their programs will
+// post, and the faults that they will meet. Each part also records how far the run has come.
+#pragma once
+
+#include "tests/sim/network.hpp"
+#include "tests/sim/rig/host.hpp"
+
+namespace uroce::sim {
+
+// Each host's memory starts like this. Buffers and targets are handed out after it.
+namespace layout {
+constexpr uint64_t counter = 0;  // A word that all QPs add to.
+constexpr uint64_t cliff = 64;   // Transfers that start here run into the hole.
+constexpr uint64_t hole = 4096;
+constexpr uint64_t source = 8192;  // Never written.
+constexpr uint32_t source_bytes = 96 * 1024;
+}  // namespace layout
+
+// A mistake that a program makes on purpose. A link has at most one.
+enum class Flaw : uint8_t {
+  none,
+  bad_lkey,
+  bad_rkey,
+  out_of_bounds,
+  short_receive,
+  local_fault,
+  remote_fault,
+};
+
+struct Op {
+  rig::Wr wr;
+  uint32_t length = 0;
+  Time due{};
+  Flaw flaw = Flaw::none;
+  bool counts = false;       // It adds one to the peer's counter.
+  bool overwritten = false;  // A later op changes some of the bytes that it writes.
+
+  uint64_t harm_before = 0;  // The link's, when it was posted.
+  unsigned arrivals = 0;
+
+  bool is(WrOpcode opcode) const { return wr.opcode == opcode; }
+  bool is_send() const { return is(WrOpcode::send) || is(WrOpcode::send_immediate); }
+  bool is_atomic() const { return is(WrOpcode::fetch_add) || is(WrOpcode::compare_swap); }
+  bool is_write() const {
+    return is(WrOpcode::write) || is(WrOpcode::write_immediate) || is(WrOpcode::atomic_write);
+  }
+  bool is_local() const { return is(WrOpcode::bind_window); }
+  bool fetches() const { return is(WrOpcode::read) || is_atomic(); }
+  bool takes_receive() const { return is_send() || is(WrOpcode::write_immediate); }
+};
+
+struct Receive {
+  std::vector<Sge> sges;
+  Time due{};
+  bool completed = false;
+};
+
+// The receives of one QP, or of an SRQ. A receive's wr_id is its index.
+struct Inbox {
+  rig::Rq* queue = nullptr;
+  std::vector<Receive> receives{};
+  size_t posted = 0;
+};
+
+struct Node {
+  explicit Node(unsigned number) : host(number, 0) {}
+
+  rig::Host host;
+  Rkey key{};  // Of all its memory.
+  uint64_t used = layout::source + layout::source_bytes;
+  rig::Rq srq{31};
+  Inbox shared{&srq};
+  size_t burst = 0;     // The most frames that one pass takes.
+  bool scarce = false;  // Its pool of frame buffers is often empty.
+};
+
+struct Link;
+
+// One QP, and the program behind it. An op's wr_id is its index.
+struct Side {
+  Link* link = nullptr;
+  Side* peer = nullptr;
+  Node* node = nullptr;
+  rig::Qp* qp = nullptr;
+  qp::Attributes attributes{};
+  wire::Path path{};
+  std::vector<Op> ops;
+  Inbox own;
+  Inbox* inbox = nullptr;
+
+  size_t posted = 0;
+  size_t completed = 0;
+  size_t matched = 0;  // The peer's ops up to here have had their receive completions.
+  std::optional<uint64_t> last_receive;
+  bool failed = false;  // A send has completed with an error.
+  bool destroyed = false;
+
+  bool is_down() const { return destroyed || qp->state() == QpState::error; }
+};
+
+struct Link {
+  QpType type = QpType::rc;
+  std::array<Side, 2> sides;
+
+  uint64_t harm = 0;  // Frames that were lost, duplicated or delayed.
+  bool saw_rnr = false;
+  bool cut = false;  // A program ended it while it was in use.
+};
+
+// Something that a program does to its QP in mid-transfer.
+struct Action {
+  enum class Kind : uint8_t { pause, resume, fail, destroy };
+
+  Kind kind;
+  Side* side;
+};
+
+struct Scenario {
+  explicit Scenario(Random& random);
+
+  Weather weather;
+  Duration tick{};  // The time between two passes of a busy host.
+  std::deque<Node> nodes;
+  std::deque<Link> links;
+  std::multimap<Time, Action> actions;
+};
+
+}  // namespace uroce::sim
