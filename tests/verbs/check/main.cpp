@@ -1,0 +1,62 @@
+// verbs-check: runs named cases on the first RDMA device, between QPs of this one process.
+#include <algorithm>
+#include <cstdio>
+
+#include "tests/verbs/check/link.hpp"
+
+namespace check {
+namespace {
+
+// A case's full name chooses it alone; any other word chooses the cases that start with it.
+Cases choose(const std::vector<std::string>& words) {
+  Cases all;
+  for (auto group : {bytes_cases, posting_cases, window_cases, cq_cases, srq_cases, state_cases,
+                     datagram_cases, error_cases, refusal_cases, process_cases, limit_cases}) {
+    for (Case& test : group()) all.push_back(std::move(test));
+  }
+  if (words.empty()) return all;
+  Cases chosen;
+  for (const std::string& word : words) {
+    const bool exact = std::any_of(all.begin(), all.end(), [&](auto& c) { return c.name == word; });
+    const size_t before = chosen.size();
+    for (const Case& test : all) {
+      if (exact ? test.name == word : test.name.starts_with(word)) chosen.push_back(test);
+    }
+    if (chosen.size() == before) throw std::invalid_argument("no such case or option: " + word);
+  }
+  return chosen;
+}
+
+int run_command(const std::vector<std::string>& arguments) {
+  bool list = false;
+  bool on_rxe = false;
+  std::vector<std::string> words;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (arguments[i] == "--list") {
+      list = true;
+    } else if (arguments[i] == "--rxe") {
+      on_rxe = true;
+    } else if (arguments[i] == "--gid" && i + 1 < arguments.size()) {
+      gid_index = static_cast<int>(parse_number(arguments[++i]));
+    } else {
+      words.push_back(arguments[i]);
+    }
+  }
+  const Cases cases = choose(words);
+  if (!list) return run_cases(cases, on_rxe);
+  for (const Case& test : cases) say("%s", test.name.c_str());
+  return 0;
+}
+
+}  // namespace
+}  // namespace check
+
+int main(int argc, char** argv) {
+  try {
+    return check::run_command({argv + 1, argv + argc});
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s\nusage: verbs-check [--gid N] [--list] [--rxe] [CASE or PREFIX]...\n",
+                 error.what());
+    return 2;
+  }
+}

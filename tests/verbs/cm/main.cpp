@@ -1,0 +1,72 @@
+// cm-check: rdma_cm servers, clients and observers that a test combines across processes.
+#include <cstdio>
+
+#include "tests/verbs/cm/cm.hpp"
+
+namespace check {
+namespace {
+
+constexpr const char* usage = R"(usage: cm-check serve ADDR PORT [--count N] [--reject]
+       cm-check connect ADDR PORT [--cycles N | --stream SECONDS | --write TEXT | --hold N]
+       cm-check options ADDR
+       cm-check watch
+)";
+
+Arguments parse(const std::vector<std::string>& words) {
+  const uint64_t port = parse_number(words[2]);
+  if (port > UINT16_MAX) throw std::invalid_argument("not a port: " + words[2]);
+  Arguments arguments{words[1], static_cast<uint16_t>(port)};
+  const bool serving = words[0] == "serve";
+  for (size_t i = 3; i < words.size(); ++i) {
+    const std::string& option = words[i];
+    const auto value = [&] {
+      if (++i == words.size()) throw std::invalid_argument(option + " needs a value");
+      return words[i];
+    };
+    if (serving && option == "--reject") {
+      arguments.reject = true;
+    } else if (serving && option == "--count") {
+      arguments.count = parse_number(value());
+    } else if (!serving && option == "--cycles") {
+      arguments.cycles = parse_number(value());
+    } else if (!serving && option == "--stream") {
+      arguments.stream_seconds = parse_number(value());
+    } else if (!serving && option == "--hold") {
+      arguments.hold = parse_number(value());
+    } else if (!serving && option == "--write") {
+      arguments.text = value();
+    } else {
+      throw std::invalid_argument("no such option: " + option);
+    }
+  }
+  return arguments;
+}
+
+int run_command(const std::vector<std::string>& words) {
+  if (words.size() == 2 && words[0] == "options") return run_cases(option_cases(words[1]), false);
+  if (words.size() == 1 && words[0] == "watch") {
+    watch();
+  } else if (words.size() >= 3 && words[0] == "serve") {
+    serve(parse(words));
+  } else if (words.size() >= 3 && words[0] == "connect") {
+    connect(parse(words));
+  } else {
+    throw std::invalid_argument("no such command");
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace check
+
+int main(int argc, char** argv) {
+  try {
+    return check::run_command({argv + 1, argv + argc});
+  } catch (const std::invalid_argument& error) {
+    std::fprintf(stderr, "%s\n%s", error.what(), check::usage);
+    return 2;
+  } catch (const std::exception& error) {
+    check::say("FAIL: %s", error.what());
+    return 1;
+  }
+}
