@@ -123,18 +123,27 @@ void Engine::run_timers() {
   }
 }
 
+// A QP that finds the room taken by those before it goes first in the next pass. Otherwise the
+// order would stay as it is, and on a full port one QP would get all the room.
 void Engine::run_turns() {
   if (turns_.empty()) return;
   const Endpoint* const last = &turns_.back();
-  const size_t enough = burst_.frame_count() + frames_per_pass;
+  const size_t at_start = burst_.frame_count();
+  const size_t enough = at_start + frames_per_pass;
+  decltype(turns_) crowded_out;
   for (size_t turn = 0; turn < turns_per_pass && burst_.frame_count() < enough; ++turn) {
     Endpoint& endpoint = turns_.front();
     turns_.pop_front();
     touch(endpoint);
+    const size_t before = burst_.frame_count();
     if (endpoint.responder_.has_work()) endpoint.responder_.take_turn(burst_);
-    if (endpoint.requester_.take_turn(burst_)) schedule(endpoint);
+    if (endpoint.requester_.take_turn(burst_) || endpoint.responder_.has_work()) {
+      const bool missed = before != at_start && burst_.frame_count() == before;
+      (missed ? crowded_out : turns_).push_back(endpoint);
+    }
     if (&endpoint == last) break;
   }
+  turns_.splice(turns_.begin(), crowded_out);
 }
 
 void Engine::settle(Endpoint& endpoint) {

@@ -64,6 +64,8 @@ void Engine::fail(Endpoint& endpoint, const Cause& cause) {
 
 void Engine::set_path(Endpoint& endpoint, const wire::Path& path) {
   endpoint.route = wire::Route(path);
+  endpoint.share_.leave();  // In SQD it may hold, or wait for, a part of the old peer's window.
+  if (Endpoint* next = endpoint.share_.next_in_line()) schedule(*next);
   // Frames that loop back cannot be lost: their queue pushes back by itself.
   if (endpoint.qp.type != QpType::rc || path.reach != wire::Reach::wire) {
     return endpoint.share_.join(nullptr);
@@ -97,7 +99,7 @@ void Engine::enter(Endpoint& endpoint, QpState state) {
     endpoint.responder_.start();
   }
   if (state == QpState::rts && from == QpState::rtr) endpoint.requester_.start();
-  if (state == QpState::rts && from != QpState::rtr) schedule(endpoint);
+  if (qp.can_send() && from != QpState::rtr) schedule(endpoint);
   if (state == QpState::error) endpoint.responder_.stop();
   touch(endpoint);
 }

@@ -23,9 +23,9 @@ std::pair<WcStatus, const char*> meaning_of_nak(uint8_t syndrome) {
 void Requester::on_response(const wire::Packet& response, Burst& out) {
   const Sequence packet = acked_ + response.psn.since(psn_of(acked_));
   if (packet >= sent_) {
-    const bool stale = psn_of(acked_).since(response.psn) <= std::min<Sequence>(acked_, 1U << 23);
-    const Reason reason =
-        stale && qp_.send_ring ? Reason::response_stale : Reason::response_unexpected;
+    const uint32_t age = psn_of(acked_).since(response.psn);
+    const bool stale = age != 0 && age <= std::min<Sequence>(acked_, 1U << 23);
+    const Reason reason = stale ? Reason::response_stale : Reason::response_unexpected;
     return out.report(channel_.incident({reason}, response));
   }
   if (response.info().operation == wire::Operation::acknowledge) {
