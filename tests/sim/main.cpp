@@ -42,9 +42,9 @@ int run(uint64_t first, uint64_t count, bool trace) {
   }
   fmt::print(
       "{} seeds, {} failed: {} work requests, {} frames ({} harmed, {} retransmitted, {} RNR "
-      "NAKs), {} QPs ended in an error\n",
+      "NAKs, {} CM messages), {} QPs ended in an error\n",
       done, failures, totals.work_requests, totals.frames, totals.harmed_frames,
-      totals.retransmitted, totals.rnr_naks, totals.failed_qps);
+      totals.retransmitted, totals.rnr_naks, totals.cm_messages, totals.failed_qps);
   return failures == 0 ? 0 : 1;
 }
 

@@ -14,7 +14,8 @@ Weather choose_weather(Random& random) {
   weather.duplication = random.pick({0, 0, 2, 10});
   weather.reordering = random.pick({0, 0, 2, 10});
   weather.longest_delay = random.pick<Duration>({20us, 1ms, 60ms});
-  const Duration storm = random.up_to(random.pick<Duration>({1ms, 50ms, 400ms}));
+  const Duration storm =
+      random.up_to(random.pick<Duration>({1ms, 1ms, 50ms, 50ms, 400ms, 400ms, 20s}));
   weather.calm_at += storm;
   if (random.percent(15)) {
     weather.outage_from = Time{} + random.up_to(random.pick<Duration>({200us, storm}));
@@ -54,7 +55,7 @@ void plan_actions(Scenario& scenario, Side& side, Random& random) {
     scenario.actions.emplace(at + random.up_to(20ms), Action{Action::Kind::resume, &side});
   } else if (random.percent(4)) {
     // A destroyed QP takes the receive that it holds with it, which an SRQ's books would miss.
-    const bool destroys = side.inbox == &side.own && random.percent(50);
+    const bool destroys = side.inbox == &side.own && !side.link->uses_cm && random.percent(50);
     scenario.actions.emplace(at,
                              Action{destroys ? Action::Kind::destroy : Action::Kind::fail, &side});
   }
@@ -65,7 +66,9 @@ void add_link(Scenario& scenario, Random& random) {
   Link& link = scenario.links.emplace_back();
   link.type = random.pick({rc, rc, rc, rc, rc, rc, uc, ud});
   const auto mtu = random.pick<uint32_t>({256, 256, 256, 256, 512, 1024, 2048, 4096});
+  link.uses_cm = link.type == rc && random.percent(30);
   const bool ipv6 = random.percent(15);
+  const bool windowless = random.percent(10);  // As between two QPs of one device.
   // Every link ends at the first host, so that many share a peer's window.
   link.sides[0].node = &scenario.nodes.front();
   link.sides[1].node = &scenario.nodes[random.between(1, scenario.nodes.size() == 2 ? 1 : 2)];
@@ -77,10 +80,15 @@ void add_link(Scenario& scenario, Random& random) {
   for (Side& side : link.sides) {
     const Side& peer = *side.peer;
     side.path = rig::path_between(side.node->host.number, peer.node->host.number, ipv6);
+    if (windowless) side.path.reach = wire::Reach::local;
     side.attributes.mtu = mtu;
     side.attributes.dest_qpn = peer.qp->qpn();
     side.attributes.rq_psn = peer.attributes.sq_psn;
     side.attributes.max_dest_rd_atomic = peer.attributes.max_rd_atomic;
+  }
+  if (link.uses_cm) {  // A REQ carries one value of each for both sides.
+    link.sides[1].attributes.timeout = link.sides[0].attributes.timeout;
+    link.sides[1].attributes.retry_count = link.sides[0].attributes.retry_count;
   }
   const Side* flawed = random.percent(20) ? &link.sides[random.below(2)] : nullptr;
   for (Side& side : link.sides) {

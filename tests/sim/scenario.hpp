@@ -92,6 +92,7 @@ struct Side {
   size_t completed = 0;
   size_t matched = 0;  // The peer's ops up to here have had their receive completions.
   std::optional<uint64_t> last_receive;
+  bool open = true;     // Its program may post: the QP has reached RTS, or never will.
   bool failed = false;  // A send has completed with an error.
   bool destroyed = false;
 
@@ -101,6 +102,7 @@ struct Side {
 struct Link {
   QpType type = QpType::rc;
   std::array<Side, 2> sides;
+  bool uses_cm = false;  // Otherwise its programs swap their numbers by themselves.
 
   uint64_t harm = 0;  // Frames that were lost, duplicated or delayed.
   bool saw_rnr = false;

@@ -4,6 +4,7 @@
 
 #include <stdexcept>
 
+#include "tests/sim/connector.hpp"
 #include "tests/sim/model.hpp"
 
 namespace uroce::sim {
@@ -12,7 +13,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // Far longer than the slowest run of retries that a scenario allows.
-constexpr Duration patience = 20s;
+constexpr Duration patience = 100s;
 
 class World {
  public:
@@ -43,6 +44,7 @@ class World {
   Scenario scenario_{random_};
   Network network_{scenario_.weather, random_, scenario_.nodes.size()};
   Model model_{scenario_};
+  Connector connector_{scenario_, random_};
   std::vector<std::vector<Side*>> sides_{scenario_.nodes.size()};  // In the order of their QPNs.
   Time now_{};
   bool trace_;
@@ -55,9 +57,21 @@ Time next_receive(const Inbox& inbox) {
 }
 
 Time next_send(const Side& side) {
-  const bool waits =
-      !side.destroyed && side.posted < side.ops.size() && !side.qp->send_ring.is_full();
+  const bool waits = side.open && !side.destroyed && side.posted < side.ops.size() &&
+                     !side.qp->send_ring.is_full();
   return waits ? side.ops[side.posted].due : never;
+}
+
+std::string text_of(const wire::Packet& packet) {
+  cm::Message message;
+  if (packet.dest_qpn == gsi_qpn && !cm::decode(packet, message)) {
+    return fmt::format("CM {} from id {:#x} to {:#x}, qp {:#x}", name(message.type),
+                       raw(message.local_id), raw(message.remote_id), raw(message.qpn));
+  }
+  return fmt::format("qp {:#x} {} psn {}, {} bytes, length {}, syndrome {:#x}{}",
+                     raw(packet.dest_qpn), wire::opcode_name(packet.opcode), packet.psn.value(),
+                     packet.payload.size(), packet.length, packet.syndrome,
+                     packet.ack_request ? ", AckReq" : "");
 }
 
 World::World(uint64_t seed, bool trace, Totals& totals)
@@ -71,7 +85,8 @@ World::World(uint64_t seed, bool trace, Totals& totals)
            raw(side.qp->qpn()), name(link.type), raw(attributes.dest_qpn), attributes.mtu,
            attributes.sq_psn.value(), attributes.retry_count, attributes.rnr_retry,
            attributes.max_rd_atomic);
-      side.node->host.bring_up(*side.qp, attributes, side.path);
+      side.node->host.bring_up(*side.qp, attributes, side.path,
+                               link.uses_cm ? QpState::init : QpState::rts);
     }
   }
 }
@@ -98,8 +113,8 @@ void World::run() {
 Time World::next_event(Node& node) {
   const transport::Engine& engine = node.host.engine;
   if (engine.is_busy()) return now_;
-  Time next = std::min(
-      {engine.deadline(), network_.next_arrival(node.host.number), next_receive(node.shared)});
+  Time next = std::min({engine.deadline(), connector_.deadline(node),
+                        network_.next_arrival(node.host.number), next_receive(node.shared)});
   for (const Side* side : sides_of(node)) {
     next = std::min({next, next_send(*side), next_receive(side->own)});
   }
@@ -112,7 +127,7 @@ bool World::is_done() const {
       if (!side.destroyed && side.completed < side.ops.size()) return false;
     }
   }
-  return network_.is_empty() && scenario_.actions.empty() &&
+  return network_.is_empty() && connector_.is_done() && scenario_.actions.empty() &&
          std::ranges::none_of(scenario_.nodes,
                               [](auto& node) { return node.host.engine.is_busy(); });
 }
@@ -126,6 +141,7 @@ void World::act(const Action& action) {
   if (action.kind == pause && before == QpState::rts) host.move(*side.qp, QpState::sqd);
   if (action.kind == resume && before == QpState::sqd) host.move(*side.qp, QpState::rts);
   side.link->cut |= action.kind == fail || action.kind == destroy;
+  if (action.kind == fail && side.link->uses_cm) connector_.hang_up(now_, side);
   if (action.kind == fail) host.move(*side.qp, QpState::error);
   if (action.kind == destroy) {
     host.engine.remove(side.qp->endpoint);
@@ -144,7 +160,9 @@ void World::step(Node& node) {
     post_sends(*side);
   }
   if (node.scarce) host.room = random_.pick<size_t>({0, 0, 1, 3, 20});
-  host.pass(now_, network_.take(now_, host.number, node.burst));
+  std::vector<rig::Buffer> frames = network_.take(now_, host.number, node.burst);
+  connector_.run(now_, node, frames);
+  host.pass(now_, frames);
   collect(node);
 }
 
@@ -194,21 +212,22 @@ void World::transmit(Node& node, rig::Buffer frame) {
   wire::Packet packet;
   if (wire::parse(frame, packet)) throw std::logic_error("a frame does not parse");
   const unsigned to = packet.destination.bytes.back();
-  Link& link = *sides_.at(to - 1).at(raw(packet.dest_qpn) & 0xff)->link;
-  const size_t payload_bytes = packet.payload.size();
+  const std::string text = trace_ ? text_of(packet) : "";
   const Fate fate = network_.carry(now_, to, std::move(frame));
   const bool is_rnr = (packet.syndrome & wire::syndrome::kind_mask) == wire::syndrome::rnr;
-  link.saw_rnr |= is_rnr;
-  link.harm += fate != Fate::delivered;
+  if (packet.dest_qpn == gsi_qpn) {
+    connector_.harm += fate != Fate::delivered;
+    ++totals_.cm_messages;
+  } else {
+    Link& link = *sides_.at(to - 1).at(raw(packet.dest_qpn) & 0xff)->link;
+    link.saw_rnr |= is_rnr;
+    link.harm += fate != Fate::delivered;
+  }
   totals_.rnr_naks += is_rnr;
   totals_.harmed_frames += fate != Fate::delivered;
   ++totals_.frames;
-  if (!trace_) return;
   constexpr const char* fates[] = {"", "  LOST", "  DUPLICATED", "  DELAYED"};
-  note(node, "  > qp {:#x} {} psn {}, {} bytes, length {}, syndrome {:#x}{}{}",
-       raw(packet.dest_qpn), wire::opcode_name(packet.opcode), packet.psn.value(), payload_bytes,
-       packet.length, packet.syndrome, packet.ack_request ? ", AckReq" : "",
-       fates[static_cast<int>(fate)]);
+  note(node, "  > {}{}", text, fates[static_cast<int>(fate)]);
 }
 
 // With all work complete the hosts must fall silent. Then their QPs are flushed.

@@ -13,6 +13,7 @@ struct Totals {
   uint64_t harmed_frames = 0;
   uint64_t retransmitted = 0;
   uint64_t rnr_naks = 0;
+  uint64_t cm_messages = 0;
 };
 
 // Throws std::logic_error if the transport breaks a promise. With `trace` it prints every step.
