@@ -1,0 +1,50 @@
+"""Puts the whole run in a network namespace of its own, and gives every test its hosts."""
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import Network, enter_private_namespace  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--interop", action="store_true",
+                     help="also run the tests against Linux's rxe in QEMU")
+
+
+def pytest_configure():
+    os.environ.pop("UROCE_SOCKET", None)  # It would name a daemon that is not ours.
+    os.environ["PATH"] += ":/usr/sbin:/sbin"
+    try:
+        enter_private_namespace()
+    except OSError as error:
+        raise pytest.UsageError(
+            f"cannot make a network namespace ({error}): run as root, or allow user namespaces")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--interop"):
+        return
+    config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("interop")])
+    items[:] = [item for item in items if not item.get_closest_marker("interop")]
+
+
+@pytest.fixture
+def network(tmp_path):
+    """Makes hosts, links and daemons that last for one test."""
+    with Network(tmp_path) as made:
+        yield made
+
+
+@pytest.fixture(scope="module")
+def module_network(tmp_path_factory):
+    """The same, for those that the tests of one file share."""
+    with Network(tmp_path_factory.mktemp("network")) as made:
+        yield made
+
+
+@pytest.fixture
+def host(network):
+    """A host with only a loopback interface."""
+    return network.host()

@@ -1,0 +1,43 @@
+"""Where the programs are, and how to wait."""
+import os
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+UROCE = Path(os.environ.get("UROCE", ROOT / "build/bin/uroce")).absolute()
+PATIENCE = 30  # Seconds. Only a failing test waits this long.
+
+
+def wait_until(condition, what, timeout=PATIENCE):
+    """Returns the first true value of `condition()`. `what` may be a function, for late text."""
+    deadline = time.monotonic() + timeout
+    pause = 0.002
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            pytest.fail(f"waited {timeout} s for {what() if callable(what) else what}")
+        time.sleep(pause)
+        pause = min(2 * pause, 0.05)
+    return value
+
+
+def unavailable(why):
+    """Skips the test, except in CI, where a skip would hide that it never ran."""
+    if os.environ.get("CI") == "true":
+        pytest.fail(why)
+    pytest.skip(why)
+
+
+def require_tool(name):
+    """The path of an installed program."""
+    return shutil.which(name) or unavailable(f"{name} is not installed")
+
+
+def built(name):
+    """The path of a program that is built beside uroce."""
+    path = UROCE.with_name(name)
+    if not path.exists():
+        pytest.fail(f"{path} is not built")
+    return path
