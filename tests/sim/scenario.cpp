@@ -61,11 +61,12 @@ void plan_actions(Scenario& scenario, Side& side, Random& random) {
   }
 }
 
-void add_link(Scenario& scenario, Random& random) {
+void add_link(Scenario& scenario, bool bulk, Random& random) {
   using enum QpType;
   Link& link = scenario.links.emplace_back();
   link.type = random.pick({rc, rc, rc, rc, rc, rc, uc, ud});
-  const auto mtu = random.pick<uint32_t>({256, 256, 256, 256, 512, 1024, 2048, 4096});
+  link.bulk = bulk;
+  const auto mtu = bulk ? 256 : random.pick<uint32_t>({256, 256, 256, 256, 512, 1024, 2048, 4096});
   link.uses_cm = link.type == rc && random.percent(30);
   const bool ipv6 = random.percent(15);
   const bool windowless = random.percent(10);  // As between two QPs of one device.
@@ -109,7 +110,9 @@ Scenario::Scenario(Random& random)
     regions.push_back(&node.host.add_region(0, 0));
     node.key = regions.back()->key;
   }
-  for (uint32_t left = random.between(1, 6); left != 0; --left) add_link(*this, random);
+  const bool bulk = random.percent(12);
+  for (uint32_t left = random.between(bulk ? 3 : 1, 6); left != 0; --left)
+    add_link(*this, bulk, random);
   for (Node& node : nodes) {
     rig::FakeMemory& memory = node.host.memory;
     memory.bytes = rig::pattern(node.used, random.next());

@@ -102,6 +102,7 @@ struct Side {
 struct Link {
   QpType type = QpType::rc;
   std::array<Side, 2> sides;
+  bool bulk = false;     // Its messages are long enough to fill the windows.
   bool uses_cm = false;  // Otherwise its programs swap their numbers by themselves.
 
   uint64_t harm = 0;  // Frames that were lost, duplicated or delayed.

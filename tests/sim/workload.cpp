@@ -62,7 +62,7 @@ std::vector<Sge> Planner::scatter(Node& node, uint32_t length, bool fresh) {
 
 uint32_t Planner::choose_length(uint32_t most) {
   const uint32_t mtu = side_.attributes.mtu;
-  const uint32_t kind = random_.below(100);
+  const uint32_t kind = side_.link->bulk && random_.percent(70) ? 99 : random_.below(100);
   const uint32_t length = kind < 40   ? random_.below(65)
                           : kind < 70 ? random_.between(1, 3) * mtu + random_.below(3) - 1
                           : kind < 90 ? random_.below(4 * mtu)
@@ -175,9 +175,10 @@ void Planner::schedule() {
 }
 
 void Planner::plan_reliable(bool flawed) {
-  target_bytes_ = random_.pick<uint32_t>({64, 3000, 3000, 20000, 80000});
+  const bool bulk = side_.link->bulk;
+  target_bytes_ = bulk ? 60000 : random_.pick<uint32_t>({64, 3000, 3000, 20000, 80000});
   target_ = allocate(*peer_.node, target_bytes_);
-  const uint32_t count = random_.below(random_.pick({4, 16, 16, 40}));
+  const uint32_t count = random_.below(bulk ? 10 : random_.pick({4, 16, 16, 40}));
   const uint32_t spoil_from = flawed ? random_.below(count + 1) : count;
   const Duration lateness =
       random_.percent(40) ? 6 * qp::rnr_delay(peer_.attributes.min_rnr_timer) : Duration::zero();
