@@ -1,0 +1,15 @@
+option(UROCE_FUZZ "Build the libFuzzer targets, which need clang" OFF)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+if(UROCE_FUZZ AND CMAKE_CXX_COMPILER_ID MATCHES Clang)
+  foreach(source ${sources})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(fuzz_${name} ${source})
+    target_link_libraries(fuzz_${name} PRIVATE uroce_rig)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  endforeach()
+else()
+  # Never built: it only gives clang-tidy their compile commands.
+  add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL ${sources})
+  target_link_libraries(fuzz_sources PRIVATE uroce_rig)
+endif()
