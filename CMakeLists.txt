@@ -23,6 +23,8 @@ find_package(Boost 1.74 REQUIRED)
 include_directories(${PROJECT_SOURCE_DIR})
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
                     -Wno-missing-field-initializers)
+# GCC 12 reports these wrongly inside std::string and std::optional.
+add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized;-Wno-restrict>")
 if(UROCE_WERROR)
   add_compile_options(-Werror)
 endif()
@@ -40,7 +42,7 @@ function(uroce_library folder)
   target_link_libraries(uroce_${folder} PUBLIC ${ARGN})
 endfunction()
 
-foreach(folder common mr qp transport)
+foreach(folder common mr qp transport dpdk emulator)
   add_subdirectory(${folder})
 endforeach()
 if(UROCE_TESTS)

@@ -1,0 +1,5 @@
+pkg_check_modules(dpdk REQUIRED IMPORTED_TARGET GLOBAL libdpdk)
+pkg_check_modules(pcap REQUIRED IMPORTED_TARGET GLOBAL libpcap)
+uroce_library(dpdk uroce_common)
+target_link_libraries(uroce_dpdk PRIVATE PkgConfig::dpdk PkgConfig::pcap)
+target_compile_definitions(uroce_dpdk PRIVATE ALLOW_EXPERIMENTAL_API)

@@ -1,0 +1,177 @@
+#include "dpdk/af_packet.hpp"
+
+#include <linux/ethtool.h>
+#include <linux/filter.h>
+#include <linux/if_packet.h>
+#include <linux/sockios.h>
+#include <net/ethernet.h>
+#include <net/if.h>
+#include <netinet/in.h>
+#include <pcap/pcap.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "common/limits.hpp"
+
+namespace {
+int driver_socket = -1;
+}
+
+// The driver always joins a fanout group, even with one queue. That makes the kernel swallow IP
+// fragments before we can name them, hides which frames are outgoing, and fails when two daemons'
+// group ids collide. It has no argument to turn this off, so its call ends here, which also
+// tells us its socket.
+extern "C" int setsockopt(int fd, int level, int name, const void* value, socklen_t size) noexcept {
+  if (level == SOL_PACKET && name == PACKET_FANOUT) return 0;
+  if (level == SOL_PACKET && name == PACKET_TX_RING) driver_socket = fd;
+  return static_cast<int>(syscall(SYS_setsockopt, fd, level, name, value, size));
+}
+
+namespace uroce::dpdk {
+namespace {
+
+constexpr size_t frames_per_block = 16;  // The driver needs blocks of whole frames and pages.
+constexpr size_t block_bytes = frames_per_block * limits::frame_bytes;
+
+// Keeps the host's other traffic out of the ring. The kernel has taken any VLAN tag off by now.
+constexpr const char* wanted_frames =
+    "arp or ether proto 0x8915 or icmp or icmp6 or udp dst port 4791"
+    " or (ip proto 17 and ip[6:2] & 0x3fff != 0) or (ip6 and ip6[6] == 44)";
+
+template <class T>
+void set_option(int fd, int level, int name, const T& value, const char* what) {
+  if (setsockopt(fd, level, name, &value, sizeof value) != 0) throw_errno(what);
+}
+
+ifreq request_for(const std::string& interface) {
+  ifreq request{};
+  interface.copy(request.ifr_name, IFNAMSIZ - 1);
+  return request;
+}
+
+void attach_filter(int fd) {
+  const std::unique_ptr<pcap_t, void (*)(pcap_t*)> pcap(pcap_open_dead(DLT_EN10MB, 65535),
+                                                        pcap_close);
+  bpf_program program{};
+  if (pcap_compile(pcap.get(), &program, wanted_frames, 1, PCAP_NETMASK_UNKNOWN) != 0) {
+    throw std::runtime_error(pcap_geterr(pcap.get()));
+  }
+  const std::unique_ptr<bpf_program, void (*)(bpf_program*)> owner(&program, pcap_freecode);
+  const sock_fprog filter{static_cast<unsigned short>(program.bf_len),
+                          reinterpret_cast<sock_filter*>(program.bf_insns)};
+  set_option(fd, SOL_SOCKET, SO_ATTACH_FILTER, filter, "cannot filter the packet socket");
+}
+
+// The driver locks an RX and a TX ring in memory. They shrink to what the limit allows.
+size_t ring_blocks() {
+  constexpr size_t wanted = 48;
+  rlimit limit{};
+  getrlimit(RLIMIT_MEMLOCK, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_MEMLOCK, &limit);
+  void* probe = mmap(nullptr, 2 * wanted * block_bytes, PROT_NONE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_LOCKED, -1, 0);
+  if (probe != MAP_FAILED) {
+    munmap(probe, 2 * wanted * block_bytes);
+    return wanted;
+  }
+  const size_t blocks = std::min<size_t>(wanted, limit.rlim_cur / (2 * block_bytes));
+  if (blocks == 0) {
+    throw std::runtime_error("the port's rings need locked memory, and `ulimit -l` is only " +
+                             std::to_string(limit.rlim_cur >> 10) + " KiB: raise it to 8192");
+  }
+  return blocks;
+}
+
+}  // namespace
+
+AfPacket::AfPacket(std::string interface) : interface_(std::move(interface)) {
+  const Fd probe(socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0));
+  if (!probe && errno == EPERM) {
+    throw std::runtime_error("opening " + interface_ +
+                             " needs the privilege CAP_NET_RAW. Run as root, or inside `unshare "
+                             "-Urn` with a veth pair of your own, which needs no root");
+  }
+  if (!probe) throw_errno("cannot open a packet socket");
+  ifreq request = request_for(interface_);
+  if (ioctl(probe.get(), SIOCGIFFLAGS, &request) != 0) throw_errno("cannot read " + interface_);
+  was_promiscuous_ = (request.ifr_flags & IFF_PROMISC) != 0;
+}
+
+// With qdisc_bypass, tcpdump on this side would not see what is sent.
+std::string AfPacket::devargs() const {
+  return "net_af_packet0,iface=" + interface_ +
+         ",qdisc_bypass=0,framesz=" + std::to_string(limits::frame_bytes) +
+         ",blocksz=" + std::to_string(block_bytes) +
+         ",framecnt=" + std::to_string(ring_blocks() * frames_per_block);
+}
+
+void AfPacket::attach(const std::optional<Mac>& mac) {
+  socket_ = driver_socket;
+  attach_filter(socket_);
+  set_option(socket_, SOL_PACKET, PACKET_IGNORE_OUTGOING, 1, "cannot ignore outgoing frames");
+  // A frame that does not fit the send buffer would stay in the ring until the next burst.
+  constexpr int send_buffer = 8 << 20;
+  if (setsockopt(socket_, SOL_SOCKET, SO_SNDBUFFORCE, &send_buffer, sizeof send_buffer) != 0) {
+    set_option(socket_, SOL_SOCKET, SO_SNDBUF, send_buffer, "cannot size the send buffer");
+  }
+
+  // Memberships end with the socket, so the interface is left as it was found.
+  packet_mreq membership{};
+  membership.mr_ifindex = static_cast<int>(if_nametoindex(interface_.c_str()));
+  membership.mr_type = PACKET_MR_ALLMULTI;
+  set_option(socket_, SOL_PACKET, PACKET_ADD_MEMBERSHIP, membership, "cannot receive multicast");
+  if (mac) {
+    membership.mr_type = PACKET_MR_UNICAST;
+    membership.mr_alen = ETH_ALEN;
+    std::ranges::copy(mac->bytes, membership.mr_address);
+    set_option(socket_, SOL_PACKET, PACKET_ADD_MEMBERSHIP, membership,
+               "cannot add the MAC address");
+  }
+  claim_udp_port();
+}
+
+// The kernel answers UDP for a closed port with ICMP. If the bind fails, something has the port
+// already, which serves as well.
+void AfPacket::claim_udp_port() {
+  sockaddr_in6 any6{.sin6_family = AF_INET6, .sin6_port = htons(4791)};
+  sockaddr_in any4{.sin_family = AF_INET, .sin_port = htons(4791)};
+  udp_ = Fd(socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  const bool dual = static_cast<bool>(udp_);
+  if (!dual) udp_ = Fd(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "cannot open a UDP socket");
+  sock_filter drop_all{BPF_RET | BPF_K, 0, 0, 0};
+  set_option(udp_.get(), SOL_SOCKET, SO_ATTACH_FILTER, sock_fprog{1, &drop_all},
+             "cannot filter UDP");
+  setsockopt(udp_.get(), SOL_SOCKET, SO_BINDTODEVICE, interface_.data(),
+             static_cast<socklen_t>(interface_.size()));
+  if (dual) set_option(udp_.get(), IPPROTO_IPV6, IPV6_V6ONLY, 0, "cannot share the UDP socket");
+  const auto* address =
+      dual ? reinterpret_cast<sockaddr*>(&any6) : reinterpret_cast<sockaddr*>(&any4);
+  static_cast<void>(bind(udp_.get(), address, dual ? sizeof any6 : sizeof any4));
+}
+
+uint64_t AfPacket::take_missed() const {
+  int error = 0;  // Reading it clears the error that a link leaves behind when it goes down.
+  socklen_t size = sizeof error;
+  getsockopt(socket_, SOL_SOCKET, SO_ERROR, &error, &size);
+  tpacket_stats stats{};
+  size = sizeof stats;
+  getsockopt(socket_, SOL_PACKET, PACKET_STATISTICS, &stats, &size);
+  return stats.tp_drops;
+}
+
+uint32_t AfPacket::speed_mbps() const {
+  ethtool_cmd settings{.cmd = ETHTOOL_GSET};
+  ifreq request = request_for(interface_);
+  request.ifr_data = reinterpret_cast<char*>(&settings);
+  if (ioctl(udp_.get(), SIOCETHTOOL, &request) != 0) return 0;
+  const uint32_t speed = ethtool_cmd_speed(&settings);
+  return speed == static_cast<uint32_t>(SPEED_UNKNOWN) ? 0 : speed;
+}
+
+}  // namespace uroce::dpdk

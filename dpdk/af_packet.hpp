@@ -1,0 +1,35 @@
+// What DPDK's af_packet driver needs in order to share an interface with the kernel.
+#pragma once
+
+#include <string>
+
+#include "common/address.hpp"
+#include "common/fd.hpp"
+
+namespace uroce::dpdk {
+
+class AfPacket {
+ public:
+  // Checks the privilege, and notes the interface's flags. Then probe devargs(), and attach().
+  explicit AfPacket(std::string interface);
+
+  std::string devargs() const;
+  bool was_promiscuous() const { return was_promiscuous_; }
+  // Tunes the driver's socket. With `mac`, frames for that address are received too.
+  void attach(const std::optional<Mac>& mac);
+
+  int fd() const { return socket_; }
+  // Frames lost to a full ring since the last call. The driver's own counter stays 0.
+  uint64_t take_missed() const;
+  uint32_t speed_mbps() const;
+
+ private:
+  void claim_udp_port();
+
+  std::string interface_;
+  bool was_promiscuous_ = false;
+  int socket_ = -1;  // The driver's.
+  Fd udp_;
+};
+
+}  // namespace uroce::dpdk

@@ -1,0 +1,15 @@
+// A virtual device's argument string, such as "net_memif0,role=server".
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace uroce::dpdk {
+
+// The driver without its prefix or number: "memif".
+std::string vdev_driver(const std::string& devargs);
+std::optional<std::string> vdev_argument(const std::string& devargs, const std::string& key);
+// Spells out a short name ("null"), and adds the arguments that uroce needs unless they are given.
+std::string complete_vdev(const std::string& devargs);
+
+}  // namespace uroce::dpdk

@@ -1,0 +1,120 @@
+#include "dpdk/eal.hpp"
+
+#include <rte_eal.h>
+#include <rte_errno.h>
+#include <rte_launch.h>
+#include <rte_lcore.h>
+#include <rte_log.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+namespace uroce::dpdk {
+namespace {
+
+std::vector<std::string> allowed_cpus() {
+  cpu_set_t set;
+  CPU_ZERO(&set);
+  sched_getaffinity(0, sizeof set, &set);
+  std::vector<std::string> cpus;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &set)) cpus.push_back(std::to_string(cpu));
+  }
+  return cpus;
+}
+
+// EAL pins every thread unless it is given a set. Pinned lcores take the highest CPUs.
+std::string lcore_map(const EalOptions& options) {
+  const std::vector<std::string> cpus = allowed_cpus();
+  std::string all;
+  for (const std::string& cpu : cpus) all += (all.empty() ? "" : ",") + cpu;
+  const bool pin = options.pin && options.lcores <= cpus.size();
+  std::string map = "0@(" + all + ")";
+  for (unsigned lcore = 1; lcore <= options.lcores; ++lcore) {
+    map += "," + std::to_string(lcore) + "@(" + (pin ? cpus[cpus.size() - lcore] : all) + ")";
+  }
+  return map;
+}
+
+std::vector<std::string> arguments(const EalOptions& options) {
+  std::vector<std::string> args{"uroce", "--no-telemetry"};
+  const auto given = [&](std::initializer_list<std::string_view> flags) {
+    return std::ranges::any_of(options.extra, [&](const std::string& arg) {
+      return std::ranges::any_of(flags, [&](auto flag) { return arg.starts_with(flag); });
+    });
+  };
+  const auto add = [&](std::initializer_list<std::string> more) { args.insert(args.end(), more); };
+  if (!given({"--log-level"})) add({"--log-level=*:error"});
+  if (!given({"-l", "-c", "--lcores"})) add({"--lcores", lcore_map(options)});
+  if (options.pci.empty()) {
+    if (!given({"--no-pci"})) add({"--no-pci"});
+  } else {
+    add({"-a", options.pci});
+  }
+  const bool hugepages = !options.pci.empty() || given({"--huge", "--in-memory", "--socket-mem"});
+  if (hugepages && !given({"--no-huge"})) {
+    if (!given({"--in-memory"})) add({"--in-memory"});
+  } else {
+    add({"--no-huge", "--no-shconf"});
+    if (!given({"-m"})) add({"-m", std::to_string(options.megabytes)});
+  }
+  args.insert(args.end(), options.extra.begin(), options.extra.end());
+  return args;
+}
+
+void send_log_to(const std::function<void(std::string_view)>& log) {
+  static std::function<void(std::string_view)> sink;  // DPDK's threads may log until exit.
+  sink = log;
+  cookie_io_functions_t functions{};
+  functions.write = [](void*, const char* text, size_t size) {
+    std::string_view line(text, size);
+    while (line.ends_with('\n')) line.remove_suffix(1);
+    if (!line.empty()) sink(line);
+    return static_cast<ssize_t>(size);
+  };
+  rte_openlog_stream(fopencookie(nullptr, "w", functions));
+}
+
+}  // namespace
+
+Eal::Eal(EalOptions options) : options_(std::move(options)) {
+  if (options_.log) send_log_to(options_.log);
+  std::vector<std::string> args = arguments(options_);
+  std::vector<char*> argv(args.size());
+  std::ranges::transform(args, argv.begin(), [](std::string& arg) { return arg.data(); });
+  if (rte_eal_init(static_cast<int>(argv.size()), argv.data()) < 0) {
+    const int error = rte_errno;
+    std::string message = std::string("DPDK did not start: ") + rte_strerror(error);
+    if (error == EINVAL && !options_.extra.empty()) {
+      throw std::invalid_argument(message + ". Check the EAL arguments after --");
+    }
+    if (!options_.pci.empty()) message += ". --pci needs root and hugepages: see docs/ports.md";
+    throw std::runtime_error(message);
+  }
+  if (rte_lcore_count() != options_.lcores + 1) {
+    throw std::invalid_argument(
+        "the EAL arguments must name " + std::to_string(options_.lcores + 1) +
+        " lcores: one for the control thread, and one for each of --lcores");
+  }
+}
+
+Eal::~Eal() { rte_eal_cleanup(); }
+
+void Eal::launch(std::function<void(unsigned)> body) {
+  body_ = std::move(body);
+  const auto entry = [](void* self) {
+    unsigned index = 0;
+    for (unsigned id = rte_get_next_lcore(-1U, 1, 0); id != rte_lcore_id();
+         id = rte_get_next_lcore(id, 1, 0)) {
+      ++index;
+    }
+    static_cast<Eal*>(self)->body_(index);
+    return 0;
+  };
+  rte_eal_mp_remote_launch(entry, this, SKIP_MAIN);
+}
+
+void Eal::join() { rte_eal_mp_wait_lcore(); }
+
+}  // namespace uroce::dpdk

@@ -1,0 +1,64 @@
+#include "dpdk/pool.hpp"
+
+#include <rte_errno.h>
+#include <rte_mbuf.h>
+
+#include <algorithm>
+#include <array>
+#include <stdexcept>
+#include <string>
+
+#include "common/limits.hpp"
+
+namespace uroce::dpdk {
+namespace {
+
+constexpr unsigned cache_per_lcore = 256;
+constexpr uint16_t data_room = RTE_PKTMBUF_HEADROOM + limits::frame_bytes;
+
+}  // namespace
+
+size_t Pool::megabytes_for(unsigned buffers) {
+  constexpr size_t for_the_rest = 32;
+  return for_the_rest + ((buffers * size_t{data_room + 1024}) >> 20);
+}
+
+Pool::Pool(unsigned buffers)
+    : pool_(
+          rte_pktmbuf_pool_create("frames", buffers, cache_per_lcore, 0, data_room, SOCKET_ID_ANY)),
+      data_offset_(sizeof(rte_mbuf) + RTE_PKTMBUF_HEADROOM) {
+  if (pool_ == nullptr) {
+    throw std::runtime_error("cannot allocate " + std::to_string(buffers) +
+                             " frame buffers: " + rte_strerror(rte_errno));
+  }
+}
+
+Pool::~Pool() { rte_mempool_free(pool_); }
+
+bool Pool::take(std::span<uint8_t*> data) {
+  std::array<rte_mbuf*, max_burst> mbufs;
+  if (rte_pktmbuf_alloc_bulk(pool_, mbufs.data(), static_cast<unsigned>(data.size())) != 0) {
+    return false;
+  }
+  for (size_t i = 0; i < data.size(); ++i) data[i] = rte_pktmbuf_mtod(mbufs[i], uint8_t*);
+  return true;
+}
+
+Buffer Pool::copy(Bytes frame) {
+  uint8_t* data = nullptr;
+  if (frame.size() > limits::frame_bytes || !take({&data, 1})) return {};
+  std::ranges::copy(frame, data);
+  return handle(data, static_cast<uint32_t>(frame.size()));
+}
+
+void Pool::free(std::span<const Buffer> buffers) {
+  std::array<rte_mbuf*, max_burst> mbufs;
+  while (!buffers.empty()) {
+    const size_t count = std::min(buffers.size(), mbufs.size());
+    for (size_t i = 0; i < count; ++i) mbufs[i] = buffers[i].mbuf;
+    rte_pktmbuf_free_bulk(mbufs.data(), static_cast<unsigned>(count));
+    buffers = buffers.subspan(count);
+  }
+}
+
+}  // namespace uroce::dpdk

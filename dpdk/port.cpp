@@ -1,0 +1,170 @@
+#include "dpdk/port.hpp"
+
+#include <rte_dev.h>
+#include <rte_errno.h>
+#include <rte_ethdev.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "dpdk/devargs.hpp"
+
+namespace uroce::dpdk {
+namespace {
+
+// What drivers with no wire behind them carry: room for the largest RDMA MTU.
+constexpr uint32_t virtual_mtu = 4200;
+
+bool has_no_wire(const std::string& driver) {
+  return driver == "net_memif" || driver == "net_null" || driver == "net_pcap" ||
+         driver == "net_ring";
+}
+
+std::string binding_advice(const std::string& address) {
+  namespace fs = std::filesystem;
+  const bool has_domain = std::ranges::count(address, ':') == 2;
+  const fs::path device = "/sys/bus/pci/devices/" + (has_domain ? address : "0000:" + address);
+  std::error_code error;
+  if (!fs::exists(device, error)) return "there is no PCI device " + address + "; lspci lists them";
+  const std::string driver = fs::read_symlink(device / "driver", error).filename();
+  return "DPDK cannot drive " + address + ", which is bound to " +
+         (driver.empty() ? "no driver" : driver) +
+         ". Bind it with `modprobe vfio-pci; dpdk-devbind.py --bind=vfio-pci " + address + "`";
+}
+
+}  // namespace
+
+Port::Port(const PortOptions& options, Pool& pool) : name_(options.name) {
+  probe(options);
+  configure(options, pool);
+  choose_addresses(options);
+  check(rte_eth_dev_start(id_), "start");
+}
+
+Port::~Port() {
+  rte_eth_dev_stop(id_);
+  rte_eth_dev_close(id_);
+}
+
+void Port::check(int result, const char* step) const {
+  if (result < 0) {
+    throw std::runtime_error(std::string("cannot ") + step + " " + name_ + ": " +
+                             rte_strerror(-result));
+  }
+}
+
+void Port::probe(const PortOptions& options) {
+  if (options.kind == PortKind::iface) {
+    af_packet_.emplace(options.name);
+    check(rte_dev_probe(af_packet_->devargs().c_str()), "open");
+    af_packet_->attach(options.mac);
+  } else if (options.kind == PortKind::vdev && rte_dev_probe(complete_vdev(name_).c_str()) < 0) {
+    const std::string driver = vdev_driver(name_);
+    const bool privileged = driver == "tap" || driver == "af_xdp";
+    throw std::invalid_argument("DPDK cannot make the device \"" + name_ +
+                                "\": check the driver's name and arguments" +
+                                (privileged ? ". It needs the privilege CAP_NET_ADMIN" : ""));
+  }
+  id_ = rte_eth_find_next(0);
+  if (id_ == RTE_MAX_ETHPORTS) {
+    throw std::runtime_error(options.kind == PortKind::pci ? binding_advice(name_)
+                                                           : name_ + " is not an Ethernet device");
+  }
+}
+
+void Port::configure(const PortOptions& options, Pool& pool) {
+  rte_eth_dev_info info{};
+  check(rte_eth_dev_info_get(id_, &info), "query");
+  driver_ = info.driver_name;
+
+  rte_eth_conf config{};
+  const uint64_t spread = info.flow_type_rss_offloads & (RTE_ETH_RSS_IP | RTE_ETH_RSS_UDP);
+  // memif's peer decides how many queues there are, and a pcap device has one for each file.
+  const bool many = driver_ == "net_pcap" || (options.kind == PortKind::pci && spread != 0);
+  if (many) queues_ = std::min<unsigned>({options.queues, info.max_rx_queues, info.max_tx_queues});
+  queues_ = std::max(queues_, 1U);
+  if (queues_ > 1 && spread != 0) {
+    config.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
+    config.rx_adv_conf.rss_conf.rss_hf = spread;
+  }
+  config.intr_conf.rxq = driver_ == "net_tap";
+  // The virtual drivers reject a large MTU, yet carry such frames.
+  mtu_ = options.mtu.value_or(has_no_wire(driver_) ? virtual_mtu : RTE_ETHER_MTU);
+  if (options.kind == PortKind::pci) config.rxmode.mtu = mtu_;
+
+  const auto queues = static_cast<uint16_t>(queues_);
+  check(rte_eth_dev_configure(id_, queues, queues, &config), "configure");
+  uint16_t rx = descriptors;
+  uint16_t tx = descriptors;
+  check(rte_eth_dev_adjust_nb_rx_tx_desc(id_, &rx, &tx), "size the queues of");
+  const auto node = static_cast<unsigned>(rte_eth_dev_socket_id(id_));
+  for (uint16_t queue = 0; queue < queues; ++queue) {
+    check(rte_eth_rx_queue_setup(id_, queue, rx, node, nullptr, pool.native()), "set up RX on");
+    check(rte_eth_tx_queue_setup(id_, queue, tx, node, nullptr), "set up TX on");
+  }
+}
+
+void Port::choose_addresses(const PortOptions& options) {
+  rte_ether_addr own{};
+  check(rte_eth_macaddr_get(id_, &own), "read the MAC address of");
+  mac_ = load<Mac>(&own);
+  if (af_packet_) {
+    // Starting the port writes DPDK's idea of this flag to the interface.
+    if (af_packet_->was_promiscuous()) rte_eth_promiscuous_enable(id_);
+    return;
+  }
+  // A tap's own address belongs to the kernel's end of it.
+  if (driver_ == "net_tap") mac_.bytes[5] ^= 0x80;
+  if (options.mac) {
+    mac_ = *options.mac;
+    auto wanted = load<rte_ether_addr>(&mac_);
+    if (options.kind == PortKind::pci && rte_eth_dev_default_mac_addr_set(id_, &wanted) != 0) {
+      check(rte_eth_promiscuous_enable(id_), "receive another MAC address on");
+    }
+  }
+  rte_eth_allmulticast_enable(id_);  // For neighbour discovery and UD groups, where it filters.
+}
+
+LinkStatus Port::link() const {
+  rte_eth_link link{};
+  if (rte_eth_link_get_nowait(id_, &link) != 0) return {};
+  const uint32_t speed = link.link_speed == RTE_ETH_SPEED_NUM_UNKNOWN ? 0 : link.link_speed;
+  return {link.link_status == RTE_ETH_LINK_UP, af_packet_ ? af_packet_->speed_mbps() : speed};
+}
+
+uint64_t Port::take_missed() {
+  if (af_packet_) return af_packet_->take_missed();
+  rte_eth_stats stats{};
+  if (rte_eth_stats_get(id_, &stats) != 0) return 0;
+  return stats.imissed - std::exchange(missed_, stats.imissed);
+}
+
+int Port::wake_fd(unsigned queue) const {
+  if (af_packet_) return af_packet_->fd();
+  if (driver_ != "net_tap") return -1;
+  return rte_eth_dev_rx_intr_ctl_q_get_fd(id_, static_cast<uint16_t>(queue));
+}
+
+size_t Port::receive(unsigned queue, std::span<Buffer> frames) const {
+  std::array<rte_mbuf*, Pool::max_burst> mbufs;
+  const auto wanted = static_cast<uint16_t>(std::min(frames.size(), mbufs.size()));
+  const size_t count = rte_eth_rx_burst(id_, static_cast<uint16_t>(queue), mbufs.data(), wanted);
+  for (size_t i = 0; i < count; ++i) {
+    frames[i] = {mbufs[i], rte_pktmbuf_mtod(mbufs[i], uint8_t*), mbufs[i]->data_len};
+  }
+  return count;
+}
+
+size_t Port::transmit(unsigned queue, std::span<const Buffer> frames) const {
+  std::array<rte_mbuf*, Pool::max_burst> mbufs;
+  const size_t count = std::min(frames.size(), mbufs.size());
+  for (size_t i = 0; i < count; ++i) {
+    mbufs[i] = frames[i].mbuf;
+    mbufs[i]->pkt_len = frames[i].length;
+    mbufs[i]->data_len = static_cast<uint16_t>(frames[i].length);
+  }
+  return rte_eth_tx_burst(id_, static_cast<uint16_t>(queue), mbufs.data(),
+                          static_cast<uint16_t>(count));
+}
+
+}  // namespace uroce::dpdk

@@ -1,0 +1,41 @@
+// Lets an idle lcore sleep until a frame, a doorbell, another thread or a deadline wakes it.
+// The lcore calls announce(), looks for work once more, and then sleep() or stay_awake().
+#pragma once
+
+#include <atomic>
+
+#include "common/fd.hpp"
+#include "common/ids.hpp"
+
+namespace uroce::dpdk {
+
+class Sleeper {
+ public:
+  Sleeper();
+
+  // Asks the scheduler to run the calling thread as soon as it wakes, even beside spinning ones.
+  static void prefer_prompt_wakeups();
+
+  // Each new event on `fd` ends a sleep. Nothing is read from it.
+  void watch(int fd);
+  void forget(int fd);
+
+  void announce() {
+    asleep_.store(true, std::memory_order_relaxed);
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+  }
+  void stay_awake() { asleep_.store(false, std::memory_order_relaxed); }
+  // Duration::max() is no limit.
+  void sleep(Duration longest);
+
+  // From any thread, after it has queued work. It makes a system call only if the lcore sleeps.
+  void wake();
+
+ private:
+  Fd epoll_;
+  Fd event_;
+  bool has_fine_timeouts_ = true;
+  alignas(64) std::atomic<bool> asleep_ = false;
+};
+
+}  // namespace uroce::dpdk
