@@ -1,0 +1,50 @@
+// What each command of the CLI does. They throw std::invalid_argument for bad usage.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace uroce::emulator {
+
+struct CommonFlags {
+  std::string socket;
+  bool json = false;
+};
+
+// serve.cpp
+struct ServeFlags {
+  std::string config;
+  std::optional<std::string> iface;
+  std::optional<std::string> vdev;
+  std::optional<std::string> pci;
+  std::vector<std::string> addresses;
+  std::optional<unsigned> lcores;
+  std::string poll;
+  std::vector<std::string> eal_arguments;
+};
+void serve(const CommonFlags& common, const ServeFlags& flags);
+
+// show.cpp
+void show_status(const CommonFlags& common);
+void show_stats(const CommonFlags& common, bool watch);
+void show_why(const CommonFlags& common, bool all, bool clear);
+void show_reasons(const CommonFlags& common);
+
+// targets.cpp
+struct RegionFlags {
+  std::string name;
+  std::string offset = "0";
+  std::string length;
+  bool as_words = false;
+  bool raw = false;
+  std::optional<std::string> hex;
+  std::optional<std::string> text;
+  std::optional<std::string> file;
+  std::vector<std::string> words;
+};
+void read_region(const CommonFlags& common, const RegionFlags& flags);
+void write_region(const CommonFlags& common, const RegionFlags& flags);
+void reset_qp(const CommonFlags& common, const std::string& name);
+
+}  // namespace uroce::emulator

@@ -1,0 +1,153 @@
+// The command line. Exit status: 0 fine, 1 failed or found a fault, 2 bad usage or config.
+#include <CLI/CLI.hpp>
+
+#include "common/limits.hpp"
+#include "emulator/cli/actions.hpp"
+
+namespace uroce::emulator {
+namespace {
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "uroce " UROCE_VERSION);
+    app_.require_subcommand(0, 1);
+    add_common(app_, true);
+    add_serve();
+    add_reports();
+    add_targets();
+  }
+
+  int run(int argc, char** argv) {
+    // What follows "--" belongs to EAL or to the program to run, whatever it looks like.
+    char** const end = argv + argc;
+    char** const dashes = std::find(argv + 1, end, std::string_view("--"));
+    if (dashes != end) rest_.assign(dashes + 1, end);
+    try {
+      app_.parse(static_cast<int>(dashes - argv), argv);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? 0 : 2;
+    }
+    if (!action_) {
+      std::fputs(app_.help().c_str(), stderr);
+      return 2;
+    }
+    action_();
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+      throw std::runtime_error("cannot write the output");
+    return status_;
+  }
+
+ private:
+  void add_common(CLI::App& command, bool reports) {
+    command
+        .add_option("--socket", common_.socket,
+                    "The daemon's socket [$UROCE_SOCKET, else the user's own]")
+        ->type_name("PATH");
+    if (reports) command.add_flag("--json", common_.json, "Print JSON");
+  }
+
+  CLI::App& add(CLI::App& parent, const char* name, const char* help,
+                const std::function<void()>& action, bool reports = true) {
+    CLI::App& command = *parent.add_subcommand(name, help);
+    add_common(command, reports);
+    command.callback([this, action] { action_ = action; });
+    return command;
+  }
+
+  void add_serve() {
+    CLI::App& command = add(
+        app_, "serve", "Run the device; with no port named, on loopback",
+        [this] {
+          serve_.eal_arguments = rest_;
+          serve(common_, serve_);
+        },
+        false);
+    command.footer("Arguments after -- go to DPDK's EAL. A flag wins over the config.");
+    command.add_option("-c,--config", serve_.config, "A TOML file with the port, regions and QPs")
+        ->type_name("FILE");
+    auto* iface =
+        command.add_option("--iface", serve_.iface, "A kernel interface, shared through af_packet")
+            ->type_name("NAME");
+    auto* vdev = command
+                     .add_option("--vdev", serve_.vdev,
+                                 "A DPDK virtual device: null, ring, memif, tap, pcap, af_xdp")
+                     ->type_name("DEVARGS")
+                     ->excludes(iface);
+    command.add_option("--pci", serve_.pci, "A NIC that is bound to DPDK")
+        ->type_name("ADDR")
+        ->excludes(iface, vdev);
+    command
+        .add_option("--ip", serve_.addresses,
+                    "An address of the device; repeatable [the interface's]")
+        ->type_name("CIDR");
+    command.add_option("--lcores", serve_.lcores, "Polling threads [1]")
+        ->check(CLI::Range(1U, limits::lcores));
+    command.add_option("--poll", serve_.poll, "auto sleeps when idle; busy never does [auto]")
+        ->transform(CLI::IsMember({"auto", "busy"}, CLI::ignore_case));
+  }
+
+  void add_reports() {
+    add(app_, "status", "Show the port, its addresses, and all QPs, regions and clients",
+        [this] { show_status(common_); });
+    add(app_, "stats", "Show counters", [this] {
+      show_stats(common_, watch_);
+    }).add_flag("--watch", watch_, "Show rates for each QP and lcore, every second");
+    CLI::App& why = add(app_, "why", "Show the latest refusals, each with its cause and fix",
+                        [this] { show_why(common_, all_, clear_); });
+    why.add_flag("--all", all_, "Show similar entries too");
+    why.add_flag("--clear", clear_, "Forget the entries once they are shown");
+    add(app_, "reasons", "List every reason that `why` and `stats` can give",
+        [this] { show_reasons(common_); });
+  }
+
+  void add_targets() {
+    CLI::App& mr =
+        *app_.add_subcommand("mr", "Look at or set a static region")->require_subcommand(1);
+    CLI::App& read =
+        add(mr, "read", "Print bytes of a region", [this] { read_region(common_, region_); });
+    CLI::App& write =
+        add(mr, "write", "Set bytes of a region", [this] { write_region(common_, region_); });
+    for (CLI::App* command : {&read, &write}) {
+      command->add_option("name", region_.name, "The region's name")->required();
+      command->add_option("offset,--offset", region_.offset, "From the region's start [0]");
+    }
+    read.add_option("length,--length", region_.length, "How many bytes [256; with --raw, all]");
+    read.add_flag("--u64", region_.as_words, "As 64-bit words in host order, as atomics see them");
+    read.add_flag("--raw", region_.raw, "The bytes themselves")->excludes("--u64", "--json");
+    write.add_option("hex,--hex", region_.hex, "Bytes in hexadecimal");
+    write.add_option("--u64", region_.words, "64-bit words, stored in host order");
+    write.add_option("--text", region_.text, "A string");
+    write.add_option("--file", region_.file, "A file's bytes; - is standard input");
+
+    CLI::App& qp = *app_.add_subcommand("qp", "Manage a static QP")->require_subcommand(1);
+    add(qp, "reset", "Bring a QP back to its configured state",
+        [this] { reset_qp(common_, name_); })
+        .add_option("name", name_, "The QP's name or number")
+        ->required();
+  }
+
+  CLI::App app_{"A RoCEv2 NIC in userspace.", "uroce"};
+  std::function<void()> action_;
+  int status_ = 0;
+  std::vector<std::string> rest_;
+  CommonFlags common_;
+  ServeFlags serve_;
+  RegionFlags region_;
+  std::string name_;
+  bool watch_ = false;
+  bool all_ = false;
+  bool clear_ = false;
+};
+
+}  // namespace
+}  // namespace uroce::emulator
+
+int main(int argc, char** argv) {
+  try {
+    return uroce::emulator::CommandLine().run(argc, argv);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "uroce: %s\n", error.what());
+    return dynamic_cast<const std::invalid_argument*>(&error) != nullptr ? 2 : 1;
+  }
+}

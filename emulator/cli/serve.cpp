@@ -1,0 +1,53 @@
+#include <sys/resource.h>
+
+#include <csignal>
+#include <cstdio>
+
+#include "emulator/cli/actions.hpp"
+#include "emulator/device.hpp"
+
+namespace uroce::emulator {
+namespace {
+
+// A flag wins over the config.
+void apply_flags(const ServeFlags& flags, Config& config) {
+  const auto name_port = [&](const char* flag, dpdk::PortKind kind,
+                             const std::optional<std::string>& name) {
+    if (!name) return;
+    if (name->empty()) throw UsageError(flag, "the name is empty");
+    config.port.origin = flag;
+    config.port.options.kind = kind;
+    config.port.options.name = *name;
+  };
+  name_port("--iface", dpdk::PortKind::iface, flags.iface);
+  name_port("--vdev", dpdk::PortKind::vdev, flags.vdev);
+  name_port("--pci", dpdk::PortKind::pci, flags.pci);
+  if (!flags.addresses.empty()) config.port.addresses = parse_addresses(flags.addresses, "--ip");
+  config.daemon.lcores = flags.lcores.value_or(config.daemon.lcores);
+  if (!flags.poll.empty()) config.daemon.busy_poll = flags.poll == "busy";
+}
+
+// Each verbs context and event channel costs a few descriptors.
+void allow_many_files() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+}  // namespace
+
+void serve(const CommonFlags& common, const ServeFlags& flags) {
+  ServeOptions options{flags.config.empty() ? Config{} : read_config(flags.config),
+                       chosen_socket_name(common.socket), flags.eal_arguments};
+  apply_flags(flags, options.config);
+  std::signal(SIGPIPE, SIG_IGN);
+  allow_many_files();
+  Device device(std::move(options));
+  device.run([] {
+    std::puts("uroce: ready");
+    std::fflush(stdout);
+  });
+}
+
+}  // namespace uroce::emulator

@@ -1,0 +1,25 @@
+// Columns of text for a terminal.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace uroce::emulator {
+
+// Control characters become '?', so that a name cannot drive the terminal.
+std::string printable(std::string text);
+
+class Table {
+ public:
+  using Row = std::vector<std::string>;
+
+  explicit Table(Row headings) : rows_{std::move(headings)} {}
+  void add(Row row) { rows_.push_back(std::move(row)); }
+  // Prints nothing if it has no rows. `spaced` puts an empty line first.
+  void print(bool spaced = true) const;
+
+ private:
+  std::vector<Row> rows_;
+};
+
+}  // namespace uroce::emulator

@@ -1,0 +1,53 @@
+// One table of a TOML file, read key by key. Every error names the file, the line and the cause.
+#pragma once
+
+#include <memory>
+
+#include "emulator/config/config.hpp"
+
+namespace uroce::emulator {
+
+class Section {
+ public:
+  using Keys = std::vector<std::string>;
+
+  // The whole file, whose top level may have `keys`.
+  static Section read_file(const std::filesystem::path& path, const Keys& keys);
+
+  // The tables under `key`, written [key] or [[key]]. They may have `keys` and no others.
+  std::vector<Section> sections(const std::string& key, const Keys& keys, size_t most) const;
+
+  bool has(const std::string& key) const;
+  // "file:line" of the key, or else of the table.
+  std::string origin(const std::string& key = "") const;
+  [[noreturn]] void fail(const std::string& key, const std::string& cause) const;
+  void require(const std::string& key) const;
+
+  std::optional<std::string> text(const std::string& key) const;
+  // A list of strings, or one string with commas between the items.
+  std::optional<std::vector<std::string>> list(const std::string& key) const;
+  // A string or a number, as text, for the caller to parse.
+  std::optional<std::string> scalar(const std::string& key) const;
+  std::optional<uint64_t> number(const std::string& key, uint64_t least, uint64_t most) const;
+  std::optional<uint64_t> size(const std::string& key, uint64_t most) const;
+  // The index of the word among `words`, whatever its case. With no key, 0.
+  size_t choice(const std::string& key, const Keys& words) const;
+  // A relative path starts at the file's folder.
+  std::filesystem::path path(const std::string& key) const;
+
+  // `T::parse` of the key's string. `kind` names a T in an error.
+  template <class T>
+  T parsed(const std::string& key, const std::string& item, const char* kind) const {
+    const auto value = T::parse(item);
+    if (!value) fail(key, key + " has \"" + item + "\", which is not " + kind);
+    return *value;
+  }
+
+ private:
+  struct Table;
+  Section(std::shared_ptr<const Table> table, const Keys& keys);
+
+  std::shared_ptr<const Table> table_;
+};
+
+}  // namespace uroce::emulator

@@ -1,0 +1,97 @@
+#include "emulator/config/values.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <numeric>
+
+namespace uroce::emulator {
+namespace {
+
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j < row.size(); ++j) {
+      const size_t best = std::min({row[j] + 1, row[j - 1] + 1, diagonal + (letter != b[j - 1])});
+      diagonal = row[j];
+      row[j] = best;
+    }
+  }
+  return row.back();
+}
+
+std::optional<unsigned> shift_of_unit(const std::string& unit) {
+  if (unit.empty() || unit == "b" || unit == "byte" || unit == "bytes") return 0;
+  const size_t power = std::string_view("kmgt").find(unit[0]);
+  const std::string rest = unit.substr(1);
+  if (power == std::string::npos || !(rest.empty() || rest == "b" || rest == "i" || rest == "ib")) {
+    return std::nullopt;
+  }
+  return 10 * (static_cast<unsigned>(power) + 1);
+}
+
+}  // namespace
+
+std::string trimmed(std::string_view text) {
+  const size_t first = text.find_first_not_of(" \t\r\n");
+  if (first == std::string_view::npos) return "";
+  return std::string(text.substr(first, text.find_last_not_of(" \t\r\n") - first + 1));
+}
+
+std::string lowered(std::string_view text) {
+  std::string result(text);
+  for (char& letter : result)
+    letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
+  return result;
+}
+
+std::optional<uint64_t> parse_number(std::string_view text) {
+  std::string digits = lowered(trimmed(text));
+  std::erase(digits, '_');
+  const bool hex = digits.starts_with("0x");
+  const char* end = digits.data() + digits.size();
+  uint64_t value = 0;
+  const auto [stop, error] =
+      std::from_chars(digits.data() + (hex ? 2 : 0), end, value, hex ? 16 : 10);
+  if (error != std::errc() || stop != end) return std::nullopt;
+  return value;
+}
+
+std::optional<uint64_t> parse_size(std::string_view text) {
+  if (const auto plain = parse_number(text)) return plain;
+  const std::string all = lowered(trimmed(text));
+  const size_t split = std::min(all.find_first_not_of("0123456789."), all.size());
+  const auto shift = shift_of_unit(trimmed(all.substr(split)));
+  double count = 0;
+  const auto [stop, error] = std::from_chars(all.data(), all.data() + split, count);
+  if (!shift || error != std::errc() || stop != all.data() + split) return std::nullopt;
+  const double bytes = std::ldexp(count, static_cast<int>(*shift));
+  if (bytes != std::floor(bytes) || bytes >= 0x1p63) return std::nullopt;
+  return static_cast<uint64_t>(bytes);
+}
+
+std::string size_text(uint64_t bytes) {
+  constexpr std::array units{" B", " KiB", " MiB", " GiB", " TiB"};
+  size_t unit = 0;
+  for (; unit + 1 < units.size() && bytes != 0 && bytes % 1024 == 0; ++unit) bytes /= 1024;
+  return std::to_string(bytes) + units[unit];
+}
+
+std::optional<std::string> closest(std::string_view word,
+                                   const std::vector<std::string>& candidates) {
+  const std::string wanted = lowered(word);
+  std::optional<std::string> best;
+  size_t least = wanted.size() / 3 + 2;
+  for (const std::string& candidate : candidates) {
+    if (const size_t distance = edit_distance(wanted, lowered(candidate)); distance < least) {
+      least = distance;
+      best = candidate;
+    }
+  }
+  return best;
+}
+
+}  // namespace uroce::emulator

@@ -1,0 +1,25 @@
+// Numbers, sizes and words, as people write them in a config or on a command line.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace uroce::emulator {
+
+std::string trimmed(std::string_view text);
+std::string lowered(std::string_view text);
+
+// Decimal, or hexadecimal after 0x. Underscores may group digits.
+std::optional<uint64_t> parse_number(std::string_view text);
+// A number of bytes, or one with a unit: 4K, 1 MiB, 1.5GB. Every unit is a power of 1024.
+std::optional<uint64_t> parse_size(std::string_view text);
+// Such as "1 MiB" or "1000 B".
+std::string size_text(uint64_t bytes);
+
+// The candidate that `word` is probably a slip for, if any.
+std::optional<std::string> closest(std::string_view word,
+                                   const std::vector<std::string>& candidates);
+
+}  // namespace uroce::emulator

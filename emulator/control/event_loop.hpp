@@ -1,0 +1,68 @@
+// The control thread's event loop. It keeps Boost.Asio, which is slow to compile, in one file.
+// A Waiter or Timer that is destroyed never calls back.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "common/ids.hpp"
+
+namespace uroce::emulator {
+
+using Callback = std::function<void()>;
+
+inline Time current_time() { return std::chrono::steady_clock::now(); }
+
+class EventLoop {
+ public:
+  EventLoop();
+  ~EventLoop();
+
+  // SIGTERM, SIGINT and SIGHUP stop the loop from now on.
+  void stop_on_signals();
+  void run();
+  void stop();
+  // Runs `callback` soon, outside the caller's stack.
+  void defer(Callback callback);
+
+ private:
+  friend class Waiter;
+  friend class Timer;
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+// Waits on a descriptor that it does not own, and that must outlive it. Each wait fires once.
+class Waiter {
+ public:
+  Waiter(EventLoop& loop, int fd);
+  Waiter(const Waiter&) = delete;
+  ~Waiter();
+
+  void when_readable(Callback callback);
+  void when_writable(Callback callback);
+  // The other end has gone.
+  void when_broken(Callback callback);
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+class Timer {
+ public:
+  explicit Timer(EventLoop& loop);
+  Timer(const Timer&) = delete;
+  ~Timer();
+
+  // Replaces the wait that is set. `never` only cancels it.
+  void at(Time time, Callback callback);
+  void after(Duration delay, Callback callback) { at(current_time() + delay, std::move(callback)); }
+  void cancel() { at(never, {}); }
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace uroce::emulator

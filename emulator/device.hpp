@@ -1,0 +1,58 @@
+// The running daemon: it puts the port, the lcores, the targets and the control socket together.
+#pragma once
+
+#include "emulator/control/server.hpp"
+#include "emulator/diagnostics/journal.hpp"
+#include "emulator/net/neighbours.hpp"
+#include "emulator/targets/static_qps.hpp"
+
+namespace uroce::emulator {
+
+struct ServeOptions {
+  Config config;
+  std::string socket;  // Empty: the user's own.
+  std::vector<std::string> eal_arguments;
+};
+
+class Device {
+ public:
+  // Whatever can be wrong with the config is found before any file changes.
+  explicit Device(ServeOptions options);
+  ~Device();
+
+  // Calls `ready` once frames are being answered, and returns on SIGTERM.
+  void run(const Callback& ready);
+
+  EventLoop& loop() { return loop_; }
+  const Config& config() const { return options_.config; }
+  Journal& journal() { return journal_; }
+  Interface& interface() { return interface_; }
+  Neighbours& neighbours() { return neighbours_; }
+  Lcores& lcores() { return lcores_; }
+  StaticRegions& regions() { return regions_; }
+  StaticQps& qps() { return *qps_; }
+  Surroundings surroundings();
+
+ private:
+  void on_port_change(const PortState& before);
+  void send_port_state();
+  void warn_of_large_mtus();
+  std::unique_ptr<Session> make_session(protocol::Request kind, const Credentials& peer);
+
+  ServeOptions options_;
+  EventLoop loop_;
+  StaticRegions regions_;
+  std::deque<Listener> listeners_;
+  Journal journal_;
+  dpdk::Eal eal_;
+  dpdk::Pool pool_;
+  std::unique_ptr<dpdk::Port> port_;
+  Interface interface_;
+  Neighbours neighbours_;
+  Lcores lcores_;
+  // What follows is made in run(). The lcores stop before any of it goes.
+  std::optional<StaticQps> qps_;
+  std::optional<Server> server_;
+};
+
+}  // namespace uroce::emulator

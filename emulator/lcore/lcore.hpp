@@ -1,0 +1,140 @@
+// One polling thread: its share of the port, its QPs, and the loop that joins them.
+// lcore.cpp has the loop, receive.cpp the way in, and transmit.cpp the way out.
+#pragma once
+
+#include <memory>
+
+#include "dpdk/frame_ring.hpp"
+#include "dpdk/port.hpp"
+#include "emulator/lcore/port_state.hpp"
+#include "emulator/lcore/qp_directory.hpp"
+#include "emulator/lcore/reporter.hpp"
+#include "transport/engine.hpp"
+
+namespace uroce::emulator {
+
+// What all lcores share.
+struct Fabric {
+  dpdk::Pool& pool;
+  dpdk::Port* port;  // Null on a loopback device.
+  bool busy_poll;
+  std::deque<Mailbox> mailboxes{};
+  QpDirectory directory{};
+  ControlBell control{};
+  std::atomic<bool> running = true;
+};
+
+// A client's doorbells.
+class WorkSource {
+ public:
+  virtual ~WorkSource() = default;
+
+  // Passes on the doorbells that were rung, and returns true if there were any.
+  virtual bool poll(transport::Engine& engine) = 0;
+  // While the lcore is asleep, ringing must also write to wake_fd().
+  virtual void set_asleep(bool asleep) = 0;
+  virtual int wake_fd() const = 0;
+};
+
+struct PortCounters {
+  uint64_t rx_frames = 0;
+  uint64_t rx_bytes = 0;
+  uint64_t tx_frames = 0;
+  uint64_t tx_bytes = 0;
+  uint64_t looped_frames = 0;
+  uint64_t looped_bytes = 0;
+  uint64_t handed_over = 0;
+  uint64_t tx_pauses = 0;
+  uint64_t sleeps = 0;
+
+  template <class Visit>
+  static void each(Visit visit) {
+    visit("rx_frames", &PortCounters::rx_frames);
+    visit("rx_frame_bytes", &PortCounters::rx_bytes);
+    visit("tx_frames", &PortCounters::tx_frames);
+    visit("tx_frame_bytes", &PortCounters::tx_bytes);
+    visit("looped_frames", &PortCounters::looped_frames);
+    visit("looped_bytes", &PortCounters::looped_bytes);
+    visit("handed_over", &PortCounters::handed_over);
+    visit("tx_pauses", &PortCounters::tx_pauses);
+    visit("sleeps", &PortCounters::sleeps);
+  }
+};
+
+class Lcore final : transport::Outlet {
+ public:
+  // The most that one lcore holds in its rings and caches.
+  static constexpr unsigned buffers_needed = 2048;
+
+  Lcore(Fabric& fabric, unsigned index);
+
+  // Returns once the fabric stops running.
+  void run();
+
+  // The rest is for tasks.
+  transport::Engine& engine() { return engine_; }
+  const PortCounters& counters() const { return counters_; }
+  const ReasonCounts& reasons() const { return reporter_.counts(); }
+  void set_port(const PortState& state);
+  void start_receiving() { receiving_ = true; }
+  void add(WorkSource& source);
+  void remove(WorkSource& source);
+  // Sends a frame that the control thread made, or counts it as dropped.
+  void send_frame(Bytes frame, wire::Reach reach, const Owner& owner);
+
+ private:
+  bool pass();
+  bool run_tasks();
+  bool poll_sources();
+  void rest();
+  bool has_mail();
+  void ring_bells();
+
+  size_t receive_all();
+  bool can_hand_over();
+  void accept(const Parcel& parcel, bool handed_over);
+  bool hand_over(const Parcel& parcel, const wire::Packet& packet);
+  void to_lcore(unsigned lcore, const Parcel& parcel);
+  template <class ControlQueue>
+  void to_control(ControlQueue& queue, const Parcel& parcel, const char* name);
+  void refuse(const Refusal& refusal, const wire::Packet& packet);
+
+  uint8_t* take_buffer(wire::Reach reach) override;
+  void send(std::span<const transport::Frame> frames) override;
+  void discard(const transport::Frame& frame) override;
+  void report(const Incident& incident) override;
+  bool has_room(wire::Reach reach) const;
+  void unreserve(wire::Reach reach);
+  void enqueue(const dpdk::Buffer& frame, wire::Reach reach);
+  size_t transmit();
+  size_t push_out(std::span<const dpdk::Buffer> frames);
+  void drop_unsendable();
+
+  Fabric& fabric_;
+  const unsigned index_;
+  const unsigned lcores_;
+  const bool has_queue_;
+  Mailbox& mailbox_;
+  PortState port_;
+  transport::Engine engine_{*this};
+  std::vector<WorkSource*> sources_;
+  Reporter reporter_{mailbox_};
+  PortCounters counters_;
+
+  dpdk::FrameRing tx_ring_{512};
+  dpdk::FrameRing loop_ring_{256};
+  std::array<dpdk::Buffer, dpdk::Pool::max_burst> arrived_;
+  std::vector<dpdk::Buffer> in_use_;  // Received frames that staged copies may point into.
+  std::vector<uint8_t*> spare_;
+
+  Time now_{};
+  Time last_work_{};
+  Time tx_stuck_since_ = never;
+  uint32_t lcores_to_wake_ = 0;
+  bool wake_control_ = false;
+  bool paused_ = false;  // In this pass, something waited for room.
+  bool can_sleep_ = true;
+  bool receiving_ = false;
+};
+
+}  // namespace uroce::emulator

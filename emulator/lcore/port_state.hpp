@@ -1,0 +1,57 @@
+// The port as it is now. The control thread sends each lcore a new copy when it changes.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <string>
+#include <vector>
+
+#include "common/address.hpp"
+#include "common/limits.hpp"
+#include "transport/wire/inet.hpp"
+
+namespace uroce::emulator {
+
+enum class IcrcPolicy { check, warn, ignore };
+
+struct PortAddress {
+  Cidr cidr{};               // Unspecified in a free slot.
+  std::string interface {};  // The kernel's interface behind it, if any.
+  bool in_kernel = false;    // The kernel has it too, and answers ARP, ND and ping for it.
+
+  bool is_free() const { return cidr.ip.is_unspecified(); }
+  bool operator==(const PortAddress&) const = default;
+};
+
+struct PortState {
+  bool loopback = false;  // There is no wire.
+  bool up = true;
+  uint32_t speed_mbps = 0;
+  uint32_t link_mtu = 1500;
+  Mac mac{};
+  Mac kernel_mac{};  // The kernel answers ARP with this, so frames for it are taken too.
+  uint32_t vlan = wire::untagged;
+  IcrcPolicy icrc = IcrcPolicy::check;
+  std::vector<PortAddress> gids;  // By GID index. An address keeps its index while it exists.
+
+  // The largest RDMA MTU whose packets fit the link, whatever their headers.
+  uint32_t rdma_mtu() const {
+    constexpr uint32_t most_overhead = 84;
+    uint32_t mtu = limits::mtu;
+    while (mtu > 256 && mtu + most_overhead > link_mtu) mtu /= 2;
+    return mtu;
+  }
+
+  const PortAddress* find(const Ip& ip) const {
+    for (const PortAddress& address : gids) {
+      if (address.cidr.ip == ip && !address.is_free()) return &address;
+    }
+    return nullptr;
+  }
+  bool owns(const Ip& ip) const { return find(ip) != nullptr || (loopback && ip.is_loopback()); }
+  bool owns(const Mac& other) const { return other == mac || other == kernel_mac; }
+
+  bool operator==(const PortState&) const = default;
+};
+
+}  // namespace uroce::emulator

@@ -1,0 +1,110 @@
+// An lcore's way in: from the port, from its own loop, and from other lcores.
+#include "emulator/lcore/lcore.hpp"
+#include "emulator/lcore/screening.hpp"
+
+namespace uroce::emulator {
+
+using dpdk::Pool;
+
+size_t Lcore::receive_all() {
+  size_t total = 0;
+  if (lcores_ > 1) {
+    std::array<Parcel, Pool::max_burst> parcels;
+    for (Mailbox::Lane& lane : mailbox_.lanes) {
+      const size_t count = lane.received.pop(parcels.data(), parcels.size());
+      for (const Parcel& parcel : std::span(parcels).first(count)) accept(parcel, true);
+      total += count;
+    }
+    if (!can_hand_over()) {
+      paused_ = true;
+      return total;
+    }
+  }
+  if (has_queue_ && receiving_) {
+    const size_t count = fabric_.port->receive(index_, arrived_);
+    for (const dpdk::Buffer& frame : std::span(arrived_).first(count)) {
+      counters_.rx_bytes += frame.length;
+      accept({frame, wire::Reach::wire}, false);
+    }
+    counters_.rx_frames += count;
+    total += count;
+  }
+  const auto looped = loop_ring_.front();
+  for (const dpdk::Buffer& frame : looped) accept({frame, wire::Reach::local}, false);
+  loop_ring_.pop(looped.size());
+  return total + looped.size();
+}
+
+// Frames wait in the port while another lcore is behind, rather than being dropped here.
+bool Lcore::can_hand_over() {
+  return std::ranges::all_of(fabric_.mailboxes, [&](Mailbox& other) {
+    return other.lanes[index_].received.write_available() >= 2 * Pool::max_burst;
+  });
+}
+
+// Every frame comes through here, and ends in a QP, another thread's queue, or a counter.
+void Lcore::accept(const Parcel& parcel, bool handed_over) {
+  wire::Packet packet;
+  const Verdict parsed = wire::parse(parcel.buffer.bytes(), packet);
+  if (!handed_over && lcores_ > 1 && packet.has_bth && hand_over(parcel, packet)) return;
+
+  Verdict refusal = check_addresses(packet, parsed, port_);
+  if (refusal && refusal->reason == Reason::not_roce && is_for_neighbours(packet)) {
+    return to_control(mailbox_.for_neighbours, parcel, "ARP, ND and ping");
+  }
+  if (!refusal) refusal = check_icrc(packet, port_.icrc);
+  if (refusal) {
+    refuse(*refusal, packet);
+    if (describe(refusal->reason).answer != Answer::accepted)
+      return in_use_.push_back(parcel.buffer);
+  }
+  if (packet.dest_qpn == gsi_qpn)
+    return to_control(mailbox_.for_cm, parcel, "connection manager's");
+  in_use_.push_back(parcel.buffer);
+  engine_.receive(packet, parcel.from);
+}
+
+// RSS cannot see the QP number, so a frame may land on the wrong lcore. Any lcore may have
+// members of a multicast group, so each gets a copy.
+bool Lcore::hand_over(const Parcel& parcel, const wire::Packet& packet) {
+  if (packet.dest_qpn == multicast_qpn) {
+    for (unsigned lcore = 0; lcore < lcores_; ++lcore) {
+      if (lcore != index_) to_lcore(lcore, {fabric_.pool.copy(parcel.buffer.bytes()), parcel.from});
+    }
+    return false;
+  }
+  const unsigned owner = fabric_.directory.lcore_of(packet.dest_qpn).value_or(index_);
+  if (owner != index_) to_lcore(owner, parcel);
+  return owner != index_;
+}
+
+void Lcore::to_lcore(unsigned lcore, const Parcel& parcel) {
+  if (parcel.buffer.mbuf != nullptr &&
+      fabric_.mailboxes[lcore].lanes[index_].received.push(parcel)) {
+    ++counters_.handed_over;
+    lcores_to_wake_ |= 1U << lcore;
+    return;
+  }
+  Pool::free(parcel.buffer);
+  report({.refusal = {.reason = Reason::queue_full, .field = "hand-over"}});
+}
+
+template <class ControlQueue>
+void Lcore::to_control(ControlQueue& queue, const Parcel& parcel, const char* name) {
+  wake_control_ = true;
+  if (queue.push(parcel)) return;
+  Pool::free(parcel.buffer);
+  report({.refusal = {.reason = Reason::queue_full, .field = name}});
+}
+
+void Lcore::refuse(const Refusal& refusal, const wire::Packet& packet) {
+  if (describe(refusal.reason).volume == Volume::counted) return reporter_.count(refusal.reason);
+  transport::Endpoint* endpoint = packet.has_bth ? engine_.find(packet.dest_qpn) : nullptr;
+  Incident incident = endpoint != nullptr ? endpoint->incident(refusal) : Incident{refusal};
+  if (packet.has_bth) incident.packet = packet.id();
+  incident.peer = packet.source;
+  incident.address = packet.destination;
+  report(incident);
+}
+
+}  // namespace uroce::emulator

@@ -1,0 +1,55 @@
+// The checks that a frame passes before any QP sees it: is it for this port, and is it whole?
+#pragma once
+
+#include "emulator/lcore/port_state.hpp"
+#include "transport/wire/icrc.hpp"
+#include "transport/wire/packet.hpp"
+
+namespace uroce::emulator {
+
+inline uint64_t as_number(const Mac& mac) {
+  uint64_t number = 0;
+  store(&number, mac);
+  return number;
+}
+
+// `parsed` is what wire::parse() said. Another host's frame is called that, whatever else is
+// wrong with it, and the other traffic on a link is nobody's mistake.
+inline Verdict check_addresses(const wire::Packet& packet, const Verdict& parsed,
+                               const PortState& port) {
+  if (packet.frame.empty() || (parsed && parsed->reason == Reason::not_roce)) return parsed;
+  const Mac mac = packet.destination_mac();
+  const bool for_group = packet.destination.is_multicast();
+  const bool has_ip = !packet.destination.is_unspecified() || packet.has_bth;
+  Verdict refusal;
+  if (!port.owns(mac) && !mac.is_group()) {
+    refusal = Refusal{Reason::wrong_mac, as_number(port.mac), as_number(mac)};
+  } else if (has_ip && !port.owns(packet.destination) &&
+             !(for_group && packet.dest_qpn == multicast_qpn)) {
+    refusal = Refusal{Reason::wrong_ip};
+  } else if (!parsed && packet.ip.size() > port.link_mtu) {
+    return Refusal{Reason::exceeds_link_mtu, port.link_mtu, packet.ip.size(), 0, "incoming"};
+  } else {
+    return parsed;
+  }
+  return packet.has_bth ? refusal : Refusal{Reason::not_roce};
+}
+
+// The reason's answer says whether the packet is still taken.
+inline Verdict check_icrc(const wire::Packet& packet, IcrcPolicy policy) {
+  if (policy == IcrcPolicy::ignore) return Refusal{Reason::icrc_ignored};
+  const uint32_t expected = wire::compute_icrc(packet.ip);
+  const uint32_t actual = packet.icrc();
+  if (actual == expected) return std::nullopt;
+  const Reason reason = policy == IcrcPolicy::warn ? Reason::icrc_tolerated
+                        : actual == 0              ? Reason::icrc_zero
+                                                   : Reason::icrc_mismatch;
+  return Refusal{reason, expected, actual};
+}
+
+inline bool is_for_neighbours(const wire::Envelope& frame) {
+  return frame.ether_type == wire::ether_type::arp || frame.protocol == wire::ip_protocol::icmp ||
+         frame.protocol == wire::ip_protocol::icmpv6;
+}
+
+}  // namespace uroce::emulator

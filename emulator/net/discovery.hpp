@@ -1,0 +1,23 @@
+// ARP, IPv6 neighbour discovery and ping, as frames.
+#pragma once
+
+#include <vector>
+
+#include "emulator/lcore/port_state.hpp"
+#include "transport/wire/route.hpp"
+
+namespace uroce::emulator {
+
+using FrameBytes = std::vector<uint8_t>;
+
+struct Discovery {
+  FrameBytes reply{};  // Empty if the frame needs none, or the kernel gives it.
+  std::optional<std::pair<Ip, Mac>> learned{};
+};
+
+Discovery examine(const wire::Envelope& frame, const PortState& port);
+
+// An ARP request or a neighbour solicitation for `target`.
+FrameBytes solicitation(const PortState& port, const Ip& source, const Ip& target);
+
+}  // namespace uroce::emulator

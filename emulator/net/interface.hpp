@@ -1,0 +1,56 @@
+// Follows the port's link, MTU and addresses, from the config, the kernel and DPDK.
+#pragma once
+
+#include "emulator/config/config.hpp"
+#include "emulator/control/event_loop.hpp"
+#include "emulator/net/netlink.hpp"
+
+namespace uroce::emulator {
+
+// Checks that the port's kernel interface exists, before DPDK starts. An af_packet vdev becomes
+// that interface, so that it gets the settings it needs.
+void check_port(PortConfig& config);
+
+class Interface {
+ public:
+  struct Handlers {
+    std::function<void(const PortState& before)> changed;
+    // Frames that were lost before an lcore saw them.
+    std::function<void(const Refusal&)> lost;
+  };
+
+  Interface(EventLoop& loop, const PortConfig& config, dpdk::Port* port, Handlers handlers);
+
+  const PortState& state() const { return state_; }
+  // The kernel's interface, the vdev's name, or the PCI address.
+  std::string name() const;
+  // Empty if the port has no kernel interface.
+  std::string kernel_name() const { return state_.loopback ? "lo" : kernel_name_; }
+  std::string driver() const { return port_ != nullptr ? port_->driver() : "loopback"; }
+
+  void refresh();
+
+  // The neighbour through which `destination` is reached.
+  std::optional<Ip> next_hop(const Ip& destination);
+  std::optional<Mac> permanent_neighbour(const Ip& ip);
+
+ private:
+  PortState read_state();
+  std::vector<PortAddress> read_addresses(const Mac& mac);
+  void count_losses();
+  void watch_kernel();
+  void poll();
+
+  const PortConfig& config_;
+  dpdk::Port* port_;
+  Handlers handlers_;
+  const std::string kernel_name_;
+  Netlink netlink_;
+  KernelLink link_;
+  uint64_t kernel_drops_ = 0;
+  PortState state_;
+  Waiter changes_;
+  Timer poll_;
+};
+
+}  // namespace uroce::emulator
