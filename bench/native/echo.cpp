@@ -1,0 +1,92 @@
+// The baseline: what a port can do when nothing looks at the frames.
+#include <sys/time.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <thread>
+
+#include "bench/native/station.hpp"
+#include "common/limits.hpp"
+
+namespace uroce::bench {
+namespace {
+
+constexpr const char* usage = R"(Usage: uroce-echo OPTION...
+Sends each frame back with its MACs swapped. Prints "ready", and its counts on SIGTERM.
+  --iface NAME       a kernel interface, through af_packet
+  --vdev DEVARGS     or a DPDK virtual device
+  --pin              keep to the last allowed CPU, as `uroce serve --poll busy` does
+  --reply-bytes N    cut or stretch each frame to the length of the responder's answer
+  --sink             only count frames, and nap while there are none
+  --seconds S        stop after this long [600]
+)";
+
+using Frames = std::array<dpdk::Buffer, dpdk::Pool::max_burst>;
+
+std::atomic<bool> stopped = false;
+
+// A stretched frame carries whatever its buffer held: the port copies it, and nothing else does.
+void echo(const dpdk::Port& port, uint32_t reply_bytes) {
+  Frames frames;
+  uint64_t total = 0;
+  while (!stopped) {
+    auto burst = std::span(frames).first(port.receive(0, frames));
+    total += burst.size();
+    for (dpdk::Buffer& frame : burst) {
+      const auto destination = load<Mac>(frame.data);
+      store(frame.data, load<Mac>(frame.data + sizeof(Mac)));
+      store(frame.data + sizeof(Mac), destination);
+      if (reply_bytes != 0) frame.length = reply_bytes;
+    }
+    while (!burst.empty() && !stopped) burst = burst.subspan(port.transmit(0, burst));
+    if (!burst.empty()) dpdk::Pool::free(burst);
+  }
+  print_result({{"frames", total}});
+}
+
+// A nap leaves a shared core to the sender, and unlike a wake-up costs the sender nothing.
+void sink(const dpdk::Port& port) {
+  Frames frames;
+  uint64_t total = 0;
+  Stopwatch since_first;
+  double seconds = 0;
+  while (!stopped) {
+    const auto burst = std::span(frames).first(port.receive(0, frames));
+    if (burst.empty()) {
+      std::this_thread::sleep_for(std::chrono::microseconds(20));
+      continue;
+    }
+    // Stray ARP and ND frames must not start the clock.
+    const auto large = std::ranges::count_if(burst, [](auto& frame) { return frame.length > 256; });
+    if (total == 0) since_first = {};
+    if (large != 0) seconds = since_first.seconds();
+    total += large;
+    dpdk::Pool::free(burst);
+  }
+  print_result({{"frames", total}, {"seconds", seconds}});
+}
+
+void run(const Arguments& arguments) {
+  const auto reply_bytes =
+      static_cast<uint32_t>(arguments.number("--reply-bytes", 0, 60, limits::frame_bytes));
+  const double seconds = arguments.seconds(600);
+  Station station(arguments);
+  for (const int signal : {SIGTERM, SIGINT, SIGALRM}) {
+    std::signal(signal, [](int) { stopped = true; });
+  }
+  const auto microseconds = static_cast<long>(seconds * 1e6) + 1;
+  const itimerval timer{.it_value = {microseconds / 1000000, microseconds % 1000000}};
+  setitimer(ITIMER_REAL, &timer, nullptr);
+  std::puts("ready");
+  std::fflush(stdout);
+  station.run(
+      [&] { arguments.has("--sink") ? sink(station.port()) : echo(station.port(), reply_bytes); });
+}
+
+}  // namespace
+}  // namespace uroce::bench
+
+int main(int argc, char** argv) {
+  return uroce::bench::run_tool(argc, argv, uroce::bench::usage, uroce::bench::run);
+}

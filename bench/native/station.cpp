@@ -1,0 +1,46 @@
+#include "bench/native/station.hpp"
+
+#include <thread>
+
+namespace uroce::bench {
+namespace {
+
+constexpr unsigned buffers = 2047;
+
+dpdk::PortOptions port_options(const Arguments& arguments) {
+  const bool iface = arguments.has("--iface");
+  if (iface == arguments.has("--vdev")) throw std::invalid_argument("give --iface or --vdev");
+  return {.kind = iface ? dpdk::PortKind::iface : dpdk::PortKind::vdev,
+          .name = arguments.text(iface ? "--iface" : "--vdev")};
+}
+
+}  // namespace
+
+Station::Station(const Arguments& arguments)
+    : options_(port_options(arguments)),
+      eal_({.pin = arguments.has("--pin"), .megabytes = dpdk::Pool::megabytes_for(buffers)}),
+      pool_(buffers),
+      port_(options_, pool_) {}
+
+void Station::run(const std::function<void()>& body) {
+  std::exception_ptr failure;
+  eal_.launch([&](unsigned) {
+    try {
+      body();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+  });
+  eal_.join();
+  if (failure) std::rethrow_exception(failure);
+}
+
+void Station::wait_for_link() const {
+  for (const Stopwatch waited; !port_.link().up;) {
+    if (waited.seconds() > 10)
+      throw std::runtime_error("the link of " + options_.name + " is down");
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
+}  // namespace uroce::bench

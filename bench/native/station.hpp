@@ -1,0 +1,29 @@
+// One DPDK port and one lcore, set up exactly as the daemon sets up its own.
+#pragma once
+
+#include "bench/native/tool.hpp"
+#include "dpdk/eal.hpp"
+#include "dpdk/port.hpp"
+
+namespace uroce::bench {
+
+class Station {
+ public:
+  // Takes the port from --iface or --vdev. With --pin, the lcore gets the last allowed CPU.
+  explicit Station(const Arguments& arguments);
+
+  // Runs `body` on the lcore, and passes on what it throws.
+  void run(const std::function<void()>& body);
+  void wait_for_link() const;
+
+  dpdk::Pool& pool() { return pool_; }
+  const dpdk::Port& port() const { return port_; }
+
+ private:
+  dpdk::PortOptions options_;
+  dpdk::Eal eal_;
+  dpdk::Pool pool_;
+  dpdk::Port port_;
+};
+
+}  // namespace uroce::bench
