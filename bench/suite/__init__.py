@@ -1,0 +1,1 @@
+"""The rows of `./dev bench`, and what runs them."""

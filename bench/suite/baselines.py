@@ -1,0 +1,60 @@
+"""What uroce is compared with: TCP as a user without RDMA would run it, and bare ceilings."""
+import re
+from contextlib import ExitStack
+
+from .lab import TOOLS, Failure, Figures, Lab, Process, figures_in
+
+QPERF_PORT = 19765
+UCX_PORT = 13337
+
+
+def number_in(output: str, pattern: str) -> float:
+    found = re.search(pattern, output)
+    if not found:
+        raise Failure(f"no result in: {output.strip()[-400:]}")
+    return float(found[1])
+
+
+def qperf(lab: Lab, test: str, size: int) -> str:
+    with Process(["qperf", "--listen_port", QPERF_PORT]) as server:
+        server.wait_for_tcp(QPERF_PORT)
+        return lab.run(["qperf", "127.0.0.1", "--listen_port", QPERF_PORT, "--unify_units",
+                        "--time", max(1, round(lab.seconds)), "--msg_size", size, test])
+
+
+def tcp_bandwidth(lab: Lab) -> Figures:
+    return {"Gb/s": number_in(qperf(lab, "tcp_bw", 65536), r"([\d.]+) bytes/sec") * 8e-9}
+
+
+def tcp_latency(lab: Lab) -> Figures:
+    return {"mean": number_in(qperf(lab, "tcp_lat", 1), r"([\d.]+) ns") / 1e3}
+
+
+def ucx(lab: Lab, test: str, size: int) -> Figures:
+    program = ["env", "UCX_TLS=tcp", "UCX_NET_DEVICES=lo", "ucx_perftest", "-p", UCX_PORT]
+    count = lab.iterations(50_000 if test == "ucp_fadd" else 150_000 if size == 8 else 15_000)
+    with Process(program) as server:
+        server.wait_for_tcp(UCX_PORT)
+        output = lab.run([*program, "127.0.0.1", "-t", test, "-s", size, "-n", count,
+                          "-w", count // 10, "-f", "-v"])
+    # The last column is the overall rate; its inverse is the mean time of a fetch-add.
+    rate = number_in(output, r"(?m)^[ \d.,]+, *([\d.]+)$")
+    return {"M/s": rate / 1e6, "Gb/s": rate * size * 8e-9, "mean": 1e6 / rate}
+
+
+def copy_ceiling(lab: Lab) -> Figures:
+    return {"Gb/s": figures_in(lab.run([TOOLS / "uroce-copy", "--seconds", lab.seconds]))["gbps"]}
+
+
+def bare_port(lab: Lab, cable: str) -> Figures:
+    """Payload that arrives one way in 4 KiB frames, while a process spins as perftest does."""
+    with ExitStack() as stack:
+        near, far = stack.enter_context(lab.cable(cable))
+        sink = stack.enter_context(Process([TOOLS / "uroce-echo", *near, "--sink"]))
+        sink.wait_for("ready")
+        stack.enter_context(Process(["timeout", 30 + lab.seconds, "sh", "-c", "while :; do :; done"]))
+        lab.run([TOOLS / "uroce-gen", *far, "--one-way", "--size", 4096, "--seconds", lab.seconds])
+        figures = figures_in(sink.stop())
+    if figures["seconds"] == 0:
+        raise Failure("no frame crossed the bare port")
+    return {"Gb/s": figures["frames"] * 4096 * 8e-9 / figures["seconds"]}

@@ -1,0 +1,52 @@
+"""Rows for perftest on uroce and on Linux's rxe, in turns inside one emulated guest."""
+import shlex
+
+from .lab import ROOT, UROCE, Failure, Figures, Lab, Process
+from .perftest import PORT, Test
+from .rows import Row, source
+
+RXE_GUEST = ROOT / "tools/rxe-guest"
+BULK, SMALL, LATENCY = Test("ib_write_bw", 65536), Test("ib_write_bw", 8), Test("ib_send_lat", 8)
+USUAL_RATES = {BULK: 500, SMALL: 10_000, LATENCY: 1000}
+
+PRELUDE = f"""
+set -e
+uroce={shlex.quote(str(UROCE))}
+"$uroce" serve >/tmp/daemon 2>&1 &
+until grep -qs 'uroce: ready' /tmp/daemon; do kill -0 $! || exec cat /tmp/daemon; sleep 0.1; done
+on_rxe() {{ "$@"; }}
+on_uroce() {{ "$uroce" run -- "$@"; }}
+pair() {{
+    "$@" >/tmp/server 2>&1 &
+    until [[ $(ss -Hltn sport = {PORT}) ]]; do kill -0 $! || exec cat /tmp/server; sleep 0.1; done
+    "$@" 127.0.0.1
+    wait $!
+    echo end-of-pair
+}}
+"""
+
+
+def boot(lab: Lab) -> Figures:
+    turns = [(device, test) for test in USUAL_RATES for device in ("rxe", "uroce")]
+    script = PRELUDE + "\n".join(
+        f"pair on_{device} {shlex.join(test.command(lab.iterations(USUAL_RATES[test])))}"
+        for device, test in turns)
+    limit = 120 + round(60 * lab.seconds)
+    # The link MTU gives rxe the RDMA MTU that uroce has on loopback. The guest's /tmp starts
+    # empty, so a build that lies there is seen only if it is shared.
+    with Process([RXE_GUEST, "--cpus", 2, "--mtu", 4200, "--share", UROCE.parents[1],
+                  "--timeout", limit, "bash", "-c", script]) as guest:
+        *reports, rest = guest.finish(limit + 20).split("end-of-pair")
+    if len(reports) != len(turns):
+        raise Failure(f"the guest stopped early: {rest.strip()[-400:]}")
+    return {f"{device} {test} {key}": value
+            for (device, test), report in zip(turns, reports)
+            for key, value in test.figures(report).items()}
+
+
+def guest_rows() -> list[Row]:
+    def row(test: Test, key: str, unit: str, least: float | None, most: float | None) -> Row:
+        return Row(f"{test}, in the guest", unit, source("uroce", f"uroce {test} {key}", boot),
+                   source("rxe", f"rxe {test} {key}", boot), least, most)
+    return [row(BULK, "Gb/s", "Gb/s", 1, None), row(SMALL, "M/s", "M/s", 3, None),
+            row(LATENCY, "mean", "µs", None, 1)]

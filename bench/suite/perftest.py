@@ -1,0 +1,60 @@
+"""Runs stock perftest on uroce, and reads its report."""
+import re
+from dataclasses import dataclass
+
+from .lab import Daemon, Failure, Figures, Lab, Process
+
+PORT = 18515
+
+
+@dataclass(frozen=True)
+class Test:
+    program: str
+    size: int
+
+    def __str__(self) -> str:
+        return f"{self.program} {'64 KiB' if self.size == 65536 else f'{self.size} B'}"
+
+    def command(self, iterations: int) -> list[str]:
+        words = [self.program, "-F", "-x", "1", "-p", str(PORT), "-n", str(iterations)]
+        if "atomic" not in self.program:
+            words += ["-s", str(self.size)]
+        if self.program.endswith("_bw"):
+            words.append("--noPeak")  # Finding the peak takes quadratic time.
+        if self.program == "ib_send_bw":
+            words.append("-e")  # Both sides would spin, and leave the daemon no core.
+        return words
+
+    def figures(self, output: str) -> Figures:
+        found = re.search(rf"(?m)^ *{self.size}((?:[ \t]+[\d.]+){{4,}})\s*$", output)
+        if not found:
+            raise Failure(f"{self.program} gave no result: {output.strip()[-400:]}")
+        columns = [float(word) for word in found[1].split()]
+        if self.program.endswith("_bw"):
+            return {"M/s": columns[3], "Gb/s": columns[3] * self.size * 8e-3}
+        return {"median": columns[3], "mean": columns[4], "p99": columns[6]}
+
+
+def between(lab: Lab, test: Test, server: Daemon, client: Daemon, *client_flags: str) -> Figures:
+    is_small_bw = test.program.endswith("_bw") and test.size == 8
+    command = test.command(lab.iterations(500_000 if is_small_bw else 20_000))
+    with Process(server.program(command)) as listener:
+        listener.wait_for_tcp(PORT)
+        output = lab.run(client.program([*command, "127.0.0.1"], client_flags))
+        listener.finish(10)
+    return test.figures(output)
+
+
+def loopback(lab: Lab, test: Test, poll: str, *client_flags: str) -> Figures:
+    with lab.daemon("--poll", poll) as daemon:
+        return between(lab, test, daemon, daemon, *client_flags)
+
+
+def two_daemons(lab: Lab, test: Test, cable: str) -> Figures:
+    """The kernel has neither address, so every RoCE frame crosses the cable."""
+    with lab.cable(cable) as (near, far):
+        if cable == "memif":
+            near = far = ["--link", lab.folder.name]
+        with (lab.daemon(*near, "--ip", "192.0.2.1/24") as server,
+              lab.daemon(*far, "--ip", "192.0.2.2/24") as client):
+            return between(lab, test, server, client)

@@ -1,0 +1,57 @@
+"""Rows for stock verbs programs: on one daemon, between two, and under loss."""
+from .baselines import bare_port, copy_ceiling, tcp_bandwidth, tcp_latency, ucx
+from .perftest import Test, loopback, two_daemons
+from .rows import Row, Source, source
+
+BULK = [Test(f"ib_{verb}_bw", 65536) for verb in ("write", "read", "send")]
+KERNEL_TCP = source("kernel TCP", "Gb/s", tcp_bandwidth)
+
+
+def latency_rows() -> list[Row]:
+    test = Test("ib_send_lat", 8)
+    tcp = source("qperf tcp_lat", "mean", tcp_latency)
+    return [Row(f"{test}, {key}", "µs", source("uroce", key, loopback, test, "auto"), tcp,
+                at_most=target) for key, target in [("median", 3), ("p99", None)]]
+
+
+def loopback_rows(poll: str) -> list[Row]:
+    def row(test: Test, key: str, note: str, baseline: Source | None,
+            least: float | None = None, most: float | None = None) -> Row:
+        unit = key if "/" in key else "µs"
+        targets = (least, most) if poll == "busy" else (None, None)
+        return Row(f"{test}, {poll}, {note}", unit, source("uroce", key, loopback, test, poll),
+                   baseline, *targets)
+
+    def ucx_put(key: str, size: int) -> Source:
+        return source("UCX put over TCP", key, ucx, "ucp_put_bw", size)
+
+    copies = source("two copies and CRCs", "Gb/s", copy_ceiling)
+    fetch_add = source("UCX fetch-add", "mean", ucx, "ucp_fadd", 8)
+    rows = []
+    for test in BULK:
+        rows += [row(test, "Gb/s", "to UCX", ucx_put("Gb/s", 65536), least=1.5),
+                 row(test, "Gb/s", "to the ceiling", copies, least=0.7),
+                 row(test, "Gb/s", "to TCP", KERNEL_TCP)]
+    rows.append(row(Test("ib_write_bw", 8), "M/s", "to UCX", ucx_put("M/s", 8), least=5))
+    for test in (Test("ib_read_lat", 8), Test("ib_atomic_lat", 8)):
+        rows += [row(test, "mean", "mean", fetch_add, most=0.5), row(test, "p99", "p99", None)]
+    return rows
+
+
+def host_rows() -> list[Row]:
+    test = BULK[0]
+    veth = source("over veth", "Gb/s", two_daemons, test, "veth")
+    link = source("over --link", "Gb/s", two_daemons, test, "memif")
+    return [Row(f"{test}, two daemons, veth", "Gb/s", veth,
+                source("bare af_packet", "Gb/s", bare_port, "veth"), at_least=0.7),
+            Row(f"{test}, two daemons, veth, to TCP", "Gb/s", veth, KERNEL_TCP),
+            Row(f"{test}, two daemons, link", "Gb/s", link,
+                source("bare memif", "Gb/s", bare_port, "memif")),
+            Row(f"{test}, two daemons, link, to veth", "Gb/s", link, veth)]
+
+
+def loss_rows() -> list[Row]:
+    test = BULK[0]
+    return [Row(f"{test}, 1% loss", "Gb/s",
+                source("uroce", "Gb/s", loopback, test, "auto", "--loss", "1%"),
+                source("no loss", "Gb/s", loopback, test, "auto"))]

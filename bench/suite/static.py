@@ -1,0 +1,116 @@
+"""Rows for static targets: the responder beside a bare echo, two lcores, and an idle daemon."""
+import json
+import time
+from pathlib import Path
+
+from .lab import ON_FIRST_CPU, TOOLS, Command, Failure, Figures, Lab, Process, figures_in
+from .rows import Row, source
+
+FIRST_QPN = 0x11
+ADDRESS = 0x10000000
+WINDOW = 128
+ACK_BYTES = 62  # Ethernet, IPv4, UDP, BTH, AETH and ICRC.
+SMALL = [("write", 8, "8 B Write"), ("read", 8, "8 B Read"), ("fetch-add", 8, "Fetch&Add")]
+LARGE = [("write", 4096, "4 KiB Write"), ("read", 4096, "4 KiB Read")]
+
+
+def config(qps: int = 1, psn_check: str = "strict") -> str:
+    """What uroce-gen's defaults aim at."""
+    return f"""
+        [port]
+        ip = ["192.168.3.3/24"]
+        mac = "06:06:06:06:06:06"
+        [[mr]]
+        name = "target"
+        size = "1MiB"
+        addr = {ADDRESS}
+        rkey = 0x1234
+        """ + "".join(f"""
+        [[qp]]
+        name = "qp{index}"
+        qpn = {FIRST_QPN + index}
+        mtu = 4096
+        max_dest_rd_atomic = {WINDOW}
+        psn_check = "{psn_check}"
+        """ for index in range(qps))
+
+
+def generate(lab: Lab, port: Command, op: str, size: int, *flags: str) -> Figures:
+    figures = figures_in(lab.run([*ON_FIRST_CPU, TOOLS / "uroce-gen", *port, "--op", op, "--size",
+                                  size, "--window", WINDOW, "--seconds", lab.seconds, *flags]))
+    return {"M/s": figures["requests_per_second"] / 1e6, "Gb/s": figures["gbps"]}
+
+
+def responder(lab: Lab, cable: str, op: str, size: int) -> Figures:
+    with lab.cable(cable) as (near, far), lab.daemon(*near, "--poll", "busy", config=config()):
+        return generate(lab, far, op, size)
+
+
+def echo(lab: Lab, cable: str, op: str, size: int) -> Figures:
+    """Each reply is as long as the responder's, so the port moves the same frames both ways."""
+    reply_bytes = ACK_BYTES + (0 if op == "write" else size)
+    with (lab.cable(cable) as (near, far),
+          Process([TOOLS / "uroce-echo", *near, "--pin", "--reply-bytes", reply_bytes]) as peer):
+        peer.wait_for("ready")
+        return generate(lab, far, op, size, "--echo")
+
+
+def replay(lab: Lab, lcores: int) -> Figures:
+    """Each lcore has a QP, and a queue that repeats a file of that QP's 8-byte Writes."""
+    devargs = "net_pcap0,infinite_rx=1"
+    for index in range(lcores):
+        file = lab.folder / f"queue{index}.pcap"
+        devargs += f",rx_pcap={file}"
+        if not file.exists():
+            lab.run([TOOLS / "uroce-gen", "--vdev", f"net_pcap0,tx_pcap={file}", "--one-way",
+                     "--count", 512, "--qpn", FIRST_QPN + index, "--addr", ADDRESS + index * 4096])
+    with lab.daemon("--vdev", devargs, "--lcores", lcores, "--poll", "busy",
+                    config=config(lcores, "resync")) as daemon:
+        def progress() -> tuple[int, float]:
+            stats = json.loads(lab.run(daemon.uroce("stats", "--json")))
+            return stats["totals"]["writes"], time.monotonic()
+        before, start = progress()
+        time.sleep(lab.seconds)
+        after, end = progress()
+    if after == before:
+        raise Failure("the daemon executed none of the replayed Writes")
+    return {"M/s": (after - before) / (end - start) / 1e6}
+
+
+def idle(lab: Lab, on_veth: bool) -> Figures:
+    with (lab.cable("veth") as (near, _),
+          lab.daemon(*(near if on_veth else []), config=config() if on_veth else "") as daemon):
+        proc = Path(f"/proc/{daemon.process.child.pid}")
+
+        def cpu_seconds() -> float:
+            return sum(int(thread.read_text().split()[0])
+                       for thread in proc.glob("task/*/schedstat")) / 1e9
+        time.sleep(0.1)  # The end of starting is not idling.
+        before = cpu_seconds()
+        time.sleep(lab.seconds)
+        share = (cpu_seconds() - before) / lab.seconds
+        kibibytes = int((proc / "status").read_text().split("VmRSS:")[1].split()[0])
+    return {"%": 100 * share, "MB": kibibytes * 1024 / 1e6, "ms": daemon.start_seconds * 1e3}
+
+
+def responder_rows() -> list[Row]:
+    return [Row(f"{port} {name}", unit, source("uroce", unit, responder, cable, op, size),
+                source("bare echo", unit, echo, cable, op, size), at_least=target)
+            for port, cable, works, unit, target in [("memif", "memif", SMALL, "M/s", 0.7),
+                                                     ("memif", "memif", LARGE, "Gb/s", 0.75),
+                                                     ("af_packet", "veth", SMALL, "M/s", 0.9),
+                                                     ("af_packet", "veth", LARGE, "Gb/s", 0.9)]
+            for op, size, name in works]
+
+
+def idle_rows() -> list[Row]:
+    return [Row(f"{name}, {port}", unit, source("uroce", unit, idle, port == "af_packet"),
+                at_most=limit)
+            for port in ("af_packet", "loopback")
+            for name, unit, limit in [("idle share of a core", "%", 1), ("idle RSS", "MB", 100),
+                                      ("start time", "ms", 500)]]
+
+
+def lcore_rows() -> list[Row]:
+    return [Row("two lcores, frames replayed from memory", "M/s", source("uroce", "M/s", replay, 2),
+                source("one lcore", "M/s", replay, 1), at_least=1.7)]
