@@ -11,14 +11,14 @@ from pathlib import Path
 from suite.lab import TOOLS
 
 # For a Release build with GCC 12 on x86-64: about a tenth above the count.
-BUDGETS = {"write": 9999, "read": 9999, "fetch-add": 9999}
+BUDGETS = {"write": 1650, "read": 1930, "fetch-add": 1800}
 PACKETS = 32000
 
 
 def per_packet(op: str) -> float:
     with tempfile.TemporaryDirectory() as folder:
         profile = Path(folder, "profile")
-        subprocess.run(["valgrind", "--quiet", "--tool=callgrind", f"--callgrind-out-file={profile}",
+        subprocess.run(["valgrind", "-q", "--tool=callgrind", f"--callgrind-out-file={profile}",
                         "--toggle-collect=*respond_to_burst*", TOOLS / "uroce-count", "--op", op,
                         "--count", str(PACKETS)], check=True, stdout=subprocess.DEVNULL)
         total = int(profile.read_text().split("\ntotals:")[1].split()[0])

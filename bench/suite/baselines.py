@@ -52,7 +52,8 @@ def bare_port(lab: Lab, cable: str) -> Figures:
         near, far = stack.enter_context(lab.cable(cable))
         sink = stack.enter_context(Process([TOOLS / "uroce-echo", *near, "--sink"]))
         sink.wait_for("ready")
-        stack.enter_context(Process(["timeout", 30 + lab.seconds, "sh", "-c", "while :; do :; done"]))
+        spinner = ["timeout", 30 + lab.seconds, "sh", "-c", "while :; do :; done"]
+        stack.enter_context(Process(spinner))
         lab.run([TOOLS / "uroce-gen", *far, "--one-way", "--size", 4096, "--seconds", lab.seconds])
         figures = figures_in(sink.stop())
     if figures["seconds"] == 0:
