@@ -26,7 +26,7 @@ struct Plan {
 
 struct Outcome {
   uint64_t requests = 0;
-  uint64_t answers = 0;  // Fewer, where ACKs are coalesced.
+  uint64_t answers = 0;  // Fewer, if the responder coalesces ACKs.
   double seconds = 0;
 };
 
