@@ -41,7 +41,10 @@ constexpr size_t block_bytes = frames_per_block * limits::frame_bytes;
 // Keeps the host's other traffic out of the ring. The kernel has taken any VLAN tag off by now.
 constexpr const char* wanted_frames =
     "arp or ether proto 0x8915 or icmp or icmp6 or udp dst port 4791"
-    " or (ip proto 17 and ip[6:2] & 0x3fff != 0) or (ip6 and ip6[6] == 44)";
+    // A datagram's first fragment. The line above has IPv4's; later ones show no port.
+    " or (ip6[6] == 44 and ip6[40] == 17 and ip6[42:2] & 0xfff8 == 0 and ip6[50:2] == 4791)"
+    // What looks like a BTH, by its version and P_Key, but was sent to another port.
+    " or udp[8:4] & 0xfffff == 0xffff or (ip6[6] == 17 and ip6[48:4] & 0xfffff == 0xffff)";
 
 template <class T>
 void set_option(int fd, int level, int name, const T& value, const char* what) {
