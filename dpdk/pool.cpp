@@ -19,7 +19,7 @@ constexpr uint16_t data_room = RTE_PKTMBUF_HEADROOM + limits::frame_bytes;
 }  // namespace
 
 size_t Pool::megabytes_for(unsigned buffers) {
-  constexpr size_t for_the_rest = 32;
+  constexpr size_t for_the_rest = 64;  // Untouched pages cost nothing; af_xdp takes 24 MiB.
   return for_the_rest + ((buffers * size_t{data_room + 1024}) >> 20);
 }
 

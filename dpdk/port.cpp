@@ -20,6 +20,25 @@ bool has_no_wire(const std::string& driver) {
          driver == "net_ring";
 }
 
+// What is left of a page after the headroom of DPDK and of XDP, and the Ethernet and VLAN headers.
+constexpr uint32_t xdp_mtu = 3498;
+
+// af_xdp lends its pool to the kernel, which takes no buffer larger than a page. The driver copies
+// what we send into this pool.
+rte_mempool* make_xdp_pool() {
+  constexpr unsigned buffers = 6144;  // The fill and completion rings hold 2048 each.
+  constexpr unsigned page = 4096;
+  rte_mempool* pool = rte_mempool_create("xdp", buffers, page - RTE_MEMPOOL_ALIGN, 0,
+                                         sizeof(rte_pktmbuf_pool_private), rte_pktmbuf_pool_init,
+                                         nullptr, rte_pktmbuf_init, nullptr, SOCKET_ID_ANY,
+                                         RTE_MEMPOOL_F_NO_SPREAD | RTE_MEMPOOL_F_NO_IOVA_CONTIG);
+  if (pool == nullptr) {
+    throw std::runtime_error(std::string("cannot allocate af_xdp's buffers: ") +
+                             rte_strerror(rte_errno));
+  }
+  return pool;
+}
+
 std::string binding_advice(const std::string& address) {
   namespace fs = std::filesystem;
   const bool has_domain = std::ranges::count(address, ':') == 2;
@@ -34,7 +53,8 @@ std::string binding_advice(const std::string& address) {
 
 }  // namespace
 
-Port::Port(const PortOptions& options, Pool& pool) : name_(options.name) {
+Port::Port(const PortOptions& options, Pool& pool)
+    : name_(options.name), xdp_pool_(nullptr, rte_mempool_free) {
   probe(options);
   configure(options, pool);
   choose_addresses(options);
@@ -91,6 +111,11 @@ void Port::configure(const PortOptions& options, Pool& pool) {
   // The virtual drivers reject a large MTU, yet carry such frames.
   mtu_ = options.mtu.value_or(has_no_wire(driver_) ? virtual_mtu : RTE_ETHER_MTU);
   if (options.kind == PortKind::pci) config.rxmode.mtu = mtu_;
+  if (driver_ == "net_af_xdp") {
+    mtu_ = std::min(options.mtu.value_or(xdp_mtu), xdp_mtu);
+    xdp_pool_.reset(make_xdp_pool());
+  }
+  rte_mempool* rx_pool = xdp_pool_ ? xdp_pool_.get() : pool.native();
 
   const auto queues = static_cast<uint16_t>(queues_);
   check(rte_eth_dev_configure(id_, queues, queues, &config), "configure");
@@ -99,7 +124,7 @@ void Port::configure(const PortOptions& options, Pool& pool) {
   check(rte_eth_dev_adjust_nb_rx_tx_desc(id_, &rx, &tx), "size the queues of");
   const auto node = static_cast<unsigned>(rte_eth_dev_socket_id(id_));
   for (uint16_t queue = 0; queue < queues; ++queue) {
-    check(rte_eth_rx_queue_setup(id_, queue, rx, node, nullptr, pool.native()), "set up RX on");
+    check(rte_eth_rx_queue_setup(id_, queue, rx, node, nullptr, rx_pool), "set up RX on");
     check(rte_eth_tx_queue_setup(id_, queue, tx, node, nullptr), "set up TX on");
   }
 }

@@ -62,6 +62,7 @@ class Port {
   uint32_t mtu_ = 0;
   uint64_t missed_ = 0;
   std::optional<AfPacket> af_packet_;
+  std::unique_ptr<rte_mempool, void (*)(rte_mempool*)> xdp_pool_;
 };
 
 }  // namespace uroce::dpdk

@@ -105,6 +105,8 @@ void Interface::poll() {
 void Interface::refresh() {
   const PortState before = std::exchange(state_, read_state());
   if (before != state_) handlers_.changed(before);
+  // What a link drops while it is down has nothing to do with its MTU.
+  if (!before.up || !state_.up) kernel_drops_ = link_.rx_dropped;
   if (port_ != nullptr) count_losses();
 }
 
@@ -135,7 +137,8 @@ PortState Interface::read_state() {
     link_.up = false;  // If it is gone, it stays as it last was, but down.
     link_ = netlink_.link(kernel_name_).value_or(link_);
     state.up = link_.up;
-    state.link_mtu = std::min(link_.mtu, options.mtu.value_or(link_.mtu));
+    const bool shared = options.kind == PortKind::iface;
+    state.link_mtu = std::min(link_.mtu, shared ? options.mtu.value_or(link_.mtu) : state.link_mtu);
     state.kernel_mac = link_.mac;
   }
   state.mac = options.mac.value_or(state.kernel_mac);
