@@ -113,6 +113,7 @@ std::vector<RegionConfig> read_regions(const Section& file) {
        file.sections("mr", {"name", "size", "addr", "rkey", "access", "file", "pd"},
                      limits::static_regions)) {
     RegionConfig region{.origin = section.origin("size"),
+                        .file_origin = section.origin("file"),
                         .name = read_name(section, names),
                         .pd = section.text("pd").value_or(""),
                         .address = section.number("addr", 0, UINT64_MAX),

@@ -36,6 +36,7 @@ struct NeighbourConfig {
 
 struct RegionConfig {
   std::string origin;  // Of its size.
+  std::string file_origin;
   std::string name;
   std::string pd;
   uint64_t size = 0;

@@ -9,19 +9,27 @@ namespace uroce::emulator {
 
 MetadataFolder::MetadataFolder(std::filesystem::path folder, Qpn qpn, Psn psn,
                                const mr::Grant& region)
-    : folder_(std::move(folder)), psn_(psn) {
+    : folder_(std::move(folder)), qpn_(qpn), region_(region), psn_(psn) {
+  write_all(psn);
+}
+
+void MetadataFolder::write_all(Psn psn) const {
   std::filesystem::create_directories(folder_);
-  replace("tmp_qpnum", raw(qpn));
+  replace("tmp_qpnum", raw(qpn_));
   replace("tmp_psn", psn.value());
-  replace("tmp_memaddr", region.iova);
-  replace("tmp_memlen", region.length);
-  replace("tmp_rkey", raw(region.key));
+  replace("tmp_memaddr", region_.iova);
+  replace("tmp_memlen", region_.length);
+  replace("tmp_rkey", raw(region_.key));
 }
 
 void MetadataFolder::follow(Psn psn) {
   if (psn == psn_) return;
   try {
-    replace("tmp_psn", psn.value());
+    if (failing_) {
+      write_all(psn);  // Perhaps the folder was removed.
+    } else {
+      replace("tmp_psn", psn.value());
+    }
     psn_ = psn;
     failing_ = false;
   } catch (const std::system_error& error) {

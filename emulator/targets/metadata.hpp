@@ -15,9 +15,12 @@ class MetadataFolder {
   void follow(Psn psn);
 
  private:
+  void write_all(Psn psn) const;
   void replace(const char* name, uint64_t value) const;
 
   std::filesystem::path folder_;
+  Qpn qpn_;
+  const mr::Grant& region_;
   Psn psn_;
   bool failing_ = false;
 };

@@ -23,7 +23,7 @@ fs::path existing_part(fs::path path) {
 }
 
 void check_file(const RegionConfig& config) {
-  check_writable(config.file, fs::file_type::regular, config.origin);
+  check_writable(config.file, fs::file_type::regular, config.file_origin);
   std::error_code error;
   const uint64_t present = fs::exists(config.file, error) ? fs::file_size(config.file, error) : 0;
   const uint64_t available = fs::space(existing_part(config.file), error).available;
