@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "wire.rig")
 
 from harness import Network, enter_private_namespace  # noqa: E402
 

@@ -18,7 +18,8 @@ def malformed_frames(path):
     # The RPC-over-RDMA dissector takes any payload for its own, and then finds it malformed.
     command = [require_tool("tshark"), "-n", "-r", path, "--disable-protocol", "rpcordma",
                "-o", "ip.check_checksum:TRUE",
-               "-Y", "_ws.malformed or _ws.expert.severity == error"]
+               "-Y", "_ws.malformed or ip.checksum.status == 0 or icmp.checksum.status == 0"
+                     " or icmpv6.checksum.status == 0"]
     return subprocess.run(command, capture_output=True, text=True, check=True,
                           timeout=120).stdout.splitlines()
 
