@@ -289,6 +289,52 @@ constexpr std::array<ReasonInfo, reason_count> table{{
     {Reason::cm_bind_refused, "cm_bind_refused", error_code, recorded,
      "Port {actual} of {address} cannot be bound: {field}.",
      "`uroce status` lists the device's addresses and its listeners."},
+    // Findings in a capture.
+    {Reason::icrc_byte_swapped, "icrc_byte_swapped", drop, counted,
+     "ICRC is {actual:#010x}, expected {expected:#010x}: its bytes are swapped.",
+     "send the CRC-32 least significant byte first."},
+    {Reason::icrc_unmasked, "icrc_unmasked", drop, counted,
+     "ICRC is {actual:#010x}, expected {expected:#010x}: it was computed with these fields not "
+     "masked: {field}.",
+     "count TOS, TTL, flow label, both checksums and the BTH's fifth byte as all ones."},
+    {Reason::icrc_without_padding, "icrc_without_padding", drop, counted,
+     "ICRC is {actual:#010x}, expected {expected:#010x}: it leaves out the {detail} bytes of "
+     "padding.",
+     "compute the CRC-32 over the payload and its padding."},
+    {Reason::icrc_without_prefix, "icrc_without_prefix", drop, counted,
+     "ICRC is {actual:#010x}, expected {expected:#010x}: it leaves out the eight 0xff bytes that "
+     "come before the IP header.",
+     "start the CRC-32 with eight 0xff bytes."},
+    {Reason::psn_gap, "psn_gap", drop, counted,
+     "PSN {actual} came in place of {expected}: a gap of {detail} in the {field}.", ""},
+    {Reason::psn_late, "psn_late", accepted, counted,
+     "PSN {actual} first appears after PSN {expected}. It was reordered, or it was lost before the "
+     "point of capture and sent again.",
+     ""},
+    {Reason::psn_jump, "psn_jump", drop, counted,
+     "PSN {actual} came in place of {expected}, too far off for a loss. Either the PSN is wrong, "
+     "or a new connection has this QP number.",
+     "start at the PSN that the responder was given as rq_psn, and count up from it."},
+    {Reason::psn_reused, "psn_reused", replayed, counted,
+     "PSN {actual} was already used for a different request. A responder that has executed that "
+     "one takes this for a duplicate, and does not execute it.",
+     "give each packet the next PSN."},
+    {Reason::sequence_nak, "sequence_nak", nak_sequence, counted,
+     "The responder sent NAK 0x60 (PSN sequence error): it expects PSN {expected}.", ""},
+    {Reason::request_unanswered, "request_unanswered", drop, counted,
+     "This {field} was never answered in the {expected} ms that the capture goes on. Times sent: "
+     "{actual}.",
+     "check the peer's address, QP number and state, and that UDP port 4791 is open both ways."},
+    {Reason::rnr_storm, "rnr_storm", rnr, counted,
+     "An RNR storm: {actual} RNR NAKs within {expected} ms. The responder keeps running out of "
+     "receives.",
+     "post more receives ahead of the sender, or have the sender wait for credit."},
+    {Reason::cnp_seen, "cnp_seen", accepted, counted,
+     "A congestion notification (CNP) tells QP {actual:#x} to slow down: its packets arrived "
+     "marked ECN CE.",
+     "look for the congested switch port on the way from this QP to its peer."},
+    {Reason::cm_resent, "cm_resent", retry, counted,
+     "The CM {field} was sent again, so its sender had no answer in time.", ""},
     // Scripted faults.
     {Reason::fault_injected, "fault_injected", fault, recorded,
      "Fault {actual} ({field}) was applied.", "`uroce fault clear` removes it."},

@@ -107,6 +107,20 @@ enum class Reason : uint8_t {
   cm_above_limit,
   cm_wrong_state,
   cm_bind_refused,
+  // Findings in a capture.
+  icrc_byte_swapped,
+  icrc_unmasked,
+  icrc_without_padding,
+  icrc_without_prefix,
+  psn_gap,
+  psn_late,
+  psn_jump,
+  psn_reused,
+  sequence_nak,
+  request_unanswered,
+  rnr_storm,
+  cnp_seen,
+  cm_resent,
   // Scripted faults.
   fault_injected,
 };

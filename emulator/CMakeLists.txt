@@ -7,6 +7,7 @@ pkg_check_modules(mnl REQUIRED IMPORTED_TARGET libmnl)
 uroce_library(emulator uroce_transport uroce_dpdk spdlog::spdlog tomlplusplus::tomlplusplus
               nlohmann_json::nlohmann_json CLI11::CLI11 PkgConfig::mnl Threads::Threads)
 target_compile_definitions(uroce_emulator PUBLIC UROCE_VERSION="${PROJECT_VERSION}")
+add_subdirectory(explain)
 
 add_executable(uroce cli/main.cpp)
 target_link_libraries(uroce PRIVATE uroce_emulator)

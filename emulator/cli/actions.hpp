@@ -31,6 +31,15 @@ void show_stats(const CommonFlags& common, bool watch);
 void show_why(const CommonFlags& common, bool all, bool clear);
 void show_reasons(const CommonFlags& common);
 
+// explain.cpp
+struct ExplainFlags {
+  std::string file;
+  std::optional<std::string> html;
+  unsigned limit = 10;
+};
+// Returns the exit status.
+int explain_capture(const CommonFlags& common, const ExplainFlags& flags);
+
 // targets.cpp
 struct RegionFlags {
   std::string name;

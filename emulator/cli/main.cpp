@@ -15,6 +15,7 @@ class CommandLine {
     add_common(app_, true);
     add_serve();
     add_reports();
+    add_explain();
     add_targets();
   }
 
@@ -101,6 +102,21 @@ class CommandLine {
         [this] { show_reasons(common_); });
   }
 
+  void add_explain() {
+    CLI::App& command = add(app_, "explain", "Check a capture, with no daemon",
+                            [this] { status_ = explain_capture(common_, explain_); });
+    command.add_option("file", explain_.file,
+                       "pcap or pcapng, gzipped or not; - is standard input");
+    command
+        .add_option_function<std::string>(
+            "--html", [this](const std::string& page) { explain_.html = page; },
+            "Make a web page: in PAGE if a capture is named too, else on standard output")
+        ->expected(0, 1)
+        ->type_name("[PAGE]");
+    command.add_option("--limit", explain_.limit, "Findings shown of a kind on a connection [10]")
+        ->check(CLI::Range(1U, 1000000U));
+  }
+
   void add_targets() {
     CLI::App& mr =
         *app_.add_subcommand("mr", "Look at or set a static region")->require_subcommand(1);
@@ -133,6 +149,7 @@ class CommandLine {
   std::vector<std::string> rest_;
   CommonFlags common_;
   ServeFlags serve_;
+  ExplainFlags explain_;
   RegionFlags region_;
   std::string name_;
   bool watch_ = false;
