@@ -70,7 +70,8 @@ void send_log_to(const std::function<void(std::string_view)>& log) {
   functions.write = [](void*, const char* text, size_t size) {
     std::string_view line(text, size);
     while (line.ends_with('\n')) line.remove_suffix(1);
-    if (!line.empty()) sink(line);
+    // Under `unshare -Ur` EAL cannot make its folder in /var/run, which we never have it use.
+    if (!line.empty() && !line.starts_with("EAL: Error creating '")) sink(line);
     return static_cast<ssize_t>(size);
   };
   rte_openlog_stream(fopencookie(nullptr, "w", functions));

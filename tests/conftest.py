@@ -16,6 +16,8 @@ def pytest_addoption(parser):
 def pytest_configure():
     os.environ.pop("UROCE_SOCKET", None)  # It would name a daemon that is not ours.
     os.environ["PATH"] += ":/usr/sbin:/sbin"
+    # pytest names its temporary folder after the user, and in a user namespace everyone is root.
+    os.environ["LOGNAME"] = f"uid{os.getuid()}"
     try:
         enter_private_namespace()
     except OSError as error:
