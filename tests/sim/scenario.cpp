@@ -91,10 +91,10 @@ void add_link(Scenario& scenario, bool bulk, Random& random) {
     link.sides[1].attributes.timeout = link.sides[0].attributes.timeout;
     link.sides[1].attributes.retry_count = link.sides[0].attributes.retry_count;
   }
-  const Side* flawed = random.percent(20) ? &link.sides[random.below(2)] : nullptr;
-  for (Side& side : link.sides) {
-    plan_work(side, &side == flawed, scenario.weather, random);
-    plan_actions(scenario, side, random);
+  const size_t flawed = random.percent(20) ? random.below(2) : link.sides.size();
+  for (size_t i = 0; i < link.sides.size(); ++i) {
+    plan_work(link.sides[i], i == flawed, scenario.weather, random);
+    plan_actions(scenario, link.sides[i], random);
   }
 }
 

@@ -102,13 +102,13 @@ TEST_CASE_METHOD(Keys, "a bind that breaks a rule changes nothing") {
 struct Copies {
   Copies() { memory.calls = &calls; }
   void write(uint64_t address, bool ends_message = false, size_t stream = 0) {
-    batch.write({&memory, address}, data, ends_message, streams.at(stream), {++position});
+    batch.write({&memory, base + address}, data, ends_message, streams.at(stream), {++position});
   }
   void read(uint64_t address, Buffer& into) {
-    batch.read({&memory, address}, into, streams[0], {++position});
+    batch.read({&memory, base + address}, into, streams[0], {++position});
   }
 
-  FakeMemory memory{4 * FakeMemory::page};
+  FakeMemory memory{base + 4 * FakeMemory::page};
   std::vector<FakeMemory::Call> calls;
   mr::CopyBatch batch;
   std::array<mr::CopyStream, 2> streams;
@@ -123,7 +123,7 @@ TEST_CASE_METHOD(Copies, "writes wait for one call, and merge only where they to
   REQUIRE(calls.size() == 1);
   CHECK(calls[0].ranges == Lengths{32, 16});
   CHECK(calls[0].buffers == Lengths{16, 8, 8, 16});  // A message's last word goes on its own.
-  CHECK(memory.get(16, 16) == data);
+  CHECK(memory.get(base + 16, 16) == data);
 }
 
 TEST_CASE_METHOD(Copies, "reads merge across a small gap, and see the writes before them") {
@@ -148,7 +148,7 @@ TEST_CASE_METHOD(Copies, "a long batch stays within what one system call takes")
 }
 
 TEST_CASE_METHOD(Copies, "a failed copy ends its own stream, and no other") {
-  memory.unmap(4096);
+  memory.unmap(base + 4096);
   write(0);
   write(4090);
   write(32);
@@ -159,7 +159,7 @@ TEST_CASE_METHOD(Copies, "a failed copy ends its own stream, and no other") {
   CHECK(streams[0].failed.value_or(mr::CopyTag{}).position == 2);
   CHECK(!streams[1].failed);
   for (const uint64_t address : {0, 32, 64, 96}) {
-    CHECK(memory.get(address, 16) == (address % 64 == 0 ? data : Buffer(16)));
+    CHECK(memory.get(base + address, 16) == (address % 64 == 0 ? data : Buffer(16)));
   }
 }
 
