@@ -14,6 +14,8 @@ using namespace std::chrono_literals;
 
 // Far longer than the slowest run of retries that a scenario allows.
 constexpr Duration patience = 100s;
+// A slow host's backlog delays the frames of all its links. From here on, that may cause a timeout.
+constexpr Duration harmful_backlog = 4ms;
 
 class World {
  public:
@@ -160,6 +162,9 @@ void World::step(Node& node) {
     post_sends(*side);
   }
   if (node.scarce) host.room = random_.pick<size_t>({0, 0, 1, 3, 20});
+  if (network_.next_arrival(host.number) < now_ - harmful_backlog) {
+    for (Side* side : sides_of(node)) ++side->link->harm;
+  }
   std::vector<rig::Buffer> frames = network_.take(now_, host.number, node.burst);
   connector_.run(now_, node, frames);
   host.pass(now_, frames);
