@@ -1,16 +1,66 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
+#include <filesystem>
+#include <fstream>
+
 #include "emulator/cli/actions.hpp"
-#include "emulator/explain/reader.hpp"
+#include "emulator/explain/report.hpp"
 
 namespace uroce::emulator {
+namespace {
 
-int explain_capture(const CommonFlags&, const ExplainFlags& flags) {
-  capture::Reader reader(Fd(::open(flags.file.c_str(), O_RDONLY | O_CLOEXEC), "cannot open it"));
-  while (reader.next()) continue;
-  fmt::print("{} frames\n{}", reader.frames(), reader.warning());
-  return 0;
+capture::Reader open_capture(const std::string& file) {
+  const auto refuse = [&](const std::string& why) {
+    return std::invalid_argument(fmt::format("{}: {}", capture::harmless(file), why));
+  };
+  if (file == "-" && ::isatty(STDIN_FILENO) != 0) throw refuse("standard input is a terminal");
+  Fd fd(file == "-" ? ::dup(STDIN_FILENO) : ::open(file.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!fd) throw refuse(std::strerror(errno));
+  try {
+    return capture::Reader(std::move(fd));
+  } catch (const std::invalid_argument& error) {
+    throw refuse(error.what());
+  }
+}
+
+void write_page(const std::string& path, const std::string& page) {
+  std::ofstream out(path, std::ios::binary);
+  out << page;
+  out.close();
+  if (!out) throw_errno("cannot write " + capture::harmless(path));
+}
+
+void print(const std::string& text) { std::fwrite(text.data(), 1, text.size(), stdout); }
+
+}  // namespace
+
+int explain_capture(const CommonFlags& common, const ExplainFlags& flags) {
+  // With one name, as in `explain --html FILE`, that name is the capture.
+  std::string file = flags.file;
+  std::string page = flags.html.value_or("");
+  if (file.empty()) std::swap(file, page);
+  if (file.empty()) throw std::invalid_argument("name a capture, or - for standard input");
+  const bool prints_page = flags.html && (page.empty() || page == "-");
+  if (prints_page && common.json)
+    throw std::invalid_argument(
+        "--json and the page cannot share the output: use --html PAGE FILE");
+  if (std::error_code ignored; std::filesystem::equivalent(file, page, ignored))
+    throw std::invalid_argument("the page would overwrite the capture");
+
+  capture::Reader reader = open_capture(file);
+  const capture::Analysis analysis(reader, {flags.limit, flags.html.has_value()});
+  if (prints_page) {
+    print(as_page(analysis, file));
+  } else {
+    if (flags.html) write_page(page, as_page(analysis, file));
+    print(common.json ? as_json(analysis, file) : as_text(analysis, file));
+  }
+  if (!analysis.warning().empty()) {
+    std::fflush(stdout);
+    fmt::print(stderr, "uroce: warning: {}\n", analysis.warning());
+  }
+  return analysis.findings().total() == 0 ? 0 : 1;
 }
 
 }  // namespace uroce::emulator

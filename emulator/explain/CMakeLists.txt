@@ -1,3 +1,13 @@
 find_package(ZLIB REQUIRED)
 pkg_check_modules(pcap REQUIRED IMPORTED_TARGET GLOBAL libpcap)
 target_link_libraries(uroce_emulator PUBLIC PkgConfig::pcap ${ZLIB_LIBRARIES})
+
+# The page's files, each as a string literal.
+foreach(name page.html page.css page.js)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/${name})
+  file(READ page/${name} text)
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/embedded/${name}.inc
+       CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
+endforeach()
+set_source_files_properties(report_json.cpp TARGET_DIRECTORY uroce_emulator
+                            PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/embedded)
