@@ -42,7 +42,7 @@ function(uroce_library folder)
   target_link_libraries(uroce_${folder} PUBLIC ${ARGN})
 endfunction()
 
-foreach(folder common mr qp transport dpdk emulator)
+foreach(folder common mr qp transport verbs dpdk emulator)
   add_subdirectory(${folder})
 endforeach()
 if(UROCE_TESTS)

@@ -1,6 +1,7 @@
 // Owners of a file descriptor and of a mapping, and the exception for a failed system call.
 #pragma once
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -34,6 +35,7 @@ class Fd {
   }
 
   int get() const { return fd_; }
+  Fd duplicate() const { return {fcntl(fd_, F_DUPFD_CLOEXEC, 0), "cannot duplicate a descriptor"}; }
   int release() { return std::exchange(fd_, -1); }
   explicit operator bool() const { return fd_ >= 0; }
 

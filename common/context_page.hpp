@@ -1,0 +1,81 @@
+// What the shim and the daemon share for one verbs context. It starts the context's shared file,
+// and the rings follow it. The client can write all of it, so the daemon trusts none of it.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "common/ids.hpp"
+#include "common/limits.hpp"
+#include "common/verbs.hpp"
+
+namespace uroce {
+
+struct RingPlace {
+  uint64_t offset;
+  uint64_t bytes;  // 0 if there is no such ring.
+};
+
+// With these the shim rings a doorbell without asking, and flushes the QP if the daemon dies.
+struct QpSlot {
+  std::atomic<QpState> state;
+  Qpn qpn;
+  uint32_t send_cq;
+  uint32_t receive_cq;
+  RingPlace send_ring;
+  RingPlace receive_ring;
+};
+
+struct CqSlot {
+  enum class Armed : uint32_t { no, solicited, any };
+
+  std::atomic<Armed> armed;
+  RingPlace ring;
+};
+
+struct ContextPage {
+  static constexpr size_t words = limits::objects / 64;
+
+  // Both sleeping and ringing go: set the flag, full fence, look at the other's flag.
+  alignas(64) std::atomic<uint32_t> lcore_asleep;
+  // A bit for each QP handle whose doorbell was rung, and a bit for each word that has any.
+  alignas(64) std::atomic<uint64_t> rung_words[words / 64];
+  std::atomic<uint64_t> rung[words];
+
+  alignas(64) QpSlot qps[limits::objects];
+  CqSlot cqs[limits::objects];
+
+  // Returns true if the lcore must also be woken.
+  bool ring(uint32_t handle) {
+    const uint32_t word = handle / 64;
+    rung[word].fetch_or(uint64_t{1} << handle % 64);
+    rung_words[word / 64].fetch_or(uint64_t{1} << word % 64);
+    return lcore_asleep.load() != 0 && lcore_asleep.exchange(0) != 0;
+  }
+};
+
+namespace protocol {
+
+// The variables that `uroce run` sets for the shim.
+constexpr const char* socket_variable = "UROCE_SOCKET";
+constexpr const char* sysfs_variable = "UROCE_SYSFS";
+constexpr const char* run_variable = "UROCE_RUN";
+
+// The body of open_context, which also carries the client's /proc/self/mem, and of open_channel.
+// The reply to open_context carries the shared file and the lcore's eventfd. That to open_channel
+// carries a socket that is readable while there are events.
+struct Open {
+  static constexpr uint32_t current_version = 1;
+
+  uint32_t version = current_version;
+  uint32_t run = 0;
+  uint64_t channel = 0;  // Unique within the process.
+};
+
+// The shim ends each uverbs command with what only it can know.
+struct Note {
+  uint64_t value = 0;  // REG_MR: 1 if the memory is unusable. CREATE_CQ: the channel's inode.
+};
+
+}  // namespace protocol
+}  // namespace uroce

@@ -1,0 +1,66 @@
+// An open device: a verbs context or an rdma_cm event channel, with its connection to the daemon.
+#pragma once
+
+#include <pthread.h>
+#include <sys/types.h>
+
+#include "common/bytes.hpp"
+#include "common/context_page.hpp"
+#include "common/protocol.hpp"
+
+namespace uroce::shim {
+
+enum class Kind { none, uverbs, cm };
+
+struct Answer {
+  uint8_t bytes[1024];
+  size_t size = 0;
+  int fds[protocol::max_fds] = {-1, -1, -1, -1};
+};
+
+struct File {
+  // Sends a request in two parts, and waits for its answer. Returns 0 or an errno, which is EIO
+  // if the daemon has gone.
+  int exchange(protocol::Request request, Bytes body, Bytes extra, Answer& answer, int fd = -1);
+
+  Kind kind = Kind::none;
+  int socket = -1;
+  pthread_mutex_t exchanging = PTHREAD_MUTEX_INITIALIZER;
+  unsigned references = 0;  // Descriptors, and calls in progress.
+  bool inherited = false;   // Its parent's, in a forked child.
+  File* next = nullptr;
+
+  uint64_t channel_number = 0;
+
+  ContextPage* page = nullptr;
+  int arena = -1;
+  int wake = -1;
+  int async_writer = -1;
+  pthread_t watcher{};
+  bool has_watcher = false;
+  std::atomic<bool> closing = false;
+};
+
+// Returns the program's descriptor for a new file, or -1 with errno set.
+int open_device(Kind kind, int flags);
+
+// The device behind a descriptor, or null. It takes no lock, so any descriptor may be asked about
+// at any time; the result lasts only while the program keeps that descriptor open.
+File* peek(int fd);
+// The same, but the file lasts until release().
+File* acquire(int fd);
+void release(File* file);
+
+// The program has closed these descriptors, or is about to.
+void forget(unsigned first, unsigned last);
+// The program has made `copy` a duplicate of `original`.
+void duplicate(int original, int copy);
+
+// uverbs.cpp and cm.cpp: each does a write() to the device, and returns 0 or an errno.
+int write_uverbs(int fd, Bytes command);
+int write_cm(int fd, Bytes command);
+
+// watcher.cpp
+void start_watcher(File& file);
+
+}  // namespace uroce::shim

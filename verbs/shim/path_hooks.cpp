@@ -1,0 +1,211 @@
+// The libc calls on paths. The RDMA parts of /sys and /dev lead into the daemon's tree, and the
+// device nodes open connections to the daemon.
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include <climits>
+#include <cstdarg>
+#include <cstdio>
+#include <cstdlib>
+
+#include "verbs/shim/file.hpp"
+#include "verbs/shim/libc.hpp"
+
+using namespace uroce::shim;
+
+namespace {
+
+bool starts_with(const char* text, const char* prefix) {
+  return std::strncmp(text, prefix, std::strlen(prefix)) == 0;
+}
+
+class Path {
+ public:
+  explicit Path(const char* path) : path_(path) {
+    if (path == nullptr || path[0] != '/') return;
+    if (starts_with(path, "/dev/infiniband")) {
+      // The tree has a file for each of our nodes. Any other is the machine's own.
+      const int saved = errno;
+      if (!redirect(path) || syscall(SYS_faccessat, AT_FDCWD, path_, F_OK) != 0) {
+        path_ = path;
+      } else if (starts_with(path, "/dev/infiniband/uverbs")) {
+        kind_ = Kind::uverbs;
+      } else if (starts_with(path, "/dev/infiniband/rdma_cm")) {
+        kind_ = Kind::cm;
+      }
+      errno = saved;
+    } else if (is_in(path, "/sys/class/infiniband") || is_in(path, "/sys/class/infiniband_verbs") ||
+               is_in(path, "/sys/class/misc/rdma_cm")) {
+      redirect(path + std::strlen("/sys"));
+    }
+  }
+
+  const char* get() const { return path_; }
+  Kind kind() const { return kind_; }
+
+ private:
+  static bool is_in(const char* path, const char* folder) {
+    return starts_with(path, folder) &&
+           (path[std::strlen(folder)] == '/' || path[std::strlen(folder)] == '\0');
+  }
+
+  bool redirect(const char* within) {
+    const char* root = std::getenv(uroce::protocol::sysfs_variable);
+    if (root == nullptr || std::strlen(root) + std::strlen(within) >= sizeof buffer_) return false;
+    stpcpy(stpcpy(buffer_, root), within);
+    path_ = buffer_;
+    return true;
+  }
+
+  const char* path_;
+  Kind kind_ = Kind::none;
+  char buffer_[512];
+};
+
+Kind kind_of(int fd) {
+  const File* file = peek(fd);
+  return file != nullptr ? file->kind : Kind::none;
+}
+
+Kind kind_of(int folder, const char* name, const Path& path) {
+  return name == nullptr || name[0] == '\0' ? kind_of(folder) : path.kind();
+}
+
+dev_t number_of(Kind kind) { return kind == Kind::uverbs ? makedev(231, 192) : makedev(10, 58); }
+
+// libibverbs accepts only a character device with the number that sysfs gives.
+int as_device(int result, Kind kind, struct stat* status) {
+  if (result == 0 && kind != Kind::none) {
+    status->st_mode = S_IFCHR | 0666;
+    status->st_rdev = number_of(kind);
+    status->st_size = 0;
+  }
+  return result;
+}
+
+template <class Open>
+int open_path(const char* name, int flags, Open open_file) {
+  const Path path(name);
+  return path.kind() != Kind::none ? open_device(path.kind(), flags) : open_file(path.get());
+}
+
+mode_t mode_from(int flags, va_list arguments) {
+  return (flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(arguments, mode_t) : 0;
+}
+
+int access_mode(const Path& path, int mode) {
+  return path.kind() != Kind::none ? mode & ~W_OK : mode;
+}
+
+using Filter = int (*)(const dirent*);
+using Order = int (*)(const dirent**, const dirent**);
+
+}  // namespace
+
+// Each of these has a twin whose name ends in 64. On a 64-bit machine the two are the same.
+#define UROCE_PATH_HOOKS(suffix)                                                                 \
+  UROCE_HOOK(int, open##suffix, (const char* name, int flags, ...)) {                            \
+    va_list arguments;                                                                           \
+    va_start(arguments, flags);                                                                  \
+    const mode_t mode = mode_from(flags, arguments);                                             \
+    va_end(arguments);                                                                           \
+    return open_path(name, flags,                                                                \
+                     [&](auto path) { return next_open##suffix()(path, flags, mode); });         \
+  }                                                                                              \
+  UROCE_HOOK(int, openat##suffix, (int at, const char* name, int flags, ...)) {                  \
+    va_list arguments;                                                                           \
+    va_start(arguments, flags);                                                                  \
+    const mode_t mode = mode_from(flags, arguments);                                             \
+    va_end(arguments);                                                                           \
+    return open_path(name, flags,                                                                \
+                     [&](auto path) { return next_openat##suffix()(at, path, flags, mode); });   \
+  }                                                                                              \
+  UROCE_HOOK(int, __open##suffix##_2, (const char* name, int flags)) {                           \
+    return open_path(name, flags,                                                                \
+                     [&](auto path) { return next___open##suffix##_2()(path, flags); });         \
+  }                                                                                              \
+  UROCE_HOOK(int, __openat##suffix##_2, (int at, const char* name, int flags)) {                 \
+    return open_path(name, flags,                                                                \
+                     [&](auto path) { return next___openat##suffix##_2()(at, path, flags); });   \
+  }                                                                                              \
+  UROCE_HOOK(FILE*, fopen##suffix, (const char* name, const char* mode)) {                       \
+    return next_fopen##suffix()(Path(name).get(), mode);                                         \
+  }                                                                                              \
+  UROCE_HOOK(int, scandir##suffix,                                                               \
+             (const char* name, dirent*** list, Filter filter, Order order)) {                   \
+    return next_scandir##suffix()(Path(name).get(), list, filter, order);                        \
+  }                                                                                              \
+  UROCE_HOOK(int, fstat##suffix, (int fd, struct stat* status)) {                                \
+    return as_device(next_fstat##suffix()(fd, status), kind_of(fd), status);                     \
+  }                                                                                              \
+  UROCE_HOOK(int, fstatat##suffix, (int at, const char* name, struct stat* status, int flags)) { \
+    const Path path(name);                                                                       \
+    return as_device(next_fstatat##suffix()(at, path.get(), status, flags),                      \
+                     kind_of(at, name, path), status);                                           \
+  }                                                                                              \
+  UROCE_HOOK(int, stat##suffix, (const char* name, struct stat* status)) {                       \
+    const Path path(name);                                                                       \
+    return as_device(next_stat##suffix()(path.get(), status), path.kind(), status);              \
+  }                                                                                              \
+  UROCE_HOOK(int, lstat##suffix, (const char* name, struct stat* status)) {                      \
+    const Path path(name);                                                                       \
+    return as_device(next_lstat##suffix()(path.get(), status), path.kind(), status);             \
+  }                                                                                              \
+  /* Libraries built against a glibc before 2.33 call these two. */                              \
+  UROCE_HOOK(int, __xstat##suffix, (int, const char* name, struct stat* status)) {               \
+    return hook_stat##suffix(name, status);                                                      \
+  }                                                                                              \
+  UROCE_HOOK(int, __fxstat##suffix, (int, int fd, struct stat* status)) {                        \
+    return hook_fstat##suffix(fd, status);                                                       \
+  }
+
+static_assert(sizeof(long) == 8);
+UROCE_PATH_HOOKS()
+UROCE_PATH_HOOKS(64)
+
+UROCE_HOOK(int, statx, (int at, const char* name, int flags, unsigned mask, struct statx* status)) {
+  const Path path(name);
+  const int result = next_statx()(at, path.get(), flags, mask, status);
+  if (const Kind kind = result == 0 ? kind_of(at, name, path) : Kind::none; kind != Kind::none) {
+    status->stx_mode = S_IFCHR | 0666;
+    status->stx_rdev_major = major(number_of(kind));
+    status->stx_rdev_minor = minor(number_of(kind));
+    status->stx_size = 0;
+  }
+  return result;
+}
+
+UROCE_HOOK(int, access, (const char* name, int mode)) {
+  const Path path(name);
+  return next_access()(path.get(), access_mode(path, mode));
+}
+
+UROCE_HOOK(int, faccessat, (int at, const char* name, int mode, int flags)) {
+  const Path path(name);
+  return next_faccessat()(at, path.get(), access_mode(path, mode), flags);
+}
+
+UROCE_HOOK(DIR*, opendir, (const char* name)) { return next_opendir()(Path(name).get()); }
+
+UROCE_HOOK(ssize_t, readlink, (const char* name, char* target, size_t size)) {
+  return next_readlink()(Path(name).get(), target, size);
+}
+
+UROCE_HOOK(char*, realpath, (const char* name, char* resolved)) {
+  return next_realpath()(Path(name).get(), resolved);
+}
+
+UROCE_HOOK(char*, __realpath_chk, (const char* name, char* resolved, size_t size)) {
+  return next___realpath_chk()(Path(name).get(), resolved, size);
+}
+
+// `ls -l` asks these two of every file.
+UROCE_HOOK(ssize_t, getxattr, (const char* name, const char* key, void* value, size_t size)) {
+  return next_getxattr()(Path(name).get(), key, value, size);
+}
+
+UROCE_HOOK(ssize_t, lgetxattr, (const char* name, const char* key, void* value, size_t size)) {
+  return next_lgetxattr()(Path(name).get(), key, value, size);
+}

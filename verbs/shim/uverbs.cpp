@@ -1,0 +1,130 @@
+// A write() to /dev/infiniband/uverbsN. Doorbells and arming a CQ stay in shared memory.
+#include <rdma/ib_user_verbs.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "verbs/shim/file.hpp"
+#include "verbs/shim/libc.hpp"
+
+namespace uroce::shim {
+namespace {
+
+constexpr size_t largest_command = 4096;
+constexpr uint32_t extended = IB_USER_VERBS_CMD_FLAG_EXTENDED;
+
+template <class T>
+T field(Bytes bytes, size_t offset = 0) {
+  T value{};
+  if (bytes.size() >= offset + sizeof value) value = load<T>(&bytes[offset]);
+  return value;
+}
+
+bool ring_doorbell(File& file, uint32_t handle) {
+  if (handle >= limits::objects ||
+      file.page->qps[handle].state.load(std::memory_order_relaxed) < QpState::rts) {
+    return false;
+  }
+  if (file.page->ring(handle)) {
+    const uint64_t one = 1;
+    syscall(SYS_write, file.wake, &one, sizeof one);
+  }
+  return true;
+}
+
+int arm(File& file, const ib_uverbs_req_notify_cq& request) {
+  if (request.cq_handle >= limits::objects) return EINVAL;
+  std::atomic<CqSlot::Armed>& armed = file.page->cqs[request.cq_handle].armed;
+  if (auto unarmed = CqSlot::Armed::no; request.solicited_only != 0) {
+    armed.compare_exchange_strong(unarmed, CqSlot::Armed::solicited);
+  } else {
+    armed.store(CqSlot::Armed::any);
+  }
+  return 0;
+}
+
+// Faults the pages in as the kernel's pinning would, and so finds those that are not there.
+bool is_usable(const ib_uverbs_reg_mr& request) {
+  constexpr int populate_read = 22;
+  constexpr int populate_write = 23;
+  const uint64_t start = request.start & -static_cast<uint64_t>(getpagesize());
+  const uint64_t length = request.start - start + request.length;
+  const int advice =
+      (request.access_flags & rights::local_write) != 0 ? populate_write : populate_read;
+  // Before Linux 5.14 it can only be told whether they are mapped.
+  if (syscall(SYS_madvise, 0, 0, advice) != 0)
+    return syscall(SYS_msync, start, length, MS_ASYNC) == 0;
+  return syscall(SYS_madvise, start, length, advice) == 0;
+}
+
+uint64_t inode_of(int fd) {
+  struct stat status {};
+  return syscall(SYS_fstat, fd, &status) == 0 ? status.st_ino : 0;
+}
+
+protocol::Note note_for(uint32_t command, Bytes body) {
+  switch (command) {
+    case IB_USER_VERBS_CMD_REG_MR: return {is_usable(field<ib_uverbs_reg_mr>(body)) ? 0U : 1U};
+    case IB_USER_VERBS_CMD_CREATE_CQ:
+      return {inode_of(field<ib_uverbs_create_cq>(body).comp_channel)};
+    case IB_USER_VERBS_CMD_CREATE_CQ | extended:
+      return {
+          inode_of(field<ib_uverbs_ex_create_cq>(body, sizeof(ib_uverbs_ex_cmd_hdr)).comp_channel)};
+    default: return {};
+  }
+}
+
+// Every command that has a response starts with the pointer to it, except for this one.
+MutableBytes response_of(const ib_uverbs_cmd_hdr& header, Bytes body) {
+  const auto at = [&](size_t offset, size_t size) {
+    auto* pointer = field<uint8_t*>(body, offset);
+    return MutableBytes(pointer, pointer != nullptr ? size : 0);
+  };
+  if (header.command == IB_USER_VERBS_CMD_MODIFY_SRQ) return at(sizeof(ib_uverbs_modify_srq), 16);
+  if ((header.command & extended) == 0) return at(0, size_t{header.out_words} * 4);
+  return at(0,
+            (size_t{header.out_words} + field<ib_uverbs_ex_cmd_hdr>(body).provider_out_words) * 8);
+}
+
+int forward(File& file, const ib_uverbs_cmd_hdr& header, Bytes command) {
+  const Bytes body = command.subspan(sizeof header);
+  const protocol::Note note = note_for(header.command, body);
+  Answer answer;
+  if (const int error = file.exchange(protocol::Request::command, command, bytes_of(note), answer))
+    return error;
+  if (header.command == IB_USER_VERBS_CMD_GET_CONTEXT ||
+      header.command == IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL) {
+    if (answer.fds[0] < 0) return EMFILE;
+    store(answer.bytes, answer.fds[0]);
+  }
+  if (header.command == IB_USER_VERBS_CMD_GET_CONTEXT) {
+    file.async_writer = answer.fds[1];
+    start_watcher(file);
+  }
+  const MutableBytes response = response_of(header, body);
+  std::copy_n(answer.bytes, std::min(answer.size, response.size()), response.data());
+  return 0;
+}
+
+}  // namespace
+
+int write_uverbs(int fd, Bytes command) {
+  if (command.size() < sizeof(ib_uverbs_cmd_hdr) || command.size() > largest_command) return EINVAL;
+  const auto header = field<ib_uverbs_cmd_hdr>(command);
+  if (File* file = peek(fd); file != nullptr && !file->inherited) {
+    if (header.command == IB_USER_VERBS_CMD_REQ_NOTIFY_CQ)
+      return arm(*file, field<ib_uverbs_req_notify_cq>(command, sizeof header));
+    if (header.command == IB_USER_VERBS_CMD_POST_SEND &&
+        ring_doorbell(*file, field<uint32_t>(command, sizeof header + offsetof(ib_uverbs_post_send,
+                                                                               qp_handle)))) {
+      return 0;
+    }
+  }
+  File* file = acquire(fd);
+  const int error = file != nullptr ? forward(*file, header, command) : EBADF;
+  release(file);
+  return error;
+}
+
+}  // namespace uroce::shim

@@ -1,0 +1,137 @@
+#include "verbs/uverbs/context.hpp"
+
+#include "verbs/uverbs/call.hpp"
+
+namespace uroce::verbs {
+namespace {
+
+using Handler = Job (*)(Call&);
+
+constexpr uint32_t extended = IB_USER_VERBS_CMD_FLAG_EXTENDED;
+
+const std::map<uint32_t, Handler> handlers{
+    {IB_USER_VERBS_CMD_GET_CONTEXT, get_context},
+    {IB_USER_VERBS_CMD_QUERY_DEVICE, query_device},
+    {IB_USER_VERBS_CMD_QUERY_DEVICE | extended, query_device},
+    {IB_USER_VERBS_CMD_QUERY_PORT, query_port},
+    {IB_USER_VERBS_CMD_ALLOC_PD, alloc_pd},
+    {IB_USER_VERBS_CMD_DEALLOC_PD, dealloc_pd},
+    {IB_USER_VERBS_CMD_REG_MR, reg_mr},
+    {IB_USER_VERBS_CMD_DEREG_MR, dereg_mr},
+    {IB_USER_VERBS_CMD_ALLOC_MW, alloc_mw},
+    {IB_USER_VERBS_CMD_DEALLOC_MW, dealloc_mw},
+    {IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL, create_comp_channel},
+    {IB_USER_VERBS_CMD_CREATE_CQ, create_cq},
+    {IB_USER_VERBS_CMD_CREATE_CQ | extended, create_cq},
+    {IB_USER_VERBS_CMD_RESIZE_CQ, resize_cq},
+    {IB_USER_VERBS_CMD_DESTROY_CQ, destroy_cq},
+    {IB_USER_VERBS_CMD_CREATE_SRQ, create_srq},
+    {IB_USER_VERBS_CMD_CREATE_XSRQ, create_xsrq},
+    {IB_USER_VERBS_CMD_MODIFY_SRQ, modify_srq},
+    {IB_USER_VERBS_CMD_QUERY_SRQ, query_srq},
+    {IB_USER_VERBS_CMD_DESTROY_SRQ, destroy_srq},
+    {IB_USER_VERBS_CMD_CREATE_QP, create_qp},
+    {IB_USER_VERBS_CMD_CREATE_QP | extended, create_qp},
+    {IB_USER_VERBS_CMD_MODIFY_QP, modify_qp},
+    {IB_USER_VERBS_CMD_QUERY_QP, query_qp},
+    {IB_USER_VERBS_CMD_DESTROY_QP, destroy_qp},
+    {IB_USER_VERBS_CMD_POST_SEND, post_send},
+    {IB_USER_VERBS_CMD_CREATE_AH, create_ah},
+    {IB_USER_VERBS_CMD_DESTROY_AH, destroy_ah},
+    {IB_USER_VERBS_CMD_ATTACH_MCAST, attach_mcast},
+    {IB_USER_VERBS_CMD_DETACH_MCAST, detach_mcast},
+};
+
+// Clears `word`, and calls `visit` with the number of each bit that was set.
+template <class Visit>
+void take_bits(std::atomic<uint64_t>& word, Visit visit) {
+  for (uint64_t bits = word.exchange(0); bits != 0; bits &= bits - 1) {
+    visit(static_cast<size_t>(std::countr_zero(bits)));
+  }
+}
+
+}  // namespace
+
+Context::Context(Host& daemon, const Owner& client, unsigned home,
+                 std::unique_ptr<mr::Memory> space)
+    : host(daemon), owner(client), lcore(home), memory(std::move(space)) {}
+
+void Context::command(Bytes request, std::function<void(Reply)> done) {
+  constexpr size_t largest_response = 1024;
+  const bool has_header = request.size() >= sizeof(ib_uverbs_cmd_hdr);
+  const auto header = has_header ? load<ib_uverbs_cmd_hdr>(request.data()) : ib_uverbs_cmd_hdr{};
+  const bool is_extended = (header.command & extended) != 0;
+  const size_t header_bytes = sizeof header + (is_extended ? sizeof(ib_uverbs_ex_cmd_hdr) : 0);
+  if (request.size() < header_bytes + sizeof(protocol::Note)) return done({EINVAL});
+
+  const Bytes body =
+      request.subspan(header_bytes, request.size() - header_bytes - sizeof(protocol::Note));
+  const auto core_bytes =
+      is_extended ? std::optional(std::min(size_t{header.out_words} * 8, largest_response))
+                  : std::nullopt;
+  const auto call = std::make_shared<Call>(
+      *this, body, load<protocol::Note>(body.data() + body.size()), core_bytes, std::move(done));
+  if (const auto handler = handlers.find(header.command); handler != handlers.end()) {
+    handler->second(*call);
+  } else {
+    call->refuse(
+        std::make_exception_ptr(Refused::unsupported("The uverbs command", header.command)));
+  }
+}
+
+void Call::refuse(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const Refused& refused) {
+    reply = {refused.error};
+    if (refused.refusal)
+      context.host.report(
+          {.refusal = *refused.refusal, .answer = Answer::error_code, .owner = context.owner});
+  } catch (const std::system_error& failure) {
+    reply = {failure.code().value()};
+  } catch (const std::bad_alloc&) {
+    reply = {ENOMEM};
+  }
+}
+
+bool Context::poll(transport::Engine& engine) {
+  ContextPage& page = arena.page();
+  bool rung = false;
+  for (size_t group = 0; group * 64 * 64 < endpoints.size(); ++group) {
+    if (page.rung_words[group].load(std::memory_order_relaxed) == 0) continue;
+    take_bits(page.rung_words[group], [&](size_t word_bit) {
+      const size_t word = group * 64 + word_bit;
+      take_bits(page.rung[word], [&](size_t bit) {
+        const size_t handle = word * 64 + bit;
+        if (handle >= endpoints.size() || endpoints[handle] == nullptr) return;
+        engine.doorbell(*endpoints[handle]);
+        rung = true;
+      });
+    });
+  }
+  return rung;
+}
+
+void Context::withdraw(transport::Engine& engine) {
+  windows.each([&](auto& window) { keys.remove(window.value); });
+  qps.each([&](Qp& qp) {
+    for (const Ip& group : qp.groups) engine.detach(group, *qp.endpoint);
+    engine.remove(*qp.endpoint);
+  });
+}
+
+void Context::release_qpns() {
+  qps.each([&](const Qp& qp) { host.release_qpn(qp.endpoint->qp.qpn, owner); });
+}
+
+void Context::post_port_event(AsyncEvent event) const {
+  async_events.post(bytes_of(ib_uverbs_async_event_desc{1, static_cast<uint32_t>(event), 0}));
+}
+
+Rkey Context::claim_key() {
+  Rkey key{};
+  while (!key_indexes_.insert(mr::KeyTable::index_of(key)).second) key = Rkey{random_()};
+  return key;
+}
+
+}  // namespace uroce::verbs

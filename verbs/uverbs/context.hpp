@@ -1,0 +1,68 @@
+// One open /dev/infiniband/uverbsN: a client's objects, all on one lcore, and its commands.
+#pragma once
+
+#include <random>
+#include <unordered_set>
+
+#include "verbs/uverbs/host.hpp"
+#include "verbs/uverbs/objects.hpp"
+
+namespace uroce::verbs {
+
+struct Reply {
+  int error = 0;
+  std::vector<uint8_t> bytes{};  // For the command's response pointer.
+  std::vector<Fd> fds{};
+};
+
+class Context {
+ public:
+  Context(Host& daemon, const Owner& client, unsigned home, std::unique_ptr<mr::Memory> space);
+
+  // `request` is what libibverbs wrote, then a protocol::Note. One command runs at a time, and
+  // the context must last until `done` is called.
+  void command(Bytes request, std::function<void(Reply)> done);
+
+  // On the lcore: passes on the doorbells that were rung, and says whether there were any.
+  bool poll(transport::Engine& engine);
+  // On the lcore: after this it touches nothing of the client's.
+  void withdraw(transport::Engine& engine);
+  // Back on the control thread, after withdraw().
+  void release_qpns();
+
+  void post_port_event(AsyncEvent event) const;
+
+  // A random key whose top 24 bits no other key here has.
+  Rkey claim_key();
+  void release_key(Rkey key) { key_indexes_.erase(mr::KeyTable::index_of(key)); }
+
+  Host& host;
+  const Owner owner;
+  const unsigned lcore;
+  const std::unique_ptr<mr::Memory> memory;
+  Arena arena;
+  Fd async_reader;  // Until GET_CONTEXT hands it over.
+  const EventPipe async_events{async_reader};
+
+  // These three are the lcore's.
+  mr::KeyTable keys;
+  transport::AddressBook addresses;
+  std::vector<transport::Endpoint*> endpoints;  // By QP handle.
+
+  // Each kind comes after those that it refers to, so that it is destroyed before them.
+  std::map<uint64_t, std::shared_ptr<CompletionChannel>> channels;  // By inode.
+  Handles<ProtectionDomain> pds{limits::objects, "protection domains in one context"};
+  Handles<InDomain<mr::Region>> regions{limits::keys, "regions in one context"};
+  Handles<InDomain<mr::Window>> windows{limits::keys, "windows in one context"};
+  Handles<InDomain<wire::Path>> ahs{limits::objects, "address handles in one context"};
+  Handles<Cq> cqs{limits::objects, "CQs in one context"};
+  Handles<Srq> srqs{limits::objects, "SRQs in one context"};
+  Handles<Qp> qps{limits::objects, "QPs in one context"};
+  std::map<Ip, uint32_t> group_sizes;
+
+ private:
+  std::unordered_set<uint32_t> key_indexes_{0};
+  std::random_device random_;
+};
+
+}  // namespace uroce::verbs

@@ -1,0 +1,97 @@
+// Opening a context, and what the device and its port say of themselves.
+#include <fcntl.h>
+
+#include "verbs/uverbs/call.hpp"
+
+namespace uroce::verbs {
+namespace {
+
+namespace capability {
+constexpr uint32_t current_qp_state = 1U << 7;
+constexpr uint32_t port_active_event = 1U << 10;
+constexpr uint32_t system_image_guid = 1U << 11;
+constexpr uint32_t rnr_nak = 1U << 12;
+constexpr uint32_t srq_resize = 1U << 13;
+constexpr uint32_t windows = 1U << 17;
+constexpr uint32_t invalidation = 1U << 21;
+constexpr uint32_t type_2b_windows = 1U << 24;
+constexpr uint32_t all = current_qp_state | port_active_event | system_image_guid | rnr_nak |
+                         srq_resize | windows | invalidation | type_2b_windows;
+}  // namespace capability
+
+// InfiniBand's codes for a link's width and its lanes' speed. An unknown speed counts as 10 Gb/s.
+std::pair<uint8_t, uint8_t> width_and_speed(uint32_t mbps) {
+  constexpr uint8_t x1 = 1, x4 = 2, sdr = 1, qdr = 4, edr = 32, hdr = 64;
+  if (mbps != 0 && mbps < 10'000) return {x1, sdr};
+  if (mbps < 25'000) return {x1, qdr};
+  if (mbps < 40'000) return {x1, edr};
+  if (mbps < 100'000) return {x4, qdr};
+  return {x4, mbps < 200'000 ? edr : hdr};
+}
+
+}  // namespace
+
+// The shim puts its number for the first descriptor into the response. It keeps the second, to
+// post the device's death.
+Job get_context(Call& call) {
+  Context& context = call.context;
+  require(static_cast<bool>(context.async_reader), "The number of earlier GET_CONTEXT commands", 1);
+  call.reply.fds.push_back(std::move(context.async_reader));
+  if (Fd writer = context.async_events.reopen(O_WRONLY))
+    call.reply.fds.push_back(std::move(writer));
+  call.response<ib_uverbs_get_context_resp>().num_comp_vectors = 1;
+  co_return;
+}
+
+Job query_device(Call& call) {
+  ib_uverbs_query_device_resp device{};
+  device.node_guid = device.sys_image_guid = load<uint64_t>(call.context.host.port().guid.data());
+  device.max_mr_size = UINT64_MAX;
+  device.page_size_cap = 0xfffff000;
+  device.vendor_id = 0xffffff;  // rxe's, by which programs know how to drive its provider.
+  device.device_cap_flags = capability::all;
+  device.max_qp = device.max_cq = device.max_pd = device.max_ah = device.max_srq = limits::objects;
+  device.max_mr = device.max_mw = limits::keys;
+  device.max_qp_wr = device.max_srq_wr = limits::queue_depth;
+  device.max_sge = device.max_sge_rd = device.max_srq_sge = limits::sges;
+  device.max_cqe = limits::cq_depth;
+  device.max_qp_rd_atom = device.max_qp_init_rd_atom = limits::rd_atomic;
+  device.max_res_rd_atom = limits::rd_atomic * limits::objects;
+  device.atomic_cap = 1;  // Atomic among this device's operations.
+  device.max_mcast_grp = limits::multicast_groups;
+  device.max_mcast_qp_attach = limits::qps_per_group;
+  device.max_total_mcast_qp_attach = limits::multicast_groups * limits::qps_per_group;
+  device.max_pkeys = 1;
+  device.local_ca_ack_delay = 15;
+  device.phys_port_cnt = 1;
+  call.respond(device);
+  constexpr size_t flags_at = offsetof(ib_uverbs_ex_query_device_resp, device_cap_flags_ex);
+  if (call.reply.bytes.size() >= flags_at + sizeof(uint64_t))
+    store<uint64_t>(&call.reply.bytes[flags_at], capability::all);
+  co_return;
+}
+
+Job query_port(Call& call) {
+  constexpr uint32_t has_cm = 1U << 16, ip_based_gids = 1U << 26;
+  constexpr uint8_t down = 1, active = 4, disabled = 3, link_up = 5, ethernet = 2, grh_required = 1;
+  const uint8_t number = call.request<ib_uverbs_query_port>().port_num;
+  require(number == 1, "ibv_query_port: port_num", number);
+  const PortInfo& info = call.context.host.port();
+  ib_uverbs_query_port_resp port{};
+  port.port_cap_flags = has_cm | ip_based_gids;
+  port.max_msg_sz = limits::message_bytes;
+  port.gid_tbl_len = limits::gids;
+  port.pkey_tbl_len = 1;
+  port.state = info.up ? active : down;
+  port.phys_state = info.up ? link_up : disabled;
+  port.max_mtu = mtu_code(limits::mtu);
+  port.active_mtu = mtu_code(info.rdma_mtu);
+  port.max_vl_num = 1;
+  std::tie(port.active_width, port.active_speed) = width_and_speed(info.speed_mbps);
+  port.link_layer = ethernet;
+  port.flags = grh_required;
+  call.respond(port);
+  co_return;
+}
+
+}  // namespace uroce::verbs

@@ -1,0 +1,45 @@
+// What a verbs context needs from the daemon. Every call is made on the control thread.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "transport/engine.hpp"
+
+namespace uroce::verbs {
+
+struct PortInfo {
+  struct Gid {
+    Ip ip;                  // All zeros in a free entry.
+    std::string interface;  // Empty if the kernel has none behind it.
+  };
+
+  std::array<uint8_t, 8> guid{};
+  bool up = false;
+  uint32_t rdma_mtu = 0;
+  uint32_t speed_mbps = 0;  // 0 if unknown.
+  std::vector<Gid> gids{};
+};
+
+class Host {
+ public:
+  virtual ~Host() = default;
+
+  virtual const PortInfo& port() const = 0;
+  virtual void report(const Incident& incident) = 0;
+
+  // Runs `work` on the lcore, after the doorbells rung so far, and later `done` on this thread.
+  virtual void on_lcore(unsigned lcore, std::function<void(transport::Engine&)> work,
+                        std::function<void()> done) = 0;
+  // Calls `done` later, with 0 or an errno. It has reported any failure.
+  virtual void resolve(const Ip& source, const Ip& destination, const Owner& owner,
+                       std::function<void(int, const wire::Path&)> done) = 0;
+  // Calls `closed` when the other end of `fd` has gone, unless the result is dropped first.
+  virtual std::shared_ptr<void> watch(int fd, std::function<void()> closed) = 0;
+
+  virtual Verdict claim_qpn(unsigned lcore, const Owner& owner, Qpn& qpn) = 0;
+  virtual void release_qpn(Qpn qpn, const Owner& owner) = 0;
+};
+
+}  // namespace uroce::verbs

@@ -1,0 +1,100 @@
+// Protection domains, regions and windows.
+#include "verbs/uverbs/call.hpp"
+
+namespace uroce::verbs {
+namespace {
+
+using transport::Engine;
+
+void check_registration(const ib_uverbs_reg_mr& request, bool unusable) {
+  constexpr Access on_demand = 1U << 6;
+  constexpr Access hints = 1U << 7 | 0x3ffU << 20;  // Huge pages, and the optional flags.
+  constexpr Access known =
+      rights::local_write | rights::remote | rights::bind | rights::zero_based | hints;
+  const Access access = request.access_flags;
+  const bool writable = (access & rights::local_write) != 0;
+  if ((access & on_demand) != 0)
+    throw Refused::unsupported("ibv_reg_mr: IBV_ACCESS_ON_DEMAND in access", access);
+  require((access & ~known) == 0, "ibv_reg_mr: access", access);
+  require(writable || (access & (rights::remote_write | rights::remote_atomic)) == 0,
+          "ibv_reg_mr: remote write and atomic need IBV_ACCESS_LOCAL_WRITE, and access", access);
+  require(request.length != 0 && request.length <= UINT64_MAX - request.start &&
+              request.length - 1 <= UINT64_MAX - request.hca_va,
+          "ibv_reg_mr: length", request.length);
+  require((request.start ^ request.hca_va) % 4096 == 0,
+          "ibv_reg_mr_iova: iova must have addr's offset in its page, and", request.hca_va);
+  if (unusable) {
+    throw Refused(EFAULT, Refusal{Reason::verb_bad_memory, 0, request.start, request.length,
+                                  writable ? "mapped and writable" : "mapped and readable"});
+  }
+}
+
+}  // namespace
+
+Job alloc_pd(Call& call) {
+  auto& pds = call.context.pds;
+  call.respond(raw(pds.add(std::make_unique<ProtectionDomain>(pds.next())).pd));
+  co_return;
+}
+
+Job dealloc_pd(Call& call) {
+  const auto handle = call.request<uint32_t>();
+  const uint32_t users = call.context.pds.at(handle, "ibv_dealloc_pd: the handle").users;
+  if (users != 0) throw Refused::busy("ibv_dealloc_pd: the protection domain", users);
+  call.context.pds.erase(handle);
+  co_return;
+}
+
+Job reg_mr(Call& call) {
+  Context& context = call.context;
+  const auto& request = call.request<ib_uverbs_reg_mr>();
+  ProtectionDomain& domain = context.pds.at(request.pd_handle, "ibv_reg_mr: pd");
+  check_registration(request, call.note.value != 0);
+  const uint32_t handle = context.regions.next();
+  mr::Region& region = context.regions.add(std::make_unique<InDomain<mr::Region>>(domain)).value;
+  const uint64_t iova = (request.access_flags & rights::zero_based) != 0 ? 0 : request.hca_va;
+  static_cast<mr::Grant&>(region) = {context.claim_key(),  domain.pd,
+                                     request.access_flags, iova,
+                                     request.length,       {context.memory.get(), request.start}};
+  co_await call.on_lcore([&](Engine&) { context.keys.add(region); });
+  call.respond(handle, region.key, region.key);
+}
+
+Job dereg_mr(Call& call) {
+  Context& context = call.context;
+  const auto handle = call.request<uint32_t>();
+  mr::Region& region = context.regions.at(handle, "ibv_dereg_mr: the handle").value;
+  uint32_t windows = 0;
+  co_await call.on_lcore([&](Engine&) {
+    windows = region.windows;
+    if (windows == 0) context.keys.remove(region);
+  });
+  if (windows != 0) throw Refused::busy("ibv_dereg_mr: the region", windows);
+  context.release_key(region.key);
+  context.regions.erase(handle);
+}
+
+Job alloc_mw(Call& call) {
+  Context& context = call.context;
+  const auto& request = call.request<ib_uverbs_alloc_mw>();
+  ProtectionDomain& domain = context.pds.at(request.pd_handle, "ibv_alloc_mw: pd");
+  require(request.mw_type == 1 || request.mw_type == 2, "ibv_alloc_mw: type", request.mw_type);
+  const uint32_t handle = context.windows.next();
+  mr::Window& window = context.windows.add(std::make_unique<InDomain<mr::Window>>(domain)).value;
+  window.key = context.claim_key();
+  window.pd = domain.pd;
+  window.type = static_cast<mr::Window::Type>(request.mw_type);
+  call.respond(handle, window.key);
+  co_await call.on_lcore([&](Engine&) { context.keys.add(window); });
+}
+
+Job dealloc_mw(Call& call) {
+  Context& context = call.context;
+  const auto handle = call.request<uint32_t>();
+  mr::Window& window = context.windows.at(handle, "ibv_dealloc_mw: the handle").value;
+  co_await call.on_lcore([&](Engine&) { context.keys.remove(window); });
+  context.release_key(window.key);
+  context.windows.erase(handle);
+}
+
+}  // namespace uroce::verbs

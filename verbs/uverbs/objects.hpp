@@ -1,0 +1,208 @@
+// A context's objects. The control thread owns them; an lcore uses the parts that say so.
+#pragma once
+
+#include <rdma/ib_user_verbs.h>
+
+#include <deque>
+#include <set>
+
+#include "transport/endpoint.hpp"
+#include "verbs/uverbs/arena.hpp"
+#include "verbs/uverbs/event_pipe.hpp"
+#include "verbs/uverbs/refused.hpp"
+
+namespace uroce::verbs {
+
+// Objects of one kind, by the handles that the client has for them.
+template <class T>
+class Handles {
+ public:
+  Handles(uint32_t limit, const char* what) : limit_(limit), what_(what) {}
+
+  // The handle that add() will give.
+  uint32_t next() const {
+    if (!free_.empty()) return free_.front();
+    if (objects_.size() == limit_) throw Refused::quota(limit_, what_);
+    return static_cast<uint32_t>(objects_.size());
+  }
+
+  T& add(std::unique_ptr<T> object) {
+    const uint32_t handle = next();
+    if (free_.empty()) return *objects_.emplace_back(std::move(object));
+    free_.pop_front();
+    return *(objects_[handle] = std::move(object));
+  }
+
+  T& at(uint32_t handle, const char* field) const {
+    if (handle < objects_.size() && objects_[handle]) return *objects_[handle];
+    throw Refused(EINVAL, Refusal{Reason::verb_unknown_handle, 0, handle, 0, field});
+  }
+
+  void erase(uint32_t handle) {
+    objects_[handle].reset();
+    free_.push_back(handle);
+  }
+
+  size_t size() const { return objects_.size() - free_.size(); }
+
+  template <class Visit>
+  void each(Visit visit) const {
+    for (const auto& object : objects_) {
+      if (object) visit(*object);
+    }
+  }
+
+ private:
+  uint32_t limit_;
+  const char* what_;
+  std::vector<std::unique_ptr<T>> objects_;
+  std::deque<uint32_t> free_;
+};
+
+// An object that cannot be destroyed while others refer to it.
+struct Shared {
+  uint32_t users = 0;
+};
+
+// One such reference.
+template <class T>
+class Use {
+ public:
+  explicit Use(T* object) : object_(object) {
+    if (object_ != nullptr) ++object_->users;
+  }
+  Use(const Use&) = delete;
+  ~Use() {
+    if (object_ != nullptr) --object_->users;
+  }
+
+  T* get() const { return object_; }
+  T* operator->() const { return object_; }
+
+ private:
+  T* object_;
+};
+
+struct ProtectionDomain : Shared {
+  explicit ProtectionDomain(uint32_t handle) : pd{handle} {}
+  Pd pd;
+};
+
+// A region, a window or an address handle.
+template <class T>
+struct InDomain {
+  explicit InDomain(ProtectionDomain& owner) : domain(&owner) {}
+  Use<ProtectionDomain> domain;
+  T value{};
+};
+
+// An object with asynchronous events. libibverbs waits, when it destroys one, until the program
+// has acknowledged as many as we say it has read.
+class EventSource : public qp::Observer {
+ public:
+  EventSource(const EventPipe& pipe, uint64_t user_handle)
+      : pipe_(pipe), user_handle_(user_handle) {}
+
+  void on_event(AsyncEvent event) override {
+    const ib_uverbs_async_event_desc record{user_handle_, static_cast<uint32_t>(event), 0};
+    if (pipe_.post(bytes_of(record))) ++posted_;
+  }
+
+  // On the lcore: takes back the unread events, and returns the number that were read.
+  uint32_t settle_events() const {
+    return posted_ == 0 ? 0
+                        : posted_ - pipe_.purge(sizeof(ib_uverbs_async_event_desc), user_handle_);
+  }
+
+ protected:
+  uint64_t user_handle() const { return user_handle_; }
+
+ private:
+  const EventPipe& pipe_;
+  uint64_t user_handle_;
+  uint32_t posted_ = 0;
+};
+
+struct CompletionChannel {
+  explicit CompletionChannel(Fd& reader) : pipe(reader) {}
+  EventPipe pipe;
+  std::shared_ptr<void> watch;
+};
+
+class Cq : public Shared, public EventSource {
+ public:
+  Cq(const EventPipe& events, uint64_t user_handle, CqSlot& shared, Arena::Block memory,
+     std::shared_ptr<CompletionChannel> channel)
+      : EventSource(events, user_handle),
+        slot(shared),
+        block(std::move(memory)),
+        queue(block.ring(), *this),
+        channel_(std::move(channel)) {}
+  ~Cq() override { slot.ring = {}; }
+
+  // The shim arms a CQ by setting its flag, and the program then polls: hence the fence.
+  void on_completions(bool urgent) override {
+    if (!channel_) return;
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    const CqSlot::Armed armed = slot.armed.load();
+    if (armed == CqSlot::Armed::no || (armed == CqSlot::Armed::solicited && !urgent)) return;
+    slot.armed.store(CqSlot::Armed::no);
+    if (channel_->pipe.post(bytes_of(user_handle()))) ++notified_;
+  }
+
+  // As settle_events(), for the completion channel.
+  uint32_t settle_notifications() const {
+    return notified_ == 0
+               ? 0
+               : notified_ - channel_->pipe.purge(sizeof(ib_uverbs_comp_event_desc), user_handle());
+  }
+
+  CqSlot& slot;
+  Arena::Block block;
+  qp::CompletionQueue queue;
+
+ private:
+  std::shared_ptr<CompletionChannel> channel_;
+  uint32_t notified_ = 0;
+};
+
+struct Srq : Shared, EventSource {
+  Srq(const EventPipe& events, uint64_t user_handle, ProtectionDomain& owner, Arena::Block memory,
+      uint32_t max_sges)
+      : EventSource(events, user_handle),
+        domain(&owner),
+        block(std::move(memory)),
+        queue(block.ring(), max_sges, owner.pd, *this) {}
+
+  Use<ProtectionDomain> domain;
+  Arena::Block block;
+  qp::ReceiveQueue queue;
+};
+
+struct Qp : EventSource {
+  Qp(const EventPipe& events, uint64_t user_handle, QpSlot& shared, ProtectionDomain& owner,
+     Cq& for_sends, Cq& for_receives, Srq* shared_queue)
+      : EventSource(events, user_handle),
+        slot(shared),
+        domain(&owner),
+        send_cq(&for_sends),
+        receive_cq(&for_receives),
+        srq(shared_queue) {}
+  ~Qp() override { slot.send_ring = slot.receive_ring = {}; }
+
+  void on_state(QpState state) override { slot.state.store(state); }
+
+  QpSlot& slot;
+  Use<ProtectionDomain> domain;
+  Use<Cq> send_cq;
+  Use<Cq> receive_cq;
+  Use<Srq> srq;
+  Arena::Block send_block;
+  Arena::Block receive_block;
+  std::optional<qp::ReceiveQueue> receives;
+  std::optional<transport::Endpoint> endpoint;
+  ib_uverbs_qp_dest address{};  // As the program gave it, for Query QP.
+  std::set<Ip> groups;
+};
+
+}  // namespace uroce::verbs

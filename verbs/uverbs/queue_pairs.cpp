@@ -1,0 +1,228 @@
+// Creating, modifying, querying and destroying QPs.
+#include "verbs/uverbs/call.hpp"
+
+namespace uroce::verbs {
+namespace {
+
+using transport::Engine;
+namespace attr = qp::attr;
+
+void check_creation(const Call& call, const ib_uverbs_create_qp& request) {
+  if (request.qp_type < static_cast<uint8_t>(QpType::rc) ||
+      request.qp_type > static_cast<uint8_t>(QpType::ud)) {
+    throw Refused::unsupported("ibv_create_qp: qp_type", request.qp_type);
+  }
+  if (call.is_extended()) {
+    const auto extra = call.request<ib_uverbs_ex_create_qp>();
+    if (extra.comp_mask != 0)
+      throw Refused::unsupported("ibv_create_qp_ex: comp_mask", extra.comp_mask);
+    if (extra.create_flags != 0)
+      throw Refused::unsupported("ibv_create_qp_ex: create_flags", extra.create_flags);
+  }
+  require_at_most(limits::queue_depth, "ibv_create_qp: cap.max_send_wr", request.max_send_wr);
+  require_at_most(limits::sges, "ibv_create_qp: cap.max_send_sge", request.max_send_sge);
+  require_at_most(limits::inline_bytes, "ibv_create_qp: cap.max_inline_data",
+                  request.max_inline_data);
+  if (request.is_srq != 0) return;
+  require_at_most(limits::queue_depth, "ibv_create_qp: cap.max_recv_wr", request.max_recv_wr);
+  require_at_most(limits::sges, "ibv_create_qp: cap.max_recv_sge", request.max_recv_sge);
+}
+
+// SGEs and inline bytes share a slot, so asking for more of one gives more of the other.
+qp::Setup make_queues(Context& context, const ib_uverbs_create_qp& request, Qp& qp) {
+  const auto data_bytes =
+      std::max<uint32_t>(request.max_send_sge * sizeof(Sge), request.max_inline_data);
+  qp.send_block = {context.arena, qp::Setup::send_shape_for(request.max_send_wr, 0, data_bytes)};
+  if (qp.srq.get() == nullptr) {
+    qp.receive_block = {context.arena,
+                        qp::ReceiveQueue::shape_for(request.max_recv_wr, request.max_recv_sge)};
+    qp.receives.emplace(qp.receive_block.ring(), request.max_recv_sge, qp.domain->pd,
+                        qp::Observer::nobody());
+  }
+  return {.type = static_cast<QpType>(request.qp_type),
+          .pd = qp.domain->pd,
+          .owner = context.owner,
+          .keys = &context.keys,
+          .observer = &qp,
+          .send_ring = qp.send_block.ring(),
+          .max_send_sges = data_bytes / uint32_t{sizeof(Sge)},
+          .max_inline = data_bytes,
+          .signal_all = request.sq_sig_all != 0,
+          .receives = qp.receives ? &*qp.receives : &qp.srq->queue,
+          .shared_receives = !qp.receives,
+          .send_cq = &qp.send_cq->queue,
+          .receive_cq = &qp.receive_cq->queue};
+}
+
+template <class Response>
+void describe_capacities(const Qp& qp, Response& response) {
+  const qp::Setup& setup = qp.endpoint->qp;
+  response.max_send_wr = qp.send_block.ring().shape().capacity();
+  response.max_send_sge = setup.max_send_sges;
+  response.max_inline_data = setup.max_inline;
+  response.max_recv_wr = qp.receives ? qp.receive_block.ring().shape().capacity() : 0;
+  response.max_recv_sge = qp.receives ? qp.receives->max_sges() : 0;
+}
+
+// The checks that do not depend on the QP's state.
+transport::Modification modification_of(const ib_uverbs_modify_qp& request, const PortInfo& port) {
+  const uint32_t mask = request.attr_mask;
+  const auto has = [&](uint32_t bit) { return (mask & bit) != 0; };
+  if (has(attr::alternate_path))
+    throw Refused::unsupported("ibv_modify_qp: IBV_QP_ALT_PATH in attr_mask", mask);
+  if (has(attr::migration_state))
+    require(request.path_mig_state == 0, "ibv_modify_qp: path_mig_state", request.path_mig_state);
+  if (has(attr::port)) require(request.port_num == 1, "ibv_modify_qp: port_num", request.port_num);
+  if (has(attr::pkey_index)) require_at_most(0, "ibv_modify_qp: pkey_index", request.pkey_index);
+  uint32_t mtu = 0;
+  if (has(attr::path_mtu)) {
+    require(request.path_mtu >= 1 && request.path_mtu <= mtu_code(limits::mtu),
+            "ibv_modify_qp: path_mtu", request.path_mtu);
+    mtu = mtu_bytes(request.path_mtu);
+    if (mtu > port.rdma_mtu)
+      throw Refused(EINVAL, Refusal{Reason::path_mtu_above_link, port.rdma_mtu, mtu});
+  }
+  const qp::Attributes attributes{.access = request.qp_access_flags,
+                                  .qkey = request.qkey,
+                                  .mtu = mtu,
+                                  .dest_qpn = Qpn{request.dest_qp_num},
+                                  .rq_psn = Psn(request.rq_psn),
+                                  .sq_psn = Psn(request.sq_psn),
+                                  .timeout = request.timeout,
+                                  .retry_count = request.retry_cnt,
+                                  .rnr_retry = request.rnr_retry,
+                                  .min_rnr_timer = request.min_rnr_timer,
+                                  .max_rd_atomic = request.max_rd_atomic,
+                                  .max_dest_rd_atomic = request.max_dest_rd_atomic,
+                                  .notify_drained = request.en_sqd_async_notify != 0};
+  if (const auto refusal = qp::check_values(attributes, mask)) throw Refused(EINVAL, refusal);
+  return {mask, static_cast<QpState>(request.qp_state), attributes};
+}
+
+ib_uverbs_global_route route_of(const ib_uverbs_qp_dest& address) {
+  ib_uverbs_global_route route{
+      {}, address.flow_label, address.sgid_index, address.hop_limit, address.traffic_class, 0};
+  std::ranges::copy(address.dgid, route.dgid);
+  return route;
+}
+
+void describe_state(const transport::Endpoint& endpoint, ib_uverbs_query_qp_resp& response) {
+  const qp::QueuePair& qp = endpoint.qp;
+  const qp::Attributes& attributes = qp.attributes;
+  response.qp_state = response.cur_qp_state = static_cast<uint8_t>(qp.state());
+  response.qkey = attributes.qkey;
+  response.rq_psn =
+      (qp.state() >= QpState::rtr ? endpoint.expected_psn() : attributes.rq_psn).value();
+  response.sq_psn = (qp.state() >= QpState::rts ? endpoint.next_psn() : attributes.sq_psn).value();
+  response.dest_qp_num = raw(attributes.dest_qpn);
+  response.qp_access_flags = attributes.access;
+  response.path_mtu = mtu_code(attributes.mtu);
+  response.sq_draining = endpoint.is_draining() ? 1 : 0;
+  response.max_rd_atomic = attributes.max_rd_atomic;
+  response.max_dest_rd_atomic = attributes.max_dest_rd_atomic;
+  response.min_rnr_timer = attributes.min_rnr_timer;
+  response.port_num = 1;
+  response.timeout = attributes.timeout;
+  response.retry_cnt = attributes.retry_count;
+  response.rnr_retry = attributes.rnr_retry;
+  response.sq_sig_all = qp.signal_all ? 1 : 0;
+}
+
+}  // namespace
+
+Job create_qp(Call& call) {
+  Context& context = call.context;
+  const auto& request = call.plain_request<ib_uverbs_create_qp>();
+  check_creation(call, request);
+  const uint32_t handle = context.qps.next();
+  auto made = std::make_unique<Qp>(
+      context.async_events, request.user_handle, context.arena.page().qps[handle],
+      context.pds.at(request.pd_handle, "ibv_create_qp: pd"),
+      context.cqs.at(request.send_cq_handle, "ibv_create_qp: send_cq"),
+      context.cqs.at(request.recv_cq_handle, "ibv_create_qp: recv_cq"),
+      request.is_srq != 0 ? &context.srqs.at(request.srq_handle, "ibv_create_qp: srq") : nullptr);
+  transport::Endpoint& endpoint =
+      made->endpoint.emplace(make_queues(context, request, *made), &context.addresses);
+  if (const auto refusal = context.host.claim_qpn(context.lcore, context.owner, endpoint.qp.qpn))
+    throw Refused(ENOMEM, refusal);
+  const Qp& qp = context.qps.add(std::move(made));
+  qp.slot.state = QpState::reset;
+  qp.slot.qpn = endpoint.qp.qpn;
+  qp.slot.send_cq = request.send_cq_handle;
+  qp.slot.receive_cq = request.recv_cq_handle;
+  qp.slot.send_ring = qp.send_block.place();
+  qp.slot.receive_ring = qp.receive_block.place();
+
+  ib_uverbs_create_qp_resp response{};
+  response.qp_handle = handle;
+  response.qpn = raw(endpoint.qp.qpn);
+  describe_capacities(qp, response);
+  call.respond(response, RingInfo(qp.receive_block.place()), RingInfo(qp.send_block.place()));
+  co_await call.on_lcore([&](Engine& engine) {
+    context.endpoints.resize(std::max<size_t>(context.endpoints.size(), handle + 1));
+    context.endpoints[handle] = &endpoint;
+    engine.add(endpoint);
+  });
+}
+
+Job modify_qp(Call& call) {
+  const auto& request = call.request<ib_uverbs_modify_qp>();
+  Qp& qp = call.context.qps.at(request.qp_handle, "ibv_modify_qp: the handle");
+  transport::Modification change = modification_of(request, call.context.host.port());
+  const bool has_address = (change.mask & attr::address) != 0;
+  if (has_address) {
+    change.path = co_await call.resolve(route_of(request.dest), request.dest.is_global != 0,
+                                        request.dest.port_num);
+    change.path.source_port = wire::source_port_for(change.path.flow_label, qp.endpoint->qp.qpn);
+  }
+  Verdict refusal;
+  co_await call.on_lcore([&](Engine& engine) { refusal = engine.modify(*qp.endpoint, change); });
+  if (refusal) throw Refused(EINVAL, refusal);
+  if (has_address) qp.address = request.dest;
+}
+
+Job query_qp(Call& call) {
+  const Qp& qp =
+      call.context.qps.at(call.request<ib_uverbs_query_qp>().qp_handle, "ibv_query_qp: the handle");
+  auto& response = call.response<ib_uverbs_query_qp_resp>();
+  response.dest = qp.address;
+  describe_capacities(qp, response);
+  co_await call.on_lcore([&](Engine&) { describe_state(*qp.endpoint, response); });
+}
+
+Job destroy_qp(Call& call) {
+  Context& context = call.context;
+  const uint32_t handle = call.request<ib_uverbs_destroy_qp>().qp_handle;
+  Qp& qp = context.qps.at(handle, "ibv_destroy_qp: the handle");
+  if (!qp.groups.empty())
+    throw Refused::busy("ibv_destroy_qp: the QP, through its multicast groups,", qp.groups.size());
+  uint32_t events = 0;
+  co_await call.on_lcore([&](Engine& engine) {
+    context.endpoints[handle] = nullptr;
+    engine.remove(*qp.endpoint);
+    events = qp.settle_events();
+  });
+  context.host.release_qpn(qp.endpoint->qp.qpn, context.owner);
+  context.qps.erase(handle);
+  call.respond(events);
+}
+
+// The shim rings doorbells itself, and comes here only if the QP seems not to have reached RTS.
+Job post_send(Call& call) {
+  const uint32_t handle = call.request<ib_uverbs_post_send>().qp_handle;
+  transport::Endpoint& endpoint =
+      *call.context.qps.at(handle, "ibv_post_send: the handle").endpoint;
+  QpState state{};
+  co_await call.on_lcore([&](Engine& engine) {
+    state = endpoint.qp.state();
+    if (state < QpState::rts) {
+      Engine::discard_posted(endpoint);
+    } else {
+      engine.doorbell(endpoint);
+    }
+  });
+  if (state < QpState::rts)
+    throw Refused(EINVAL, Refusal{Reason::post_before_rts, 0, static_cast<uint64_t>(state)});
+}
+
+}  // namespace uroce::verbs
