@@ -4,13 +4,15 @@ find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
 pkg_check_modules(mnl REQUIRED IMPORTED_TARGET libmnl)
 
-uroce_library(emulator uroce_transport uroce_dpdk spdlog::spdlog tomlplusplus::tomlplusplus
+uroce_library(emulator uroce_verbs uroce_dpdk spdlog::spdlog tomlplusplus::tomlplusplus
               nlohmann_json::nlohmann_json CLI11::CLI11 PkgConfig::mnl Threads::Threads)
-target_compile_definitions(uroce_emulator PUBLIC UROCE_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(uroce_emulator PUBLIC UROCE_VERSION="${PROJECT_VERSION}"
+                           UROCE_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
 add_subdirectory(explain)
 
 add_executable(uroce cli/main.cpp)
 target_link_libraries(uroce PRIVATE uroce_emulator)
 # DPDK's drivers are loaded at run time, and must find the definition in dpdk/af_packet.cpp.
 target_link_options(uroce PRIVATE -Wl,--export-dynamic-symbol=setsockopt)
+add_dependencies(uroce uroce-shim)
 install(TARGETS uroce)

@@ -82,32 +82,25 @@ Device::Device(ServeOptions options)
                    [this](const wire::Envelope& frame) {
                      if (!neighbours_.on_frame(frame)) journal_.report({{Reason::not_roce}});
                    },
-               .cm_packet =
-                   [this](const wire::Packet& packet, wire::Reach) {
-                     journal_.report({.refusal = {Reason::unknown_qpn, 0, raw(gsi_qpn)},
-                                      .packet = packet.id(),
-                                      .peer = packet.source});
-                   }}) {}
+               .cm_packet = [this](const wire::Packet& packet,
+                                   wire::Reach from) { connections_.on_packet(packet, from); }}),
+      connections_(loop_, lcores_, interface_, neighbours_, journal_),
+      runs_(loop_, [](uint32_t) {}) {}
 
 Device::~Device() { lcores_.stop(); }
 
 void Device::run(const Callback& ready) {
   loop_.stop_on_signals();
+  for (const ListenerConfig& listener : config().listeners)
+    static_listeners_.emplace_back(loop_, lcores_, regions_, cm(), listener);
+  clients_.emplace(loop_, lcores_, interface_, neighbours_, journal_, config().port.device,
+                   listeners_.front().name());
   regions_.open_files();
   send_port_state();
   qps_.emplace(loop_, lcores_, regions_, config().qps);
   warn_of_large_mtus();
   // Only once every lcore has its QPs may any take frames: a capture's replay starts at once.
-  lcores_.post_to_all([](Lcore&, unsigned) {},
-                      [this, &ready] {
-                        lcores_.post_to_all([](Lcore& lcore, unsigned) { lcore.start_receiving(); },
-                                            ready);
-                        qps_->follow_psns();
-                        server_.emplace(loop_, listeners_, config().daemon.group,
-                                        [this](protocol::Request kind, const Credentials& peer) {
-                                          return make_session(kind, peer);
-                                        });
-                      });
+  lcores_.post_to_all([](Lcore&, unsigned) {}, [this, &ready] { start_serving(ready); });
   const PortState& port = interface_.state();
   log::info(fmt::format("{} on {} ({}), link {}, RDMA MTU {}, addresses {}", config().port.device,
                         interface_.name(), interface_.driver(), port.up ? "up" : "down",
@@ -117,8 +110,37 @@ void Device::run(const Callback& ready) {
   if (server_) qps_->update_metadata();
 }
 
+void Device::start_serving(const Callback& ready) {
+  using namespace std::chrono_literals;
+  lcores_.post_to_all([](Lcore& lcore, unsigned) { lcore.start_receiving(); }, ready);
+  qps_->follow_psns();
+  server_.emplace(
+      loop_, listeners_, config().daemon.group,
+      [this](protocol::Request kind, const Credentials& peer) { return make_session(kind, peer); });
+  if (!options_.on_demand) return;
+  // After a refusal it stays long enough for a person to ask why.
+  runs_.stop_when_idle([this] { return server_->connection_count() != 0; },
+                       [this] { return journal_.has_entries() ? 20s : 5s; });
+}
+
+bool Device::yield() {
+  const bool idle = options_.on_demand && runs_.empty() && clients_->contexts().empty() &&
+                    cm().counts().channels == 0;
+  if (idle) loop_.defer([this] { loop_.stop(); });
+  return idle;
+}
+
+std::string Device::name_of(Qpn qpn) const {
+  for (const StaticListener& listener : static_listeners_) {
+    if (listener.has(qpn)) return listener.config().name;
+  }
+  return qps_ ? qps_->name_of(qpn) : "";
+}
+
 std::unique_ptr<Session> Device::make_session(protocol::Request kind, const Credentials& peer) {
   if (kind == protocol::Request::json) return command_session(*this, peer);
+  if (kind == protocol::Request::open_context) return clients_->context_session(peer);
+  if (kind == protocol::Request::open_channel) return connections_.channel_session(peer);
   throw std::system_error(EPROTO, std::generic_category());
 }
 
@@ -130,6 +152,8 @@ void Device::send_port_state() {
 void Device::on_port_change(const PortState& before) {
   const PortState& port = interface_.state();
   send_port_state();
+  clients_->on_port_change(before);
+  connections_.on_port_change(before);
   if (port.up != before.up)
     log::info(fmt::format("{}: link {}", interface_.name(), port.up ? "up" : "down"));
   if (port.rdma_mtu() != before.rdma_mtu()) warn_of_large_mtus();
@@ -160,7 +184,7 @@ Surroundings Device::surroundings() {
               some_of(addresses, [](const PortAddress& address) { return address.cidr.ip.text(); }),
           .qps = qps.empty() ? "none in the config; `uroce status` lists those of programs" : qps,
           .regions = regions.empty() ? "" : "The config's rkeys: " + regions + ".",
-          .qp_name = [this](Qpn qpn) { return qps_ ? qps_->name_of(qpn) : ""; }};
+          .qp_name = [this](Qpn qpn) { return name_of(qpn); }};
 }
 
 }  // namespace uroce::emulator

@@ -1,9 +1,11 @@
 // The running daemon: it puts the port, the lcores, the targets and the control socket together.
 #pragma once
 
-#include "emulator/control/server.hpp"
+#include "emulator/clients/connections.hpp"
+#include "emulator/clients/runs.hpp"
 #include "emulator/diagnostics/journal.hpp"
 #include "emulator/net/neighbours.hpp"
+#include "emulator/targets/static_listener.hpp"
 #include "emulator/targets/static_qps.hpp"
 
 namespace uroce::emulator {
@@ -12,6 +14,7 @@ struct ServeOptions {
   Config config;
   std::string socket;  // Empty: the user's own.
   std::vector<std::string> eal_arguments;
+  bool on_demand = false;  // It stops by itself when nobody uses it.
 };
 
 class Device {
@@ -31,12 +34,19 @@ class Device {
   Lcores& lcores() { return lcores_; }
   StaticRegions& regions() { return regions_; }
   StaticQps& qps() { return *qps_; }
+  Clients& clients() { return *clients_; }
+  verbs::RdmaCm& cm() { return connections_.cm(); }
+  Runs& runs() { return runs_; }
   Surroundings surroundings();
+  // Stops a daemon that was started on demand and that no program uses. Says whether it did.
+  bool yield();
 
  private:
   void on_port_change(const PortState& before);
   void send_port_state();
   void warn_of_large_mtus();
+  void start_serving(const Callback& ready);
+  std::string name_of(Qpn qpn) const;
   std::unique_ptr<Session> make_session(protocol::Request kind, const Credentials& peer);
 
   ServeOptions options_;
@@ -50,7 +60,11 @@ class Device {
   Interface interface_;
   Neighbours neighbours_;
   Lcores lcores_;
-  // What follows is made in run(). The lcores stop before any of it goes.
+  // The lcores stop before any of the rest goes. What is optional is made in run().
+  Connections connections_;
+  Runs runs_;
+  std::optional<Clients> clients_;
+  std::deque<StaticListener> static_listeners_;
   std::optional<StaticQps> qps_;
   std::optional<Server> server_;
 };

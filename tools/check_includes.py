@@ -26,7 +26,7 @@ def violations(path: str) -> list[str]:
     layer = layer_of(path)
     if layer not in MAY_INCLUDE:
         return []
-    found = []
+    found: list[str] = []
     for bracket, header in INCLUDE.findall(Path(path).read_text()):
         if bracket == '"':
             allowed = layer_of(header) in MAY_INCLUDE[layer] | {layer}

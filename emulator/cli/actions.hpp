@@ -22,8 +22,17 @@ struct ServeFlags {
   std::optional<unsigned> lcores;
   std::string poll;
   std::vector<std::string> eal_arguments;
+  bool on_demand = false;
 };
 void serve(const CommonFlags& common, const ServeFlags& flags);
+
+// run.cpp
+struct RunFlags {
+  std::vector<std::string> command;
+};
+// Returns, with an exit status, only if the command could not be started.
+int run_command(const CommonFlags& common, const RunFlags& flags);
+void show_variables(const CommonFlags& common, bool plain);
 
 // show.cpp
 void show_status(const CommonFlags& common);

@@ -14,6 +14,7 @@ class CommandLine {
     app_.require_subcommand(0, 1);
     add_common(app_, true);
     add_serve();
+    add_run();
     add_reports();
     add_explain();
     add_targets();
@@ -23,7 +24,8 @@ class CommandLine {
     // What follows "--" belongs to EAL or to the program to run, whatever it looks like.
     char** const end = argv + argc;
     char** const dashes = std::find(argv + 1, end, std::string_view("--"));
-    if (dashes != end) rest_.assign(dashes + 1, end);
+    has_dashes_ = dashes != end;
+    if (has_dashes_) rest_.assign(dashes + 1, end);
     try {
       app_.parse(static_cast<int>(dashes - argv), argv);
     } catch (const CLI::ParseError& error) {
@@ -82,10 +84,28 @@ class CommandLine {
         .add_option("--ip", serve_.addresses,
                     "An address of the device; repeatable [the interface's]")
         ->type_name("CIDR");
+    command.add_flag("--on-demand", serve_.on_demand)->group("");  // As `uroce run` starts it.
     command.add_option("--lcores", serve_.lcores, "Polling threads [1]")
         ->check(CLI::Range(1U, limits::lcores));
     command.add_option("--poll", serve_.poll, "auto sleeps when idle; busy never does [auto]")
         ->transform(CLI::IsMember({"auto", "busy"}, CLI::ignore_case));
+  }
+
+  void add_run() {
+    CLI::App& run = add(
+        app_, "run", "Run a verbs program on the device, starting a loopback one if need be",
+        [this] { status_ = run_command(common_, run_); }, false);
+    run.prefix_command()->footer("Example: uroce run -- ibv_rc_pingpong -g 1");
+    run.parse_complete_callback([this, &run] {
+      run_.command = run.remaining();
+      if (!run_.command.empty() && run_.command[0].starts_with('-'))
+        throw CLI::ExtrasError({run_.command[0]});
+      if (!run_.command.empty() && has_dashes_) run_.command.emplace_back("--");
+      run_.command.insert(run_.command.end(), rest_.begin(), rest_.end());
+    });
+    add(app_, "env", "Print the variables that `run` sets: eval \"$(uroce env)\"", [this] {
+      show_variables(common_, plain_);
+    }).add_flag("--plain", plain_, "NAME=value lines, for systemd's EnvironmentFile or a debugger");
   }
 
   void add_reports() {
@@ -150,8 +170,11 @@ class CommandLine {
   CommonFlags common_;
   ServeFlags serve_;
   ExplainFlags explain_;
+  RunFlags run_;
   RegionFlags region_;
   std::string name_;
+  bool has_dashes_ = false;
+  bool plain_ = false;
   bool watch_ = false;
   bool all_ = false;
   bool clear_ = false;

@@ -2,8 +2,11 @@
 
 #include <csignal>
 #include <cstdio>
+#include <thread>
 
 #include "emulator/cli/actions.hpp"
+#include "emulator/cli/client.hpp"
+#include "emulator/control/json.hpp"
 #include "emulator/device.hpp"
 
 namespace uroce::emulator {
@@ -35,14 +38,28 @@ void allow_many_files() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+// A daemon that an earlier `uroce run` left lingering makes way. Any other stays, and the new one
+// then fails on the socket.
+void displace_idle_daemon(const std::string& socket) {
+  const std::string name = socket.empty() ? user_socket_name() : socket;
+  try {
+    if (!connect_to(name) || Client::require(name).call({{"command", "yield"}}) != true) return;
+    for (int tries = 0; tries < 400 && connect_to(name); ++tries)
+      std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  } catch (const std::runtime_error&) {
+    // Opening the socket says what is wrong.
+  }
+}
+
 }  // namespace
 
 void serve(const CommonFlags& common, const ServeFlags& flags) {
   ServeOptions options{flags.config.empty() ? Config{} : read_config(flags.config),
-                       chosen_socket_name(common.socket), flags.eal_arguments};
+                       chosen_socket_name(common.socket), flags.eal_arguments, flags.on_demand};
   apply_flags(flags, options.config);
   std::signal(SIGPIPE, SIG_IGN);
   allow_many_files();
+  if (!flags.on_demand) displace_idle_daemon(options.socket);
   Device device(std::move(options));
   device.run([] {
     std::puts("uroce: ready");

@@ -33,7 +33,7 @@ std::string speed(const Json& mbps) {
   return value >= 1000 ? fmt::format("{:g}Gb/s", value / 1000.0) : fmt::format("{}Mb/s", value);
 }
 
-std::string qp_label(const Json& qp) {
+std::string label_of(const Json& qp) {
   return qp["name"].is_null() ? "pid " + cell(qp["pid"]) : cell(qp["name"]);
 }
 
@@ -62,7 +62,7 @@ void print_qps(const Json& qps) {
   Table table(
       {"QP", "QPN", "Type", "State", "Peer", "Peer QPN", "MTU", "Expected PSN", "MSN", "Access"});
   for (const Json& qp : qps) {
-    table.add({qp_label(qp), hex(qp["qpn"]), cell(qp["type"]), cell(qp["state"]),
+    table.add({label_of(qp), hex(qp["qpn"]), cell(qp["type"]), cell(qp["state"]),
                qp["peer_ip"].is_null() ? "any" : cell(qp["peer_ip"]), hex(qp["peer_qpn"]),
                cell(qp["mtu"]), cell(qp["expected_psn"]), cell(qp["msn"]), cell(qp["access"])});
   }
@@ -81,7 +81,41 @@ void print_regions(const Json& status) {
                cell(region["access"]), cell(region.value("file", Json()))});
   };
   for (const Json& region : status["mrs"]) add(region["name"], region);
+  for (const Json& client : status["clients"]) {
+    for (const Json& region : client["mrs"]) add("pid " + cell(client["pid"]), region);
+  }
   table.print();
+}
+
+void print_clients(const Json& clients) {
+  Table table({"Client", "UID", "QPs", "Regions", "CQs", "Command"});
+  for (const Json& client : clients) {
+    table.add({"pid " + cell(client["pid"]), cell(client["uid"]), cell(client["qps"].size()),
+               cell(client["mrs"].size()), cell(client["cqs"]), cell(client["command"])});
+  }
+  table.print();
+}
+
+std::string socket_address(const Json& ip, const Json& port) {
+  const std::string host = ip.is_null() ? "*" : cell(ip);
+  return (host.find(':') == std::string::npos ? host : "[" + host + "]") + ":" + cell(port);
+}
+
+void print_cm(const Json& status) {
+  Table listeners({"Listener", "Port space", "Address"});
+  for (const Json& listener : status["listeners"]) {
+    listeners.add({label_of(listener), cell(listener["port_space"]),
+                   socket_address(listener["ip"], listener["port"])});
+  }
+  listeners.print();
+  Table connections({"Connection", "State", "Address", "Peer", "QPN", "Peer QPN"});
+  for (const Json& entry : status["connections"]) {
+    connections.add({entry["pid"].is_null() ? "static" : "pid " + cell(entry["pid"]),
+                     cell(entry["state"]), socket_address(entry["ip"], entry["port"]),
+                     socket_address(entry["peer_ip"], entry["peer_port"]), hex(entry["qpn"]),
+                     hex(entry["peer_qpn"])});
+  }
+  connections.print();
 }
 
 void print_counters(const Json& stats) {
@@ -96,7 +130,7 @@ void print_counters(const Json& stats) {
   Table qps({"QP", "QPN", "RX packets", "TX packets", "Sends", "Writes", "Reads", "Atomics",
              "NAKs sent", "Resent", "Refusals"});
   for (const Json& qp : stats["qps"]) {
-    Table::Row row{qp_label(qp), hex(qp["qpn"])};
+    Table::Row row{label_of(qp), hex(qp["qpn"])};
     for (const char* key : {"rx_packets", "tx_packets", "sends", "writes", "reads", "atomics",
                             "naks_sent", "retransmitted", "refusals"}) {
       row.push_back(cell(qp[key]));
@@ -123,7 +157,7 @@ void print_rates(const Json& before, const Json& after, double seconds) {
   for (const Json& qp : before["qps"]) earlier[qp["qpn"]] = qp;
   for (const Json& qp : after["qps"]) {
     const Json& then = earlier.try_emplace(qp["qpn"], Json::object()).first->second;
-    if (then != qp) add("qp " + hex(qp["qpn"]) + " (" + qp_label(qp) + ")", then, qp);
+    if (then != qp) add("qp " + hex(qp["qpn"]) + " (" + label_of(qp) + ")", then, qp);
   }
   if (isatty(STDOUT_FILENO) != 0) std::fputs("\033[H\033[2J", stdout);
   table.print();
@@ -156,6 +190,8 @@ void show_status(const CommonFlags& common) {
   print_ports(status["ports"]);
   print_qps(status["qps"]);
   print_regions(status);
+  print_clients(status["clients"]);
+  print_cm(status);
 }
 
 void show_stats(const CommonFlags& common, bool watch) {

@@ -2,6 +2,7 @@
 
 #include <boost/algorithm/hex.hpp>
 
+#include "emulator/clients/shim_path.hpp"
 #include "emulator/control/json.hpp"
 #include "emulator/device.hpp"
 
@@ -51,6 +52,18 @@ void reset_qp(const Command& command) {
                              });
 }
 
+void begin_run(const Command& command) {
+  const std::filesystem::path& sysfs = command.device.clients().sysfs_root();
+  const uint32_t run = command.device.runs().begin(command.request.value("pid", command.caller.pid),
+                                                   command.caller.uid);
+  command.answer({{"run", run}, {"sysfs", sysfs}, {"shim", shim_path(sysfs)}});
+}
+
+void yield(const Command& command) {
+  require_trust(command);
+  command.answer(command.device.yield());
+}
+
 const std::map<std::string, void (*)(const Command&)> handlers{
     {"hello", [](const Command& command) { command.answer(UROCE_VERSION); }},
     {"status", report_status},
@@ -60,6 +73,8 @@ const std::map<std::string, void (*)(const Command&)> handlers{
     {"mr read", read_region},
     {"mr write", write_region},
     {"qp reset", reset_qp},
+    {"run", begin_run},
+    {"yield", yield},
 };
 
 class CommandSession : public Session {

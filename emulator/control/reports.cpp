@@ -85,6 +85,72 @@ Json static_regions_json(Device& device) {
   return regions;
 }
 
+Json clients_json(Device& device, const Credentials& caller) {
+  Json clients = Json::array();
+  for (const Clients::Open& open : device.clients().contexts()) {
+    const verbs::Context& context = open.context;
+    if (!may_see(caller, context.owner)) continue;
+    Json qps = Json::array();
+    Json regions = Json::array();
+    context.qps.each([&](const verbs::Qp& qp) { qps.push_back(raw(qp.endpoint->qp.qpn)); });
+    context.regions.each([&](const auto& region) { regions.push_back(region_json(region.value)); });
+    clients.push_back({{"pid", context.owner.pid},
+                       {"uid", context.owner.uid},
+                       {"command", open.command},
+                       {"lcore", context.lcore},
+                       {"pds", context.pds.size()},
+                       {"cqs", context.cqs.size()},
+                       {"srqs", context.srqs.size()},
+                       {"windows", context.windows.size()},
+                       {"ahs", context.ahs.size()},
+                       {"qps", std::move(qps)},
+                       {"mrs", std::move(regions)}});
+  }
+  return clients;
+}
+
+void add_cm(Json& status, Device& device, const Credentials& caller) {
+  const verbs::CmSnapshot snapshot = device.cm().snapshot();
+  const auto common = [](const auto& entry) {
+    return Json{{"pid", pid_of(entry.owner)},
+                {"port_space", name(entry.space)},
+                {"ip", or_null(entry.local.ip)},
+                {"port", entry.local.port}};
+  };
+  Json listeners = Json::array();
+  for (const auto& listener : snapshot.listeners) {
+    if (!may_see(caller, listener.owner)) continue;
+    const auto& configs = device.config().listeners;
+    const auto config = std::ranges::find_if(configs, [&](const ListenerConfig& other) {
+      return listener.owner == Owner{} && other.port == listener.local.port &&
+             other.ip.value_or(listener.local.ip) == listener.local.ip;
+    });
+    listeners.push_back(common(listener));
+    listeners.back()["name"] = or_null(config != configs.end() ? config->name : "");
+  }
+  Json connections = Json::array();
+  for (const auto& connection : snapshot.connections) {
+    if (!may_see(caller, connection.owner)) continue;
+    connections.push_back(common(connection));
+    connections.back().update({{"peer_ip", or_null(connection.peer.ip)},
+                               {"peer_port", connection.peer.port},
+                               {"state", name(connection.state)},
+                               {"passive", connection.passive},
+                               {"qpn", raw(connection.qpn)},
+                               {"peer_qpn", raw(connection.peer_qpn)}});
+  }
+  const verbs::CmCounts counts = device.cm().counts();
+  status["listeners"] = std::move(listeners);
+  status["connections"] = std::move(connections);
+  status["cm"] = {{"channels", counts.channels},
+                  {"ids", counts.ids},
+                  {"ports", counts.ports},
+                  {"queued_events", counts.queued_events},
+                  {"connections", counts.manager.connections},
+                  {"half_open", counts.manager.half_open},
+                  {"time_wait", counts.manager.time_wait}};
+}
+
 template <class Counters>
 void add_counters(Json& to, const Counters& counters) {
   Counters::each([&](const char* name, auto member) {
@@ -131,13 +197,17 @@ void report_status(const Command& command) {
     for (const QpSnapshot& qp : snapshot.qps()) {
       if (may_see(caller, qp.owner)) qps.push_back(qp_json(qp, surroundings));
     }
-    answer({{"version", UROCE_VERSION},
-            {"pid", getpid()},
-            {"lcores", snapshot.lcores.size()},
-            {"poll", device.config().daemon.busy_poll ? "busy" : "auto"},
-            {"ports", Json::array({port_json(device)})},
-            {"qps", std::move(qps)},
-            {"mrs", static_regions_json(device)}});
+    Json status{{"version", UROCE_VERSION},
+                {"pid", getpid()},
+                {"lcores", snapshot.lcores.size()},
+                {"poll", device.config().daemon.busy_poll ? "busy" : "auto"},
+                {"ports", Json::array({port_json(device)})},
+                {"qps", std::move(qps)},
+                {"mrs", static_regions_json(device)},
+                {"clients", clients_json(device, caller)},
+                {"sysfs", device.clients().sysfs_root()}};
+    add_cm(status, device, caller);
+    answer(status);
   });
 }
 

@@ -1,0 +1,108 @@
+// `uroce run` and `uroce env`.
+#include <thread>
+
+#include "common/context_page.hpp"
+#include "emulator/cli/actions.hpp"
+#include "emulator/cli/client.hpp"
+#include "emulator/cli/on_demand.hpp"
+#include "emulator/config/values.hpp"
+#include "emulator/control/json.hpp"
+
+namespace uroce::emulator {
+namespace {
+
+namespace fs = std::filesystem;
+
+using Variables = std::map<std::string, std::string>;
+
+// Asks the daemon to count a process as a run, and starts a daemon if there is none. One that is
+// starting or stopping holds the socket for a moment, hence the tries.
+std::pair<std::string, Json> begin_run(const std::string& socket_flag, const Json& request) {
+  const std::string chosen = chosen_socket_name(socket_flag);
+  std::string complaint = "it keeps stopping";
+  for (int tries = 0; tries < 6; ++tries) {
+    try {
+      if (auto client = Client::find(socket_flag))
+        return {client->socket_name(), client->call(request)};
+      const std::string said = start_daemon_on_demand(chosen.empty() ? user_socket_name() : chosen);
+      if (!said.empty()) complaint = trimmed(said);
+    } catch (const DaemonGone&) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    }
+  }
+  throw std::runtime_error("cannot start a daemon: " + complaint);
+}
+
+std::string existing(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value != nullptr ? value : "";
+}
+
+// `ours`, with what the variable has already, unless that includes it.
+std::string merged(const char* variable, const std::string& ours) {
+  const std::string theirs = existing(variable);
+  return theirs.find(ours) != std::string::npos ? theirs
+         : theirs.empty()                       ? ours
+                                                : theirs + ":" + ours;
+}
+
+Variables variables_for(const std::string& socket_flag, const Json& request) {
+  const auto [socket, run] = begin_run(socket_flag, request);
+  const std::string shim = run.at("shim");
+  if (!fs::exists(shim)) throw std::runtime_error("the daemon's shim is missing: " + shim);
+  const std::string sysfs = run.at("sysfs");
+  if (!fs::exists(sysfs)) {
+    throw std::runtime_error("the daemon's folder " + sysfs +
+                             " is not visible here; share it with this container");
+  }
+  return {{"LD_PRELOAD", merged("LD_PRELOAD", shim)},
+          {"SYSFS_PATH", sysfs},
+          {protocol::sysfs_variable, sysfs},
+          {protocol::socket_variable, socket},
+          {protocol::run_variable, run.at("run").dump()},
+          // Otherwise a program built with ASan refuses to start beside any preloaded library.
+          {"ASAN_OPTIONS", merged("ASAN_OPTIONS", "verify_asan_link_order=0")}};
+}
+
+std::string quoted_for_shell(const std::string& value) {
+  if (value.find_first_of(" \t\n\"'`$\\;&|<>()*?[]#~!{}") == std::string::npos) return value;
+  std::string text = "'";
+  for (const char letter : value) text += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return text + "'";
+}
+
+}  // namespace
+
+// The command takes this process's place, so signals, the terminal and the exit status are its own.
+int run_command(const CommonFlags& common, const RunFlags& flags) {
+  if (flags.command.empty())
+    throw std::invalid_argument("name a command: uroce run -- ibv_devinfo");
+  for (const auto& [name, value] : variables_for(common.socket, {{"command", "run"}})) {
+    setenv(name.c_str(), value.c_str(), 1);
+  }
+  std::vector<char*> arguments;
+  arguments.reserve(flags.command.size() + 1);
+  for (const std::string& word : flags.command)
+    arguments.push_back(const_cast<char*>(word.c_str()));
+  arguments.push_back(nullptr);
+  execvp(arguments[0], arguments.data());
+  const int error = errno;
+  std::fprintf(stderr, "uroce: cannot run %s: %s\n", arguments[0], std::strerror(error));
+  return error == ENOENT ? 127 : 126;  // As a shell would.
+}
+
+// The run is the caller's, so that a daemon started here lasts as long as the calling shell.
+void show_variables(const CommonFlags& common, bool plain) {
+  const Variables variables =
+      variables_for(common.socket, {{"command", "run"}, {"pid", getppid()}});
+  if (common.json) {
+    std::puts(json_text(variables, 2).c_str());
+    return;
+  }
+  for (const auto& [name, value] : variables) {
+    std::puts(
+        (plain ? name + "=" + value : "export " + name + "=" + quoted_for_shell(value)).c_str());
+  }
+}
+
+}  // namespace uroce::emulator

@@ -1,0 +1,76 @@
+// The verbs programs that use the device: their contexts, their quotas, and the tree by which
+// they find it.
+#pragma once
+
+#include <list>
+
+#include "emulator/control/server.hpp"
+#include "emulator/diagnostics/journal.hpp"
+#include "emulator/lcore/lcores.hpp"
+#include "emulator/net/neighbours.hpp"
+#include "verbs/sysfs_tree.hpp"
+#include "verbs/uverbs/context.hpp"
+
+namespace uroce::emulator {
+
+// Who sent an open_context or open_channel request. Throws if it is not one of this version.
+std::pair<Owner, protocol::Open> read_open_request(const Message& request, const Credentials& peer);
+
+class Clients final : public verbs::Host {
+ public:
+  static constexpr size_t contexts_per_user = 1024;
+  static constexpr size_t qps_per_user = 1U << 18;
+
+  // A context, as an lcore polls it.
+  struct Open final : WorkSource {
+    Open(Clients& clients, const Owner& owner, unsigned lcore, std::unique_ptr<mr::Memory> memory);
+
+    bool poll(transport::Engine& engine) override { return context.poll(engine); }
+    void set_asleep(bool asleep) override {
+      context.arena.page().lcore_asleep.store(asleep ? 1 : 0, std::memory_order_relaxed);
+    }
+    int wake_fd() const override { return wake.get(); }
+
+    verbs::Context context;
+    Fd wake;
+    std::string command;  // The process's command line.
+  };
+
+  Clients(EventLoop& loop, Lcores& lcores, Interface& interface, Neighbours& neighbours,
+          Journal& journal, const std::string& device, const std::string& socket);
+
+  std::unique_ptr<Session> context_session(const Credentials& peer);
+  void on_port_change(const PortState& before);
+
+  const std::filesystem::path& sysfs_root() const { return tree_.root(); }
+  const std::list<Open>& contexts() const { return contexts_; }
+
+  const verbs::PortInfo& port() const override { return port_; }
+  void report(const Incident& incident) override { journal_.report(incident); }
+  void on_lcore(unsigned lcore, std::function<void(transport::Engine&)> work,
+                std::function<void()> done) override;
+  void resolve(const Ip& source, const Ip& destination, const Owner& owner,
+               std::function<void(int, const wire::Path&)> done) override;
+  std::shared_ptr<void> watch(int fd, std::function<void()> closed) override;
+  Verdict claim_qpn(unsigned lcore, const Owner& owner, Qpn& qpn) override;
+  void release_qpn(Qpn qpn, const Owner& owner) override;
+
+ private:
+  class ContextSession;
+  using Handle = std::list<Open>::iterator;
+
+  Handle open(const Owner& owner, std::unique_ptr<mr::Memory> memory);
+  void close(Handle open, const Callback& closed);
+
+  EventLoop& loop_;
+  Lcores& lcores_;
+  Interface& interface_;
+  Neighbours& neighbours_;
+  Journal& journal_;
+  verbs::PortInfo port_;
+  verbs::SysfsTree tree_;
+  std::list<Open> contexts_;
+  std::map<uint32_t, size_t> qps_by_user_;
+};
+
+}  // namespace uroce::emulator

@@ -1,0 +1,123 @@
+#include "emulator/clients/connections.hpp"
+
+#include "transport/wire/icrc.hpp"
+#include "verbs/cm/channel.hpp"
+
+namespace uroce::emulator {
+namespace {
+
+// The program polls one end of a socket pair, which holds a byte while its channel has events.
+class ChannelSession : public Session {
+ public:
+  ChannelSession(verbs::RdmaCm& cm, const Credentials& peer) : cm_(cm), peer_(peer) {}
+
+  void on_request(Message request, Respond respond) override {
+    const auto kind = static_cast<protocol::Request>(request.code);
+    Message reply;
+    if (kind == protocol::Request::open_channel && !channel_) {
+      reply.fds.push_back(open(request));
+    } else if (kind == protocol::Request::command && channel_) {
+      reply.code = static_cast<uint32_t>(channel_->command(request.bytes, reply.bytes));
+    } else if (kind == protocol::Request::close) {
+      channel_.reset();
+    } else {
+      reply.code = EPROTO;
+    }
+    respond(std::move(reply));
+  }
+
+ private:
+  Fd open(const Message& request) {
+    const auto [owner, hello] = read_open_request(request, peer_);
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+      throw_errno("cannot create a socket pair");
+    ours_ = Fd(ends[0]);
+    theirs_ = Fd(ends[1]);
+    channel_.emplace(cm_, owner, hello.channel, [this](bool readable) {
+      char byte = 0;
+      if (readable) {
+        ::send(ours_.get(), &byte, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+      } else {
+        recv(theirs_.get(), &byte, 1, MSG_DONTWAIT);
+      }
+    });
+    return theirs_.duplicate();
+  }
+
+  verbs::RdmaCm& cm_;
+  Credentials peer_;
+  Fd ours_;
+  Fd theirs_;
+  std::optional<verbs::CmChannel> channel_;
+};
+
+}  // namespace
+
+Connections::Connections(EventLoop& loop, Lcores& lcores, Interface& interface,
+                         Neighbours& neighbours, Journal& journal)
+    : lcores_(lcores),
+      interface_(interface),
+      neighbours_(neighbours),
+      journal_(journal),
+      timer_(loop) {}
+
+std::unique_ptr<Session> Connections::channel_session(const Credentials& peer) {
+  return std::make_unique<ChannelSession>(cm_, peer);
+}
+
+// A message is answered the way it came, so a tagged REQ gets a tagged REP, and an initiator
+// need not answer ARP.
+void Connections::on_packet(const wire::Packet& packet, wire::Reach from) {
+  wire::Path back = wire::Path::back_to(packet, interface_.state().mac);
+  back.reach = from;
+  cm_.receive(packet, back);
+}
+
+void Connections::on_port_change(const PortState& before) {
+  for (const PortAddress& address : before.gids) {
+    if (!address.is_free() && !is_local(address.cidr.ip)) cm_.address_removed(address.cidr.ip);
+  }
+}
+
+void Connections::set_deadline(Time deadline) {
+  timer_.at(deadline, [this] { cm_.expire(); });
+}
+
+void Connections::send(const wire::Path& path, Qpn dest_qpn, const cm::Mad& mad) {
+  FrameBytes frame(2 * mad.size());
+  const wire::Headers headers{.opcode = wire::op::ud | wire::op::send_only,
+                              .dest_qpn = dest_qpn,
+                              .psn = std::exchange(next_psn_, next_psn_ + 1),
+                              .qkey = cm::gsi_qkey,
+                              .source_qpn = gsi_qpn};
+  const wire::Draft draft = wire::Route(path).write(frame.data(), headers, mad.size());
+  std::ranges::copy(mad, draft.payload());
+  wire::seal(draft.ip());
+  frame.resize(draft.length);
+  lcores_.send_frame(std::move(frame), path.reach);
+}
+
+std::optional<Ip> Connections::default_address(bool v4) const {
+  const auto& gids = interface_.state().gids;
+  // GID 0 is link-local, and so the last choice.
+  for (size_t i = 1; i <= gids.size(); ++i) {
+    const PortAddress& address = gids[i % gids.size()];
+    if (!address.is_free() && address.cidr.ip.is_v4() == v4) return address.cidr.ip;
+  }
+  return std::nullopt;
+}
+
+void Connections::resolve(const Ip& source, const Ip& destination, const Owner& owner,
+                          Resolved done) {
+  neighbours_.resolve(source, destination, owner, std::move(done));
+}
+
+std::optional<uint8_t> Connections::gid_index(const Ip& ip) const {
+  const PortState& port = interface_.state();
+  const PortAddress* address = port.find(ip);
+  if (address == nullptr) return std::nullopt;
+  return static_cast<uint8_t>(address - port.gids.data());
+}
+
+}  // namespace uroce::emulator

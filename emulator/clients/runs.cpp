@@ -1,0 +1,35 @@
+#include "emulator/clients/runs.hpp"
+
+#include <algorithm>
+
+namespace uroce::emulator {
+
+uint32_t Runs::begin(pid_t pid, uid_t uid) {
+  last_use_ = current_time();
+  if (std::cmp_greater_equal(
+          std::ranges::count(runs_, uid, [](auto& entry) { return entry.second.uid; }),
+          Server::connections_per_user)) {
+    throw std::runtime_error("this user has " + std::to_string(Server::connections_per_user) +
+                             " runs already, which is the limit");
+  }
+  const uint32_t number = ++latest_;
+  try {
+    runs_.try_emplace(number, loop_, pid, uid, [this, number] {
+      last_use_ = current_time();
+      runs_.erase(number);
+      ended_(number);
+    });
+  } catch (const std::system_error&) {
+    return 0;
+  }
+  return number;
+}
+
+void Runs::stop_when_idle(const std::function<bool()>& in_use,
+                          const std::function<Duration()>& linger) {
+  if (!empty() || in_use()) last_use_ = current_time();
+  if (current_time() - last_use_ > linger()) return loop_.stop();
+  timer_.after(std::chrono::milliseconds(250), [=, this] { stop_when_idle(in_use, linger); });
+}
+
+}  // namespace uroce::emulator

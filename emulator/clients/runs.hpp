@@ -1,0 +1,39 @@
+// The commands started by `uroce run`. Each lasts as long as its process, and a daemon that was
+// started on demand lasts a little longer than the last of them.
+#pragma once
+
+#include "emulator/control/server.hpp"
+
+namespace uroce::emulator {
+
+class Runs {
+ public:
+  // `ended` is called with the number of each run that ends.
+  Runs(EventLoop& loop, std::function<void(uint32_t)> ended)
+      : loop_(loop), ended_(std::move(ended)), timer_(loop) {}
+
+  // Returns the run's number, or 0 if the process cannot be watched.
+  uint32_t begin(pid_t pid, uid_t uid);
+  bool empty() const { return runs_.empty(); }
+
+  // Stops the loop once there has been no run, and `in_use` has been false, for `linger()`.
+  void stop_when_idle(const std::function<bool()>& in_use, const std::function<Duration()>& linger);
+
+ private:
+  struct Run {
+    Run(EventLoop& loop, pid_t pid, uid_t user, Callback ended)
+        : uid(user), process(loop, pid, std::move(ended)) {}
+
+    uid_t uid;
+    ProcessWatch process;
+  };
+
+  EventLoop& loop_;
+  std::function<void(uint32_t)> ended_;
+  std::map<uint32_t, Run> runs_;
+  uint32_t latest_ = 0;
+  Time last_use_ = current_time();
+  Timer timer_;
+};
+
+}  // namespace uroce::emulator

@@ -1,0 +1,46 @@
+// A [[listen]] of the config: it accepts CM connections with no program behind it, gives each a
+// QP, and tells the peer where a region is. docs/connections.md has the private data's layout.
+#pragma once
+
+#include <set>
+
+#include "emulator/lcore/lcores.hpp"
+#include "emulator/targets/regions.hpp"
+#include "verbs/cm/rdma_cm.hpp"
+
+namespace uroce::emulator {
+
+class StaticListener final : verbs::Acceptor {
+ public:
+  StaticListener(EventLoop& loop, Lcores& lcores, StaticRegions& regions, verbs::RdmaCm& cm,
+                 const ListenerConfig& config);
+
+  const ListenerConfig& config() const { return config_; }
+  bool has(Qpn qpn) const { return qpns_.contains(qpn); }
+
+ private:
+  struct Connection {
+    Connection(EventLoop& loop, const qp::Setup& setup, unsigned home)
+        : endpoint(setup), lcore(home), timer(loop) {}
+
+    transport::Endpoint endpoint;
+    unsigned lcore;
+    Timer timer;
+  };
+
+  void on_request(const verbs::StaticRequest& request) override;
+  void on_closed(cm::Id id) override;
+  void accept(cm::Id id, const qp::Attributes& attributes);
+  void await_first_packet(cm::Id id, Psn first, unsigned checks_left);
+
+  EventLoop& loop_;
+  Lcores& lcores_;
+  StaticRegions& regions_;
+  verbs::RdmaCm& cm_;
+  const ListenerConfig& config_;
+  std::map<cm::Id, std::shared_ptr<Connection>> connections_;
+  std::set<Qpn> qpns_;
+  unsigned next_lcore_ = 0;
+};
+
+}  // namespace uroce::emulator
