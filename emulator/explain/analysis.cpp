@@ -168,7 +168,8 @@ void Analysis::write_notes() {
   note(one_way, "connection",
        "seen in one direction only: the capture cannot tell a silent peer from one that it does "
        "not see.");
-  note(unpaired, "flow", "not paired: no response ties it to exactly one other QP.");
+  note(unpaired, "flow",
+       "not paired: that takes a response that fits exactly one QP, and UC has none.");
   note(open_at_end_, "flow", "with requests open at the end: too soon to call them unanswered.");
 }
 

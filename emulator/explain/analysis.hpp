@@ -52,7 +52,7 @@ class Analysis {
   void start_stream(Flow& flow, const Frame& frame);
   void take_new_request(Flow& flow, const Frame& frame, const Event& event, Position position);
   void take_repeat(Flow& flow, const Frame& frame, Event& event, Request& earlier);
-  void report_resend(Flow& flow, const Event& event, const Request* earlier);
+  void report_resend(Flow& flow, Event& event, const Request* earlier);
   Verdict check_request(Flow& flow, const Frame& frame, Position position);
   void report_unanswered(Flow& flow, Nanoseconds end);
   void judge_silence(Flow& flow, const Event& event, const char* what, uint32_t tries,

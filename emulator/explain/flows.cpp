@@ -33,11 +33,11 @@ Flow* Flows::find(const Ip& source, const Ip& destination, Qpn qpn) {
 
 Flow& Flows::of(const Frame& frame) {
   if (Flow* known = find(frame.source, frame.destination, frame.dest_qpn)) return *known;
-  std::vector<Flow*>& nameless = direction(frame.source, frame.destination).nameless;
+  std::set<Flow*>& nameless = direction(frame.source, frame.destination).nameless;
   std::erase_if(nameless, [](const Flow* flow) { return flow->qpn || flow->closed; });
   const bool is_connected = !frame.info().carries(wire::has::deth) && !frame.is_damaged();
-  Flow& flow =
-      nameless.size() == 1 && is_connected ? *nameless[0] : add(frame.source, frame.destination);
+  Flow& flow = nameless.size() == 1 && is_connected ? **nameless.begin()
+                                                    : add(frame.source, frame.destination);
   name(flow, frame.dest_qpn);
   return flow;
 }
@@ -59,11 +59,13 @@ void Flows::pair(Flow& a, Flow& b) {
 }
 
 void Flows::pair_by_response(Flow& flow, const Frame& response) {
-  // The search takes as long as there are flows, so one that keeps failing is tried less often.
+  // The search takes as long as there are flows, so a long one that fails is tried less often.
   constexpr uint64_t eager_attempts = 16;
+  constexpr size_t few_flows = 32;
   Direction& back = direction(flow.destination, flow.source);
   Flow* match = nullptr;
-  if (++flow.pairing_attempts <= eager_attempts || std::has_single_bit(flow.pairing_attempts)) {
+  if (++flow.pairing_attempts <= eager_attempts || back.unpaired.size() <= few_flows ||
+      std::has_single_bit(flow.pairing_attempts)) {
     std::erase_if(back.unpaired, [](const Flow* other) { return other->peer != nullptr; });
     const auto waits = [&](Flow* other) {
       return other != &flow && other->stream->answered < other->stream->requests.back().end();

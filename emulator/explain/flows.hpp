@@ -1,6 +1,7 @@
 // All flows of a capture, and the pairing of those whose CM messages it lacks.
 #pragma once
 
+#include <set>
 #include <tuple>
 
 #include "emulator/explain/flow.hpp"
@@ -12,7 +13,7 @@ struct Direction {
   uint64_t flows = 0;             // With a frame in the capture.
   uint64_t latest_stray = 0;      // The last frame with a response that fits no single flow.
   std::vector<Flow*> unpaired{};  // RC flows with requests.
-  std::vector<Flow*> nameless{};  // Connected by the CM, but the message with their QPN is missing.
+  std::set<Flow*> nameless{};     // Connected by the CM, but the message with their QPN is missing.
 };
 
 class Flows {

@@ -25,8 +25,9 @@ void close(Flow& flow, const char* state, Nanoseconds time) {
 // Returns false for a frame to QP 1 that is to be taken as a plain datagram.
 bool Analysis::take_cm(const Frame& frame) {
   constexpr uint8_t cm_class = 7;
-  // The fields that are used end with the REQ's MTU; the REP's end with its first PSN.
+  // How much of the MAD must be there: up to its type, a REJ's reason, a REQ's MTU, a REP's PSN.
   constexpr size_t attribute_end = 18;
+  constexpr size_t rej_bytes = 24 + 12;
   constexpr size_t req_bytes = 24 + 51;
   constexpr size_t other_bytes = 24 + 23;
   if (!frame.parsed || frame.is_damaged() || frame.payload_held < attribute_end) return false;
@@ -41,9 +42,12 @@ bool Analysis::take_cm(const Frame& frame) {
     findings_.add(*fault, event, &flow);
     return true;
   }
-  if (frame.payload_held < (message.type == Type::req ? req_bytes : other_bytes)) {
+  const Type type = message.type;
+  if (frame.payload_held < (type == Type::req   ? req_bytes
+                            : type == Type::rej ? rej_bytes
+                                                : other_bytes)) {
     ++cm_cut_;
-    if (message.type != Type::rej || frame.payload_held < 24 + 12) return false;
+    return false;
   }
 
   Handshake& own = handshake_for(frame, message);
@@ -87,6 +91,11 @@ Analysis::Handshake& Analysis::handshake_for(const Frame& frame, const cm::Messa
   // An id is free again once its connection has ended, but a repeated REQ keeps its transaction.
   const bool is_reused = opens(message.type) && own.flow != nullptr && own.flow->closed &&
                          own.transaction != message.transaction;
+  if (own.flow == nullptr && message.type == Type::dreq) {
+    // The connection was made before the capture began, and is known by its traffic.
+    Flow* known = flows_.find(frame.source, frame.destination, message.qpn);
+    if (known != nullptr && known->peer != nullptr) own.flow = known;
+  }
   if (own.flow == nullptr || is_reused) {
     Flow& flow = flows_.add(frame.source, frame.destination);
     Flows::pair(flow, flows_.add(frame.destination, frame.source));
@@ -104,8 +113,10 @@ void Analysis::advance(Handshake& own, const cm::Message& message, const Event& 
     flows_.name(back, message.qpn);
     back.first_psn = message.psn;
   }
-  if ((message.type == Type::rep || message.type == Type::rtu) && !flow.qpn)
-    flows_.direction(flow.source, flow.destination).nameless.push_back(&flow);
+  for (Flow* side : {&flow, &back}) {
+    if ((message.type == Type::rep || message.type == Type::rtu) && !side->qpn)
+      flows_.direction(side->source, side->destination).nameless.insert(side);
+  }
 
   const auto report_refusal = [&](uint64_t code, const char* name) {
     close(flow, "rejected", event.time);

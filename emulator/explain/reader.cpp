@@ -67,10 +67,16 @@ std::optional<Record> Reader::next() {
   if (result != 1) {
     int stream_error = Z_OK;
     gzerror(stream_.get(), &stream_error);
+    const std::string_view error = result == PCAP_ERROR ? pcap_geterr(pcap_.get()) : "";
+    if (error.starts_with("an interface has")) {
+      throw std::invalid_argument(fmt::format(
+          "the capture's interfaces differ in link type or snap length ({}). Take one at a time: "
+          "tshark -r FILE -Y frame.interface_id==0 -F pcap -w - | uroce explain -",
+          error));
+    }
     if (result == PCAP_ERROR || stream_error != Z_OK) {
-      warning_ = fmt::format(
-          "The file is truncated or unreadable after frame {} ({}).", frames_,
-          stream_error != Z_OK ? "its stream ends early or is damaged" : pcap_geterr(pcap_.get()));
+      warning_ = fmt::format("The file is truncated or unreadable after frame {} ({}).", frames_,
+                             stream_error != Z_OK ? "its stream ends early or is damaged" : error);
     }
     return std::nullopt;
   }

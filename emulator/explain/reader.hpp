@@ -32,7 +32,8 @@ class Reader {
   // Throws std::invalid_argument for a file that is no capture.
   explicit Reader(Fd file);
 
-  // The record's bytes last until the next call.
+  // The record's bytes last until the next call. Throws std::invalid_argument for a pcapng file
+  // with unlike interfaces, which libpcap cannot read.
   std::optional<Record> next();
   uint64_t frames() const { return frames_; }
   // Why the file ended early, or empty.

@@ -186,10 +186,10 @@ void Analysis::take_repeat(Flow& flow, const Frame& frame, Event& event, Request
   stream.cursor = earlier.end();
 }
 
-void Analysis::report_resend(Flow& flow, const Event& event, const Request* earlier) {
+void Analysis::report_resend(Flow& flow, Event& event, const Request* earlier) {
   Stream& stream = *flow.stream;
   const std::optional<Event> nak = std::exchange(stream.latest_nak, std::nullopt);
-  stream.resending = true;
+  stream.resending = event.resent = true;
   const char* after = "a timeout, or a NAK that the capture does not show";
   if (nak) {
     const bool is_rnr = (nak->syndrome & wire::syndrome::kind_mask) == wire::syndrome::rnr;
@@ -244,7 +244,7 @@ void Analysis::report_unanswered(Flow& flow, Nanoseconds end) {
   if (open == stream.requests.end()) return;
   const Direction& back = flows_.direction(flow.destination, flow.source);
   // A response that fits several flows, or none, may have been this one's.
-  if (flow.peer == nullptr && back.latest_stray > open->first_frame) return;
+  if ((flow.peer == nullptr || !flow.peer->qpn) && back.latest_stray > open->first_frame) return;
   // Retries prove silence only for the last thing sent: earlier ones may have been answered unseen.
   if (back.flows == 0 && stream.requests.back().tries == 1) return;
   judge_silence(flow, open->event, "request", open->refused ? 1 : open->tries,

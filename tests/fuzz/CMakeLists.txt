@@ -8,6 +8,12 @@ if(UROCE_FUZZ AND CMAKE_CXX_COMPILER_ID MATCHES Clang)
     target_link_libraries(fuzz_${name} PRIVATE uroce_rig)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
   endforeach()
+  # The capture reader's own sources, as the rest of the emulator would bring DPDK with it.
+  file(GLOB explain CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/emulator/explain/*.cpp)
+  target_sources(fuzz_capture PRIVATE ${explain}
+                                      ${PROJECT_SOURCE_DIR}/emulator/diagnostics/sentences.cpp)
+  target_include_directories(fuzz_capture PRIVATE ${PROJECT_BINARY_DIR}/embedded)
+  target_link_libraries(fuzz_capture PRIVATE fmt pcap z)
 else()
   # Never built: it only gives clang-tidy their compile commands.
   add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL ${sources})
