@@ -90,7 +90,8 @@ std::vector<Event> Timeline::events(bool with_end) const {
   std::vector<Event> all = kept_;
   if (with_end) all.insert(all.end(), recent_.begin(), recent_.end());
   std::ranges::stable_sort(all, {}, &Event::frame);
-  all.erase(std::ranges::unique(all, {}, &Event::frame).begin(), all.end());
+  const auto same = [](const Event& a, const Event& b) { return a.frame == b.frame; };
+  all.erase(std::unique(all.begin(), all.end(), same), all.end());
   return all;
 }
 
