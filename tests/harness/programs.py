@@ -1,0 +1,76 @@
+"""Stock verbs programs under `uroce run`, alone and as a server with its client.
+
+    server, client = run_pair(a, b, ["ibv_rc_pingpong", "-g", "1"], "10.0.0.1")
+
+A `place` is a Host, where `run` finds or starts the daemon, or a Daemon.
+"""
+import contextlib
+import os
+from pathlib import Path
+
+from .daemon import Daemon
+from .support import PATIENCE, UROCE, require_tool, wait_until
+
+TCP_LISTEN = "0A"
+EXCHANGE_PORT = 18515  # Where the pingpongs and perftest meet.
+
+
+def start(place, program, *arguments, prefix=(), uroce=UROCE, flags=(), env=None, **options):
+    """Starts `uroce run FLAGS -- PROGRAM ARGUMENTS`. `prefix` is a command that runs uroce."""
+    if isinstance(place, Daemon):
+        place, env = place.host, {**place._env, **(env or {})}
+    return place.spawn(*prefix, uroce, "run", *flags, "--", require_tool(program), *arguments,
+                       env=env, **options)
+
+
+def run(place, *command, status=0, timeout=PATIENCE, **options):
+    """The same, to its end. Returns the output."""
+    return start(place, *command, **options).finish(status, timeout)
+
+
+def listens_on_tcp(process, port):
+    """Whether anything in the process's network namespace listens there."""
+    for table in ("tcp", "tcp6"):
+        with contextlib.suppress(OSError):
+            for line in Path(f"/proc/{process.pid}/net/{table}").read_text().splitlines()[1:]:
+                _, local, _, state, *_ = line.split()
+                if state == TCP_LISTEN and int(local.split(":")[1], 16) == port:
+                    return True
+    return False
+
+
+def listens_on_cm(daemon, port=None):
+    return any(port in (None, entry["port"]) for entry in daemon.status()["listeners"])
+
+
+def start_server(place, *command, port=EXCHANGE_PORT, cm=False, **options):
+    """Returns once it listens on that TCP port; with `cm`, on that rdma_cm port of a Daemon."""
+    server = start(place, *command, **options)
+    wait_until(lambda: server.poll() is not None
+               or (listens_on_cm(place, port) if cm else listens_on_tcp(server, port)),
+               lambda: f"{server.args} to listen on port {port}. It said:\n{server.output}")
+    assert server.poll() is None, server.output
+    return server
+
+
+def start_pair(server_place, client_place, command, address="127.0.0.1", port=EXCHANGE_PORT,
+               cm=False, **options):
+    """Starts `command` as a server, and `command ADDRESS` as its client."""
+    server = start_server(server_place, *command, port=port, cm=cm, **options)
+    return server, start(client_place, *command, address, **options)
+
+
+def run_pair(*arguments, timeout=PATIENCE, **options):
+    """The same, until both have exited with 0. Returns their outputs."""
+    server, client = start_pair(*arguments, **options)
+    said = client.finish(timeout=timeout)
+    return server.finish(), said
+
+
+def open_files(pid):
+    """What each of a process's descriptors leads to."""
+    files = {}
+    for name in os.listdir(f"/proc/{pid}/fd"):
+        with contextlib.suppress(FileNotFoundError):
+            files[int(name)] = os.readlink(f"/proc/{pid}/fd/{name}")
+    return files
