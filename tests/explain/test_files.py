@@ -110,14 +110,15 @@ def test_a_cooked_capture_tells_a_retransmission_from_a_copy():
 
 
 @pytest.mark.parametrize("name", EVERYTHING)
-def test_any_covered_bit_that_is_flipped_gives_an_icrc_finding(name):
-    """Every bit of the first frame's headers and ICRC, each in a copy of that frame."""
-    frame = records(name)[0]
+@pytest.mark.parametrize("choose", [min, max], ids=["shortest", "longest"])
+def test_any_covered_bit_that_is_flipped_gives_an_icrc_finding(name, choose):
+    """Every bit of a frame's start and end, each in a copy of that frame."""
+    frame = choose(records(name), key=lambda record: len(record.data))
     ip = frame.data[14:]
     masked = {1: 0xFF, 8: 0xFF, 10: 0xFF, 11: 0xFF, 26: 0xFF, 27: 0xFF, 32: 0xFF}
     if ip[0] >> 4 == 6:
         masked = {0: 0x0F, 1: 0xFF, 2: 0xFF, 3: 0xFF, 7: 0xFF, 46: 0xFF, 47: 0xFF, 52: 0xFF}
-    flips = [(at, 1 << bit) for at in [*range(64), *range(len(ip) - 8, len(ip))]
+    flips = [(at, 1 << bit) for at in range(len(ip)) if not 80 <= at < len(ip) - 8
              for bit in range(8)]
     copies = [Record(0, frame.data[:14] + ip[:at] + bytes([ip[at] ^ bit]) + ip[at + 1:])
               for at, bit in flips]

@@ -84,6 +84,12 @@ STORIES = {
                            [(1, "udp_length_mismatch")]),
     "a wrong ip checksum": ([OUT.frame(roce.bth(Op.SEND_ONLY, B_QPN, 1), chksum=1), send(2)],
                             [(1, "ip_header_invalid")]),
+    "a fragment": ([OUT.frame(roce.bth(Op.SEND_ONLY, B_QPN, 1), flags="MF")], [(1, "ip_fragment")]),
+    "another version": ([write(1, version=1)], [(1, "header_version")]),
+    "a read of 3 GiB": ([read(1, 3 << 30)], [(1, "message_too_long")]),
+    "a short cm message": (
+        [request(roce.UD + Op.SEND_ONLY, 1, roce.deth(0x80010000, 1) + bytes([1, 7, 2, 3]), 20, 1)],
+        [(1, "cm_malformed")]),
     "another partition": ([write(1, pkey=0x8001), answer(1)], []),
     "one rnr nak": ([send(1), answer(1, RNR + 1), send(1), answer(1)],
                     [(2, "receiver_not_ready"), (3, "retransmitted")]),
@@ -173,6 +179,14 @@ def test_a_req_that_nobody_answers_is_found():
     req = records("rxe-rping.pcap")[0].data
     assert briefs(report_on(req, req, req, step=4000 * MS)) == [
         (2, "cm_resent"), (3, "cm_resent"), (3, "request_unanswered")]
+
+
+def test_a_refused_sidr_is_found():
+    ask, reply = (record.data for record in records("rxe-ud.pcap")[6:8])
+    status_at = 14 + 20 + 8 + 12 + 8 + 24 + 4
+    refusal = resealed(reply[:status_at] + b"\x01" + reply[status_at + 1:])
+    [finding] = report_on(ask, refusal)["findings"]
+    assert finding["reason"] == "cm_rejected" and "not supported" in finding["message"]
 
 
 def test_the_cm_gives_the_first_psn_and_the_mtu():

@@ -61,7 +61,8 @@ std::vector<uint8_t> scripted_capture(Input in) {
   std::vector<uint8_t> file;
   const auto append = [&](Bytes bytes) { file.insert(file.end(), bytes.begin(), bytes.end()); };
   append(bytes_of(std::array<uint32_t, 6>{0xa1b2c3d4, 0x40002, 0, 0, 0xffff, 1}));
-  for (uint32_t second = 0; !in.empty(); second += in.below(2)) {
+  uint32_t second = 0;
+  for (int left = 48; left != 0 && !in.empty(); --left, second += in.below(2)) {
     std::array<uint8_t, limits::frame_bytes> buffer{};
     const wire::Draft draft = next_frame(in, buffer.data());
     wire::seal(draft.ip());
