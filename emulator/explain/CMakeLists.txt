@@ -6,7 +6,7 @@ target_link_libraries(uroce_emulator PUBLIC PkgConfig::pcap ${ZLIB_LIBRARIES})
 foreach(name page.html page.css page.js)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/${name})
   file(READ page/${name} text)
-  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/embedded/${name}.inc
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/embedded/emulator/explain/page/${name}.inc
        CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
 endforeach()
 set_source_files_properties(report_json.cpp TARGET_DIRECTORY uroce_emulator

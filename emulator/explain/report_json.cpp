@@ -14,13 +14,13 @@ using emulator::Json;
 
 // The build wraps each file of page/ in a string literal.
 constexpr std::string_view page_html =
-#include "page.html.inc"
+#include "emulator/explain/page/page.html.inc"
     ;
 constexpr std::string_view page_css =
-#include "page.css.inc"
+#include "emulator/explain/page/page.css.inc"
     ;
 constexpr std::string_view page_js =
-#include "page.js.inc"
+#include "emulator/explain/page/page.js.inc"
     ;
 
 double seconds(Nanoseconds time) { return static_cast<double>(time) / 1e9; }
