@@ -12,6 +12,7 @@ constexpr uint32_t frame_bytes = 4352;  // Any frame at the largest MTU, with ro
 constexpr uint32_t rd_atomic = 128;
 constexpr uint32_t lcores = 16;
 constexpr uint32_t gids = 32;
+constexpr size_t faults = 64;  // For each user.
 
 // The config.
 constexpr size_t config_bytes = 16U << 20;

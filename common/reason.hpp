@@ -122,6 +122,11 @@ enum class Reason : uint8_t {
   cnp_seen,
   cm_resent,
   // Scripted faults.
+  fault_rnr,
+  fault_nak_sequence,
+  fault_nak_invalid,
+  fault_nak_access,
+  fault_nak_operational,
   fault_injected,
 };
 

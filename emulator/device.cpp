@@ -83,9 +83,11 @@ Device::Device(ServeOptions options)
                      if (!neighbours_.on_frame(frame)) journal_.report({{Reason::not_roce}});
                    },
                .cm_packet = [this](const wire::Packet& packet,
-                                   wire::Reach from) { connections_.on_packet(packet, from); }}),
+                                   wire::Reach from) { connections_.on_packet(packet, from); },
+               .cm_owner = [this](const wire::Packet& packet) { return cm().owner_of(packet); }}),
+      faults_(loop_, lcores_, interface_, journal_),
       connections_(loop_, lcores_, interface_, neighbours_, journal_),
-      runs_(loop_, [](uint32_t) {}) {}
+      runs_(loop_, [this](uint32_t run) { faults_.remove({.run = run}); }) {}
 
 Device::~Device() { lcores_.stop(); }
 
@@ -93,11 +95,12 @@ void Device::run(const Callback& ready) {
   loop_.stop_on_signals();
   for (const ListenerConfig& listener : config().listeners)
     static_listeners_.emplace_back(loop_, lcores_, regions_, cm(), listener);
-  clients_.emplace(loop_, lcores_, interface_, neighbours_, journal_, config().port.device,
+  clients_.emplace(loop_, lcores_, interface_, neighbours_, journal_, faults_, config().port.device,
                    listeners_.front().name());
   regions_.open_files();
   send_port_state();
   qps_.emplace(loop_, lcores_, regions_, config().qps);
+  faults_.add(config().faults, {});
   warn_of_large_mtus();
   // Only once every lcore has its QPs may any take frames: a capture's replay starts at once.
   lcores_.post_to_all([](Lcore&, unsigned) {}, [this, &ready] { start_serving(ready); });

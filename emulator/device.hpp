@@ -36,6 +36,7 @@ class Device {
   StaticQps& qps() { return *qps_; }
   Clients& clients() { return *clients_; }
   verbs::RdmaCm& cm() { return connections_.cm(); }
+  Faults& faults() { return faults_; }
   Runs& runs() { return runs_; }
   Surroundings surroundings();
   // Stops a daemon that was started on demand and that no program uses. Says whether it did.
@@ -61,6 +62,7 @@ class Device {
   Neighbours neighbours_;
   Lcores lcores_;
   // The lcores stop before any of the rest goes. What is optional is made in run().
+  Faults faults_;
   Connections connections_;
   Runs runs_;
   std::optional<Clients> clients_;

@@ -3,7 +3,7 @@ import re
 import sys
 from pathlib import Path
 
-MAY_INCLUDE = {
+MAY_INCLUDE: dict[str, set[str]] = {
     "common": set(),
     "mr": {"common"},
     "qp": {"common", "mr"},
@@ -26,7 +26,7 @@ def violations(path: str) -> list[str]:
     layer = layer_of(path)
     if layer not in MAY_INCLUDE:
         return []
-    found: list[str] = []
+    found = []
     for bracket, header in INCLUDE.findall(Path(path).read_text()):
         if bracket == '"':
             allowed = layer_of(header) in MAY_INCLUDE[layer] | {layer}

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "emulator/faults/rule.hpp"
+
 namespace uroce::emulator {
 
 struct CommonFlags {
@@ -29,10 +31,19 @@ void serve(const CommonFlags& common, const ServeFlags& flags);
 // run.cpp
 struct RunFlags {
   std::vector<std::string> command;
+  std::vector<FaultFields> faults;
+  std::string seed;
 };
 // Returns, with an exit status, only if the command could not be started.
 int run_command(const CommonFlags& common, const RunFlags& flags);
 void show_variables(const CommonFlags& common, bool plain);
+
+// faults.cpp
+// From such as "drop psn=+3 try=1".
+FaultFields fault_from_words(const std::string& text);
+void add_fault(const CommonFlags& common, const FaultFields& fields);
+void show_faults(const CommonFlags& common);
+void remove_faults(const CommonFlags& common, std::optional<uint32_t> id);
 
 // show.cpp
 void show_status(const CommonFlags& common);

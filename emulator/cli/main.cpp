@@ -15,6 +15,7 @@ class CommandLine {
     add_common(app_, true);
     add_serve();
     add_run();
+    add_faults();
     add_reports();
     add_explain();
     add_targets();
@@ -96,6 +97,26 @@ class CommandLine {
         app_, "run", "Run a verbs program on the device, starting a loopback one if need be",
         [this] { status_ = run_command(common_, run_); }, false);
     run.prefix_command()->footer("Example: uroce run -- ibv_rc_pingpong -g 1");
+    for (const auto& [flag, action] :
+         {std::pair{"--loss", "drop"}, {"--duplicate", "duplicate"}, {"--reorder", "reorder"}}) {
+      run.add_option_function<std::string>(
+             flag,
+             [this, name = action](const std::string& share) {
+               run_.faults.push_back({{"action", name}, {"probability", share}});
+             },
+             std::string("The share of the command's frames to ") + action + ", such as 2%")
+          ->type_name("SHARE");
+    }
+    run.add_option_function<std::vector<std::string>>(
+           "--fault",
+           [this](const std::vector<std::string>& faults) {
+             for (const std::string& words : faults) run_.faults.push_back(fault_from_words(words));
+           },
+           "A fault for this command alone, such as \"drop psn=+3 try=1\"; repeatable")
+        ->type_name("WORDS")
+        ->allow_extra_args(false);
+    run.add_option("--seed", run_.seed, "Repeats the choices of an earlier run's faults")
+        ->type_name("N");
     run.parse_complete_callback([this, &run] {
       run_.command = run.remaining();
       if (!run_.command.empty() && run_.command[0].starts_with('-'))
@@ -106,6 +127,33 @@ class CommandLine {
     add(app_, "env", "Print the variables that `run` sets: eval \"$(uroce env)\"", [this] {
       show_variables(common_, plain_);
     }).add_flag("--plain", plain_, "NAME=value lines, for systemd's EnvironmentFile or a debugger");
+  }
+
+  void add_faults() {
+    CLI::App& fault =
+        *app_.add_subcommand("fault", "Script loss and errors")->require_subcommand(1);
+    CLI::App& adding = add(fault, "add", "Set a fault", [this] {
+      std::string words;
+      for (const std::string& word : fault_words_) words += word + " ";
+      fault_.merge(fault_from_words(words));
+      add_fault(common_, fault_);
+    });
+    adding
+        .add_option("action", fault_words_,
+                    "drop, duplicate, delay, reorder, corrupt, ecn, rnr, nak, fail-qp, port-down "
+                    "or fail-alloc")
+        ->required();
+    for (const FaultField& field : fault_fields()) {
+      adding.add_option_function<std::string>(
+          std::string("--") + field.name,
+          [this, &field](const std::string& value) { fault_[field.name] = value; }, field.help);
+    }
+    adding.footer("Example: uroce fault add drop --qp 0x11 --psn +3 --try 1");
+    add(fault, "list", "Show the faults, and how often each applied",
+        [this] { show_faults(common_); });
+    add(fault, "clear", "Remove one fault, or all", [this] {
+      remove_faults(common_, fault_id_);
+    }).add_option("id", fault_id_, "The fault's number [all]");
   }
 
   void add_reports() {
@@ -171,6 +219,9 @@ class CommandLine {
   ServeFlags serve_;
   ExplainFlags explain_;
   RunFlags run_;
+  FaultFields fault_;
+  std::vector<std::string> fault_words_;
+  std::optional<uint32_t> fault_id_;
   RegionFlags region_;
   std::string name_;
   bool has_dashes_ = false;

@@ -1,4 +1,5 @@
 // `uroce run` and `uroce env`.
+#include <random>
 #include <thread>
 
 #include "common/context_page.hpp"
@@ -77,7 +78,16 @@ std::string quoted_for_shell(const std::string& value) {
 int run_command(const CommonFlags& common, const RunFlags& flags) {
   if (flags.command.empty())
     throw std::invalid_argument("name a command: uroce run -- ibv_devinfo");
-  for (const auto& [name, value] : variables_for(common.socket, {{"command", "run"}})) {
+  std::vector<FaultFields> faults = flags.faults;
+  const std::string seed = flags.seed.empty() ? std::to_string(std::random_device{}()) : flags.seed;
+  for (FaultFields& fault : faults) {
+    if (fault.contains("probability")) fault.try_emplace("seed", seed);
+  }
+  const Variables variables =
+      variables_for(common.socket, {{"command", "run"}, {"faults", faults}});
+  if (flags.seed.empty() && faults != flags.faults)
+    std::fprintf(stderr, "uroce: --seed %s repeats this run's faults\n", seed.c_str());
+  for (const auto& [name, value] : variables) {
     setenv(name.c_str(), value.c_str(), 1);
   }
   std::vector<char*> arguments;

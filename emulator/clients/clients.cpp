@@ -121,12 +121,14 @@ Clients::Open::Open(Clients& clients, const Owner& owner, unsigned lcore,
       command(command_of(owner.pid)) {}
 
 Clients::Clients(EventLoop& loop, Lcores& lcores, Interface& interface, Neighbours& neighbours,
-                 Journal& journal, const std::string& device, const std::string& socket)
+                 Journal& journal, Faults& faults, const std::string& device,
+                 const std::string& socket)
     : loop_(loop),
       lcores_(lcores),
       interface_(interface),
       neighbours_(neighbours),
       journal_(journal),
+      faults_(faults),
       port_(port_info(interface.state(), interface.state().mac.eui64())),
       tree_(identity_of(socket), device, interface.kernel_name(), port_) {}
 

@@ -6,7 +6,7 @@
 
 #include "emulator/control/server.hpp"
 #include "emulator/diagnostics/journal.hpp"
-#include "emulator/lcore/lcores.hpp"
+#include "emulator/faults/faults.hpp"
 #include "emulator/net/neighbours.hpp"
 #include "verbs/sysfs_tree.hpp"
 #include "verbs/uverbs/context.hpp"
@@ -37,7 +37,7 @@ class Clients final : public verbs::Host {
   };
 
   Clients(EventLoop& loop, Lcores& lcores, Interface& interface, Neighbours& neighbours,
-          Journal& journal, const std::string& device, const std::string& socket);
+          Journal& journal, Faults& faults, const std::string& device, const std::string& socket);
 
   std::unique_ptr<Session> context_session(const Credentials& peer);
   void on_port_change(const PortState& before);
@@ -52,6 +52,9 @@ class Clients final : public verbs::Host {
   void resolve(const Ip& source, const Ip& destination, const Owner& owner,
                std::function<void(int, const wire::Path&)> done) override;
   std::shared_ptr<void> watch(int fd, std::function<void()> closed) override;
+  bool fails_allocation(const Owner& owner, std::string_view object) override {
+    return faults_.fails_allocation(owner, object);
+  }
   Verdict claim_qpn(unsigned lcore, const Owner& owner, Qpn& qpn) override;
   void release_qpn(Qpn qpn, const Owner& owner) override;
 
@@ -67,6 +70,7 @@ class Clients final : public verbs::Host {
   Interface& interface_;
   Neighbours& neighbours_;
   Journal& journal_;
+  Faults& faults_;
   verbs::PortInfo port_;
   verbs::SysfsTree tree_;
   std::list<Open> contexts_;

@@ -84,7 +84,8 @@ void Connections::set_deadline(Time deadline) {
   timer_.at(deadline, [this] { cm_.expire(); });
 }
 
-void Connections::send(const wire::Path& path, Qpn dest_qpn, const cm::Mad& mad) {
+void Connections::send(const cm::Outgoing& out) {
+  const auto& [path, dest_qpn, mad, owner] = out;
   FrameBytes frame(2 * mad.size());
   const wire::Headers headers{.opcode = wire::op::ud | wire::op::send_only,
                               .dest_qpn = dest_qpn,
@@ -95,7 +96,7 @@ void Connections::send(const wire::Path& path, Qpn dest_qpn, const cm::Mad& mad)
   std::ranges::copy(mad, draft.payload());
   wire::seal(draft.ip());
   frame.resize(draft.length);
-  lcores_.send_frame(std::move(frame), path.reach);
+  lcores_.send_frame(std::move(frame), path.reach, owner);
 }
 
 std::optional<Ip> Connections::default_address(bool v4) const {

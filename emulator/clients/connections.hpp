@@ -19,7 +19,7 @@ class Connections final : verbs::CmHost {
  private:
   Time now() const override { return current_time(); }
   void set_deadline(Time deadline) override;
-  void send(const wire::Path& path, Qpn dest_qpn, const cm::Mad& mad) override;
+  void send(const cm::Outgoing& out) override;
   void report(const Incident& incident) override { journal_.report(incident); }
   bool is_local(const Ip& ip) const override { return interface_.state().owns(ip); }
   std::optional<Ip> default_address(bool v4) const override;

@@ -267,7 +267,34 @@ std::vector<NeighbourConfig> read_neighbours(const Section& file) {
   return neighbours;
 }
 
+std::vector<FaultSpec> read_faults(const Section& file, const std::vector<QpConfig>& qps) {
+  Section::Keys keys{"action"};
+  for (const FaultField& field : fault_fields()) keys.emplace_back(field.name);
+  std::vector<FaultSpec> faults;
+  for (const Section& section : file.sections("fault", keys, limits::faults)) {
+    FaultFields fields;
+    for (const std::string& key : keys) {
+      if (section.has(key))
+        fields[key] = section.is_list(key) ? joined(*section.list(key)) : *section.scalar(key);
+    }
+    try {
+      faults.push_back(parse_fault(fields, qps));
+    } catch (const BadFaultField& error) {
+      section.fail(error.field, error.what());
+    }
+  }
+  return faults;
+}
+
 }  // namespace
+
+FaultSpec parse_fault(FaultFields fields, const std::vector<QpConfig>& qps) {
+  if (const auto qp = fields.find("qp"); qp != fields.end()) {
+    const auto named = std::ranges::find(qps, qp->second, &QpConfig::name);
+    if (named != qps.end()) qp->second = std::to_string(raw(named->qpn));
+  }
+  return FaultSpec::parse(fields);
+}
 
 std::vector<Cidr> parse_addresses(const std::vector<std::string>& texts,
                                   const std::string& origin) {
@@ -288,7 +315,7 @@ std::vector<Cidr> parse_addresses(const std::vector<std::string>& texts,
 
 Config read_config(const fs::path& path) {
   const Section file =
-      Section::read_file(path, {"daemon", "port", "neighbour", "mr", "qp", "listen"});
+      Section::read_file(path, {"daemon", "port", "neighbour", "mr", "qp", "listen", "fault"});
   Config config;
   for (const Section& section : file.sections("daemon", {"lcores", "poll", "group"}, 1)) {
     config.daemon = read_daemon(section);
@@ -303,6 +330,7 @@ Config read_config(const fs::path& path) {
   TargetReader targets(config.regions);
   config.qps = read_qps(file, targets);
   config.listeners = read_listeners(file, targets);
+  config.faults = read_faults(file, config.qps);
   return config;
 }
 

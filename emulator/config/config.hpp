@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "dpdk/port.hpp"
+#include "emulator/faults/rule.hpp"
 #include "emulator/lcore/port_state.hpp"
 #include "qp/queue_pair.hpp"
 
@@ -82,10 +83,14 @@ struct Config {
   std::vector<RegionConfig> regions;
   std::vector<QpConfig> qps;
   std::vector<ListenerConfig> listeners;
+  std::vector<FaultSpec> faults;
 };
 
 // The port's addresses, from the config or from --ip.
 std::vector<Cidr> parse_addresses(const std::vector<std::string>& texts, const std::string& origin);
+
+// As FaultSpec::parse(), but a static QP may be given by its name.
+FaultSpec parse_fault(FaultFields fields, const std::vector<QpConfig>& qps);
 
 // Throws UsageError, with the file, the line and the cause. It changes no file.
 Config read_config(const std::filesystem::path& path);

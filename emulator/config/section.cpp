@@ -13,12 +13,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string joined(const std::vector<std::string>& words) {
-  std::string text;
-  for (const std::string& word : words) text += (text.empty() ? "" : ", ") + word;
-  return text;
-}
-
 std::string kind_of(const toml::node& node) {
   std::ostringstream text;
   text << (node.is_integer() || node.is_array() ? "an " : "a ") << node.type();
@@ -115,6 +109,8 @@ std::vector<Section> Section::sections(const std::string& key, const Keys& keys,
 }
 
 bool Section::has(const std::string& key) const { return table_->values.contains(key); }
+
+bool Section::is_list(const std::string& key) const { return table_->values[key].is_array(); }
 
 std::string Section::origin(const std::string& key) const {
   const toml::node* node = table_->values.get(key);

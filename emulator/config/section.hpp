@@ -18,6 +18,7 @@ class Section {
   std::vector<Section> sections(const std::string& key, const Keys& keys, size_t most) const;
 
   bool has(const std::string& key) const;
+  bool is_list(const std::string& key) const;
   // "file:line" of the key, or else of the table.
   std::string origin(const std::string& key = "") const;
   [[noreturn]] void fail(const std::string& key, const std::string& cause) const;

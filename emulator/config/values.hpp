@@ -10,6 +10,7 @@ namespace uroce::emulator {
 
 std::string trimmed(std::string_view text);
 std::string lowered(std::string_view text);
+std::string joined(const std::vector<std::string>& words);
 
 // Decimal, or hexadecimal after 0x. Underscores may group digits.
 std::optional<uint64_t> parse_number(std::string_view text);

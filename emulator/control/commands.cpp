@@ -2,7 +2,6 @@
 
 #include <boost/algorithm/hex.hpp>
 
-#include "emulator/clients/shim_path.hpp"
 #include "emulator/control/json.hpp"
 #include "emulator/device.hpp"
 
@@ -52,13 +51,6 @@ void reset_qp(const Command& command) {
                              });
 }
 
-void begin_run(const Command& command) {
-  const std::filesystem::path& sysfs = command.device.clients().sysfs_root();
-  const uint32_t run = command.device.runs().begin(command.request.value("pid", command.caller.pid),
-                                                   command.caller.uid);
-  command.answer({{"run", run}, {"sysfs", sysfs}, {"shim", shim_path(sysfs)}});
-}
-
 void yield(const Command& command) {
   require_trust(command);
   command.answer(command.device.yield());
@@ -74,6 +66,9 @@ const std::map<std::string, void (*)(const Command&)> handlers{
     {"mr write", write_region},
     {"qp reset", reset_qp},
     {"run", begin_run},
+    {"fault add", add_faults},
+    {"fault list", list_faults},
+    {"fault clear", clear_faults},
     {"yield", yield},
 };
 

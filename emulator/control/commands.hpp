@@ -29,6 +29,12 @@ void report_status(const Command& command);
 void report_stats(const Command& command);
 void report_why(const Command& command);
 
+// In fault_commands.cpp.
+void add_faults(const Command& command);
+void list_faults(const Command& command);
+void clear_faults(const Command& command);
+void begin_run(const Command& command);
+
 std::unique_ptr<Session> command_session(Device& device, const Credentials& caller);
 
 }  // namespace uroce::emulator

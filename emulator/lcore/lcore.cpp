@@ -12,7 +12,7 @@ Lcore::Lcore(Fabric& fabric, unsigned index)
       lcores_(static_cast<unsigned>(fabric.mailboxes.size())),
       has_queue_(fabric.port != nullptr && index < fabric.port->queues()),
       mailbox_(fabric.mailboxes[index]) {
-  in_use_.reserve((lcores_ + 3) * dpdk::Pool::max_burst);
+  in_use_.reserve((lcores_ + 4) * dpdk::Pool::max_burst);
   spare_.reserve(2 * transport::Burst::max_frames);
   if (has_queue_ && !fabric.busy_poll) {
     const int fd = fabric.port->wake_fd(index);
@@ -91,7 +91,7 @@ bool Lcore::has_mail() {
 void Lcore::rest() {
   const Duration idle = now_ - last_work_;
   if (sources_.empty() && idle < (can_sleep_ ? 20us : 200us)) return;
-  const Time deadline = engine_.deadline();
+  const Time deadline = std::min(engine_.deadline(), next_release_);
   Duration longest = deadline == never ? Duration::max() : deadline - now_;
   if (!can_sleep_ || paused_ || !tx_ring_.empty()) {
     longest = std::min(longest, std::clamp<Duration>(idle / 8, 20us, 5ms));
@@ -123,6 +123,9 @@ void Lcore::remove(WorkSource& source) {
   std::erase(sources_, &source);
 }
 
-void Lcore::report(const Incident& incident) { wake_control_ |= reporter_.report(incident, now_); }
+void Lcore::report(const Incident& incident) {
+  if (hooked_ && !verdict_) verdict_ = incident;
+  wake_control_ |= reporter_.report(incident, now_);
+}
 
 }  // namespace uroce::emulator

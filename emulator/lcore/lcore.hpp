@@ -1,11 +1,13 @@
 // One polling thread: its share of the port, its QPs, and the loop that joins them.
-// lcore.cpp has the loop, receive.cpp the way in, and transmit.cpp the way out.
+// lcore.cpp has the loop, receive.cpp the way in, transmit.cpp the way out, and hooks.cpp the
+// faults and observers on both.
 #pragma once
 
 #include <memory>
 
 #include "dpdk/frame_ring.hpp"
 #include "dpdk/port.hpp"
+#include "emulator/faults/matcher.hpp"
 #include "emulator/lcore/port_state.hpp"
 #include "emulator/lcore/qp_directory.hpp"
 #include "emulator/lcore/reporter.hpp"
@@ -36,6 +38,23 @@ class WorkSource {
   virtual int wake_fd() const = 0;
 };
 
+// A frame, as an observer sees it. One that loops back is shown once.
+struct FrameEvent {
+  Direction direction;
+  bool looped;
+  Bytes frame;
+  Party party;
+  std::optional<Party> sender;             // Of a frame that looped back and came in.
+  const std::optional<Incident>& verdict;  // Why it was refused, or the fault that it met.
+};
+
+// Called on each lcore that it was added to. It must not block.
+class FrameObserver {
+ public:
+  virtual ~FrameObserver() = default;
+  virtual void on_frame(const FrameEvent& event) = 0;
+};
+
 struct PortCounters {
   uint64_t rx_frames = 0;
   uint64_t rx_bytes = 0;
@@ -64,7 +83,7 @@ struct PortCounters {
 class Lcore final : transport::Outlet {
  public:
   // The most that one lcore holds in its rings and caches.
-  static constexpr unsigned buffers_needed = 2048;
+  static constexpr unsigned buffers_needed = 3072;
 
   Lcore(Fabric& fabric, unsigned index);
 
@@ -82,7 +101,26 @@ class Lcore final : transport::Outlet {
   // Sends a frame that the control thread made, or counts it as dropped.
   void send_frame(Bytes frame, wire::Reach reach, const Owner& owner);
 
+  void set_faults(const FaultRules& rules);
+  void fail_qp(transport::Endpoint& endpoint, const Refusal& why, std::optional<PacketId> packet);
+  void add(FrameObserver& observer);
+  void remove(FrameObserver& observer);
+  // Takes back a CM frame whose owner the control thread has found.
+  void readmit(const Parcel& parcel);
+
  private:
+  enum class Disposal { release, neighbours, cm };
+  enum class Fate { passes, dropped, held };
+
+  // A frame that a fault keeps back. For one going out, the parcel's `from` is where it goes.
+  struct Held {
+    Parcel parcel{};
+    Direction direction{};
+    Time until{};
+    std::optional<Qpn> overtaken_by{};
+  };
+  static constexpr size_t max_held = 1024;
+
   bool pass();
   bool run_tasks();
   bool poll_sources();
@@ -93,6 +131,9 @@ class Lcore final : transport::Outlet {
   size_t receive_all();
   bool can_hand_over();
   void accept(const Parcel& parcel, bool handed_over);
+  Disposal process(const Parcel& parcel, const wire::Packet& packet, const Verdict& parsed,
+                   const Refusal* forced);
+  void dispose(const Parcel& parcel, Disposal disposal);
   bool hand_over(const Parcel& parcel, const wire::Packet& packet);
   void to_lcore(unsigned lcore, const Parcel& parcel);
   template <class ControlQueue>
@@ -110,6 +151,17 @@ class Lcore final : transport::Outlet {
   size_t push_out(std::span<const dpdk::Buffer> frames);
   void drop_unsendable();
 
+  void update_hooked() { hooked_ = !faults_.empty() || !observers_.empty(); }
+  void hook_outgoing(const dpdk::Buffer& frame, wire::Reach reach, const Party& party);
+  void hook_incoming(Parcel parcel, const wire::Packet& packet, const Verdict& parsed);
+  Fate apply_faults(Held frame, const wire::Packet& packet, const Party& party,
+                    const Refusal*& forced);
+  dpdk::Buffer copy_with_sender(const dpdk::Buffer& frame);
+  void hold(const Held& frame);
+  void let_overtaken_go(Direction direction, Qpn qpn);
+  size_t release_held();
+  void observe(const FrameEvent& event);
+
   Fabric& fabric_;
   const unsigned index_;
   const unsigned lcores_;
@@ -126,6 +178,14 @@ class Lcore final : transport::Outlet {
   std::array<dpdk::Buffer, dpdk::Pool::max_burst> arrived_;
   std::vector<dpdk::Buffer> in_use_;  // Received frames that staged copies may point into.
   std::vector<uint8_t*> spare_;
+
+  bool hooked_ = false;
+  FaultMatcher faults_;
+  std::vector<FrameObserver*> observers_;
+  std::vector<Held> held_;
+  Time next_release_ = never;
+  Refusal forced_;
+  std::optional<Incident> verdict_;  // The first incident of the frame in the hook.
 
   Time now_{};
   Time last_work_{};

@@ -81,7 +81,7 @@ void Lcores::collect() {
     }
     submit(lcore);
     if (backlogs_[0].tasks.size() < 4 * Mailbox::max_tasks) {
-      collect_frames(mailbox);
+      collect_frames(lcore);
     } else {
       fabric_.control.ring();  // Their answers would only pile up.
     }
@@ -89,16 +89,22 @@ void Lcores::collect() {
   bell_.when_readable([this] { collect(); });
 }
 
-void Lcores::collect_frames(Mailbox& mailbox) {
-  const auto drain = [](auto& queue, const auto& handle) {
+void Lcores::collect_frames(unsigned lcore) {
+  const auto drain = [&](auto& queue, const auto& handle) {
     Parcel parcel;
     for (size_t left = queue.read_available(); left != 0 && queue.pop(parcel); --left) {
       wire::Packet packet;
       wire::parse(parcel.buffer.bytes(), packet);
+      if (std::exchange(parcel.wants_owner, false)) {
+        parcel.owner = handlers_.cm_owner(packet);
+        post(lcore, [parcel](Lcore& on) { on.readmit(parcel); });
+        continue;
+      }
       handle(packet, parcel.from);
       dpdk::Pool::free(parcel.buffer);
     }
   };
+  Mailbox& mailbox = fabric_.mailboxes[lcore];
   drain(mailbox.for_neighbours,
         [&](const wire::Packet& packet, wire::Reach) { handlers_.neighbour_frame(packet); });
   drain(mailbox.for_cm, handlers_.cm_packet);

@@ -17,6 +17,7 @@ class Lcores {
     std::function<void(const Incident&)> incident;
     std::function<void(const wire::Envelope&)> neighbour_frame;
     std::function<void(const wire::Packet&, wire::Reach from)> cm_packet;
+    std::function<Owner(const wire::Packet&)> cm_owner;
   };
 
   static unsigned buffers_needed(unsigned lcores);
@@ -45,7 +46,7 @@ class Lcores {
 
   void submit(unsigned lcore);
   void collect();
-  void collect_frames(Mailbox& mailbox);
+  void collect_frames(unsigned lcore);
 
   dpdk::Eal& eal_;
   Fabric fabric_;

@@ -30,6 +30,10 @@ struct Task {
 struct Parcel {
   dpdk::Buffer buffer;
   wire::Reach from = wire::Reach::wire;
+  // These matter only while there are faults or observers.
+  bool judged = false;  // The faults have had their turn.
+  bool wants_owner = false;
+  std::optional<Owner> owner{};
 };
 
 struct Mailbox {

@@ -7,7 +7,7 @@ namespace uroce::emulator {
 using dpdk::Pool;
 
 size_t Lcore::receive_all() {
-  size_t total = 0;
+  size_t total = next_release_ <= now_ ? release_held() : 0;
   if (lcores_ > 1) {
     std::array<Parcel, Pool::max_burst> parcels;
     for (Mailbox::Lane& lane : mailbox_.lanes) {
@@ -48,20 +48,34 @@ void Lcore::accept(const Parcel& parcel, bool handed_over) {
   const Verdict parsed = wire::parse(parcel.buffer.bytes(), packet);
   if (!handed_over && lcores_ > 1 && packet.has_bth && hand_over(parcel, packet)) return;
 
-  Verdict refusal = check_addresses(packet, parsed, port_);
-  if (refusal && refusal->reason == Reason::not_roce && is_for_neighbours(packet)) {
-    return to_control(mailbox_.for_neighbours, parcel, "ARP, ND and ping");
-  }
-  if (!refusal) refusal = check_icrc(packet, port_.icrc);
-  if (refusal) {
+  if (hooked_) return hook_incoming(parcel, packet, parsed);
+  dispose(parcel, process(parcel, packet, parsed, nullptr));
+}
+
+Lcore::Disposal Lcore::process(const Parcel& parcel, const wire::Packet& packet,
+                               const Verdict& parsed, const Refusal* forced) {
+  if (const Verdict refusal = check_addresses(packet, parsed, port_)) {
+    if (refusal->reason == Reason::not_roce && is_for_neighbours(packet))
+      return Disposal::neighbours;
     refuse(*refusal, packet);
-    if (describe(refusal->reason).answer != Answer::accepted)
-      return in_use_.push_back(parcel.buffer);
+    return Disposal::release;
   }
-  if (packet.dest_qpn == gsi_qpn)
-    return to_control(mailbox_.for_cm, parcel, "connection manager's");
-  in_use_.push_back(parcel.buffer);
-  engine_.receive(packet, parcel.from);
+  if (const Verdict refusal = check_icrc(packet, port_.icrc)) {
+    refuse(*refusal, packet);
+    if (describe(refusal->reason).answer != Answer::accepted) return Disposal::release;
+  }
+  if (packet.dest_qpn == gsi_qpn) return Disposal::cm;
+  engine_.receive(packet, parcel.from, forced);
+  return Disposal::release;
+}
+
+void Lcore::dispose(const Parcel& parcel, Disposal disposal) {
+  switch (disposal) {
+    case Disposal::release: return in_use_.push_back(parcel.buffer);
+    case Disposal::neighbours:
+      return to_control(mailbox_.for_neighbours, parcel, "ARP, ND and ping");
+    case Disposal::cm: return to_control(mailbox_.for_cm, parcel, "connection manager's");
+  }
 }
 
 // RSS cannot see the QP number, so a frame may land on the wrong lcore. Any lcore may have
@@ -69,7 +83,7 @@ void Lcore::accept(const Parcel& parcel, bool handed_over) {
 bool Lcore::hand_over(const Parcel& parcel, const wire::Packet& packet) {
   if (packet.dest_qpn == multicast_qpn) {
     for (unsigned lcore = 0; lcore < lcores_; ++lcore) {
-      if (lcore != index_) to_lcore(lcore, {fabric_.pool.copy(parcel.buffer.bytes()), parcel.from});
+      if (lcore != index_) to_lcore(lcore, {copy_with_sender(parcel.buffer), parcel.from});
     }
     return false;
   }

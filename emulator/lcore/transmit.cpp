@@ -58,13 +58,19 @@ void Lcore::send(std::span<const transport::Frame> frames) {
       continue;
     }
     unreserve(frame.reach);
-    enqueue(fabric_.pool.handle(draft.data, draft.length), frame.reach);
+    const dpdk::Buffer buffer = fabric_.pool.handle(draft.data, draft.length);
+    if (hooked_) {
+      hook_outgoing(buffer, frame.reach, {frame.channel->qp.owner, frame.channel->qp.qpn});
+    } else {
+      enqueue(buffer, frame.reach);
+    }
   }
 }
 
 void Lcore::send_frame(Bytes frame, Reach reach, const Owner& owner) {
   const dpdk::Buffer buffer = has_room(reach) ? fabric_.pool.copy(frame) : dpdk::Buffer{};
-  if (buffer.mbuf != nullptr) return enqueue(buffer, reach);
+  if (buffer.mbuf != nullptr)
+    return hooked_ ? hook_outgoing(buffer, reach, {owner, gsi_qpn}) : enqueue(buffer, reach);
   report({.refusal = {.reason = Reason::queue_full, .field = "transmit"}, .owner = owner});
 }
 

@@ -141,6 +141,7 @@ PortState Interface::read_state() {
     state.link_mtu = std::min(link_.mtu, shared ? options.mtu.value_or(link_.mtu) : state.link_mtu);
     state.kernel_mac = link_.mac;
   }
+  state.up = state.up && !held_down_;
   state.mac = options.mac.value_or(state.kernel_mac);
   state.gids = assign_gids(state_.gids, read_addresses(state.mac));
   return state;

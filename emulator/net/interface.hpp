@@ -29,6 +29,10 @@ class Interface {
   std::string driver() const { return port_ != nullptr ? port_->driver() : "loopback"; }
 
   void refresh();
+  // For a scripted fault: the link counts as down, whatever it is.
+  void hold_down(bool down) {
+    if (std::exchange(held_down_, down) != down) refresh();
+  }
 
   // The neighbour through which `destination` is reached.
   std::optional<Ip> next_hop(const Ip& destination);
@@ -48,6 +52,7 @@ class Interface {
   Netlink netlink_;
   KernelLink link_;
   uint64_t kernel_drops_ = 0;
+  bool held_down_ = false;
   PortState state_;
   Waiter changes_;
   Timer poll_;

@@ -24,8 +24,8 @@ struct CmDevice final : verbs::CmHost {
 
   Time now() const override { return time; }
   void set_deadline(Time at) override { deadline = at; }
-  void send(const wire::Path& path, Qpn qpn, const cm::Mad& mad) override {
-    if (link_up) mads.push_back({path, qpn, mad});
+  void send(const cm::Outgoing& out) override {
+    if (link_up) mads.push_back(out);
   }
   void report(const Incident& incident) override { incidents.push_back(incident); }
   bool is_local(const Ip& address) const override { return gid_index(address).has_value(); }

@@ -275,7 +275,7 @@ void Manager::send_and_wait(Time now, Connection& c, const Message& message, Sta
 }
 
 void Manager::send_last(const Connection& c) {
-  output_.mads.push_back({c.path, c.peer_cm_qpn, c.last});
+  output_.mads.push_back({c.path, c.peer_cm_qpn, c.last, c.owner});
 }
 
 void Manager::raise(const Connection& c, Event::Kind kind, const Message& message) {

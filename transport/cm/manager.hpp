@@ -22,6 +22,7 @@ struct Outgoing {
   wire::Path path;
   Qpn dest_qpn;
   Mad mad;
+  Owner owner{};
 };
 
 struct Event {
@@ -87,6 +88,11 @@ class Manager {
   void set_owner(Id id, const Owner& owner) { table_.at(id).owner = owner; }
 
   const Connection& connection(Id id) const { return table_.at(id); }
+  // Whose connection a message other than a request is for.
+  Owner owner_of(const Message& message) const {
+    const auto found = table_.find(message.remote_id);
+    return found != table_.end() ? found->second.owner : Owner{};
+  }
   Counts counts() const;
 
  private:

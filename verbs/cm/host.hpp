@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "transport/cm/connection.hpp"
+#include "transport/cm/manager.hpp"
 
 namespace uroce::verbs {
 
@@ -18,7 +18,7 @@ class CmHost {
   // Call RdmaCm::expire() at this time. It replaces the previous one, and may be `never`.
   virtual void set_deadline(Time deadline) = 0;
   // A UD Send from QP 1, with Q_Key cm::gsi_qkey.
-  virtual void send(const wire::Path& path, Qpn dest_qpn, const cm::Mad& mad) = 0;
+  virtual void send(const cm::Outgoing& out) = 0;
   virtual void report(const Incident& incident) = 0;
 
   virtual bool is_local(const Ip& ip) const = 0;

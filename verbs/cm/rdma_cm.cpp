@@ -24,6 +24,16 @@ RdmaCm::RdmaCm(CmHost& host, const CmLimits& limits)
       manager_(guid_, host.random(), limits.manager),
       ports_(host.random()) {}
 
+Owner RdmaCm::owner_of(const wire::Packet& packet) {
+  cm::Message message;
+  if (cm::decode(packet, message)) return {};
+  if (message.type != cm::Type::req && message.type != cm::Type::sidr_req)
+    return manager_.owner_of(message);
+  const CmId* listener =
+      ports_.listener(message.service_id, packet.destination, host_.is_local(packet.source));
+  return listener != nullptr ? listener->owner : Owner{};
+}
+
 void RdmaCm::receive(const wire::Packet& packet, const wire::Path& back) {
   manager_.receive(host_.now(), packet, back);
   flush();
@@ -177,7 +187,7 @@ void RdmaCm::flush() {
   if (std::exchange(flushing_, true)) return;
   for (cm::Output output; !(output = manager_.take_output()).empty();) {
     for (const Incident& incident : output.incidents) host_.report(incident);
-    for (const cm::Outgoing& out : output.mads) host_.send(out.path, out.dest_qpn, out.mad);
+    for (const cm::Outgoing& out : output.mads) host_.send(out);
     for (const cm::Event& event : output.events) on_event(event);
   }
   flushing_ = false;

@@ -60,6 +60,8 @@ class RdmaCm {
 
   // `packet` is for QP 1, and `back` leads to its sender.
   void receive(const wire::Packet& packet, const wire::Path& back);
+  // Whose listener or connection a packet for QP 1 is for.
+  Owner owner_of(const wire::Packet& packet);
   void expire();
   // Ids on this address get ADDR_CHANGE.
   void address_removed(const Ip& address);

@@ -5,41 +5,44 @@
 namespace uroce::verbs {
 namespace {
 
-using Handler = Job (*)(Call&);
+struct Handler {
+  Job (*run)(Call&);
+  const char* creates = nullptr;
+};
 
 constexpr uint32_t extended = IB_USER_VERBS_CMD_FLAG_EXTENDED;
 
 const std::map<uint32_t, Handler> handlers{
-    {IB_USER_VERBS_CMD_GET_CONTEXT, get_context},
-    {IB_USER_VERBS_CMD_QUERY_DEVICE, query_device},
-    {IB_USER_VERBS_CMD_QUERY_DEVICE | extended, query_device},
-    {IB_USER_VERBS_CMD_QUERY_PORT, query_port},
-    {IB_USER_VERBS_CMD_ALLOC_PD, alloc_pd},
-    {IB_USER_VERBS_CMD_DEALLOC_PD, dealloc_pd},
-    {IB_USER_VERBS_CMD_REG_MR, reg_mr},
-    {IB_USER_VERBS_CMD_DEREG_MR, dereg_mr},
-    {IB_USER_VERBS_CMD_ALLOC_MW, alloc_mw},
-    {IB_USER_VERBS_CMD_DEALLOC_MW, dealloc_mw},
-    {IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL, create_comp_channel},
-    {IB_USER_VERBS_CMD_CREATE_CQ, create_cq},
-    {IB_USER_VERBS_CMD_CREATE_CQ | extended, create_cq},
-    {IB_USER_VERBS_CMD_RESIZE_CQ, resize_cq},
-    {IB_USER_VERBS_CMD_DESTROY_CQ, destroy_cq},
-    {IB_USER_VERBS_CMD_CREATE_SRQ, create_srq},
-    {IB_USER_VERBS_CMD_CREATE_XSRQ, create_xsrq},
-    {IB_USER_VERBS_CMD_MODIFY_SRQ, modify_srq},
-    {IB_USER_VERBS_CMD_QUERY_SRQ, query_srq},
-    {IB_USER_VERBS_CMD_DESTROY_SRQ, destroy_srq},
-    {IB_USER_VERBS_CMD_CREATE_QP, create_qp},
-    {IB_USER_VERBS_CMD_CREATE_QP | extended, create_qp},
-    {IB_USER_VERBS_CMD_MODIFY_QP, modify_qp},
-    {IB_USER_VERBS_CMD_QUERY_QP, query_qp},
-    {IB_USER_VERBS_CMD_DESTROY_QP, destroy_qp},
-    {IB_USER_VERBS_CMD_POST_SEND, post_send},
-    {IB_USER_VERBS_CMD_CREATE_AH, create_ah},
-    {IB_USER_VERBS_CMD_DESTROY_AH, destroy_ah},
-    {IB_USER_VERBS_CMD_ATTACH_MCAST, attach_mcast},
-    {IB_USER_VERBS_CMD_DETACH_MCAST, detach_mcast},
+    {IB_USER_VERBS_CMD_GET_CONTEXT, {get_context}},
+    {IB_USER_VERBS_CMD_QUERY_DEVICE, {query_device}},
+    {IB_USER_VERBS_CMD_QUERY_DEVICE | extended, {query_device}},
+    {IB_USER_VERBS_CMD_QUERY_PORT, {query_port}},
+    {IB_USER_VERBS_CMD_ALLOC_PD, {alloc_pd, "pd"}},
+    {IB_USER_VERBS_CMD_DEALLOC_PD, {dealloc_pd}},
+    {IB_USER_VERBS_CMD_REG_MR, {reg_mr, "mr"}},
+    {IB_USER_VERBS_CMD_DEREG_MR, {dereg_mr}},
+    {IB_USER_VERBS_CMD_ALLOC_MW, {alloc_mw, "mw"}},
+    {IB_USER_VERBS_CMD_DEALLOC_MW, {dealloc_mw}},
+    {IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL, {create_comp_channel, "channel"}},
+    {IB_USER_VERBS_CMD_CREATE_CQ, {create_cq, "cq"}},
+    {IB_USER_VERBS_CMD_CREATE_CQ | extended, {create_cq, "cq"}},
+    {IB_USER_VERBS_CMD_RESIZE_CQ, {resize_cq}},
+    {IB_USER_VERBS_CMD_DESTROY_CQ, {destroy_cq}},
+    {IB_USER_VERBS_CMD_CREATE_SRQ, {create_srq, "srq"}},
+    {IB_USER_VERBS_CMD_CREATE_XSRQ, {create_xsrq, "srq"}},
+    {IB_USER_VERBS_CMD_MODIFY_SRQ, {modify_srq}},
+    {IB_USER_VERBS_CMD_QUERY_SRQ, {query_srq}},
+    {IB_USER_VERBS_CMD_DESTROY_SRQ, {destroy_srq}},
+    {IB_USER_VERBS_CMD_CREATE_QP, {create_qp, "qp"}},
+    {IB_USER_VERBS_CMD_CREATE_QP | extended, {create_qp, "qp"}},
+    {IB_USER_VERBS_CMD_MODIFY_QP, {modify_qp}},
+    {IB_USER_VERBS_CMD_QUERY_QP, {query_qp}},
+    {IB_USER_VERBS_CMD_DESTROY_QP, {destroy_qp}},
+    {IB_USER_VERBS_CMD_POST_SEND, {post_send}},
+    {IB_USER_VERBS_CMD_CREATE_AH, {create_ah, "ah"}},
+    {IB_USER_VERBS_CMD_DESTROY_AH, {destroy_ah}},
+    {IB_USER_VERBS_CMD_ATTACH_MCAST, {attach_mcast}},
+    {IB_USER_VERBS_CMD_DETACH_MCAST, {detach_mcast}},
 };
 
 // Clears `word`, and calls `visit` with the number of each bit that was set.
@@ -71,11 +74,15 @@ void Context::command(Bytes request, std::function<void(Reply)> done) {
                   : std::nullopt;
   const auto call = std::make_shared<Call>(
       *this, body, load<protocol::Note>(body.data() + body.size()), core_bytes, std::move(done));
-  if (const auto handler = handlers.find(header.command); handler != handlers.end()) {
-    handler->second(*call);
-  } else {
+  const auto handler = handlers.find(header.command);
+  if (handler == handlers.end()) {
     call->refuse(
         std::make_exception_ptr(Refused::unsupported("The uverbs command", header.command)));
+  } else if (handler->second.creates != nullptr &&
+             host.fails_allocation(owner, handler->second.creates)) {
+    call->reply.error = ENOMEM;
+  } else {
+    handler->second.run(*call);
   }
 }
 

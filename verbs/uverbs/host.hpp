@@ -38,6 +38,8 @@ class Host {
   // Calls `closed` when the other end of `fd` has gone, unless the result is dropped first.
   virtual std::shared_ptr<void> watch(int fd, std::function<void()> closed) = 0;
 
+  // For scripted faults. `object` is such as "qp".
+  virtual bool fails_allocation(const Owner& owner, std::string_view object) = 0;
   virtual Verdict claim_qpn(unsigned lcore, const Owner& owner, Qpn& qpn) = 0;
   virtual void release_qpn(Qpn qpn, const Owner& owner) = 0;
 };

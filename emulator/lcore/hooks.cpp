@@ -1,0 +1,209 @@
+// The one place on the way in, and the one on the way out, where faults and observers see a
+// frame. With none of either, an lcore never comes here.
+#include "emulator/lcore/lcore.hpp"
+
+namespace uroce::emulator {
+namespace {
+
+using dpdk::Pool;
+using wire::Reach;
+
+// A frame that loops back carries its sender in the headroom before it.
+uint8_t* sender_slot(const dpdk::Buffer& frame) { return frame.data - sizeof(Party); }
+
+uint8_t* writable(const dpdk::Buffer& frame, const uint8_t* at) {
+  return frame.data + (at - frame.data);
+}
+
+void mark_congestion(const dpdk::Buffer& frame, const wire::Packet& packet) {
+  uint8_t* ip = writable(frame, packet.ip.data());
+  if (!packet.is_ipv4()) {
+    ip[1] |= 0x30;
+    return;
+  }
+  ip[1] |= 0x03;
+  store_be16(ip + 10, 0);
+  store(ip + 10, wire::checksum_finish(wire::checksum_add({ip, wire::ipv4_bytes})));
+}
+
+// The last byte that the ICRC covers.
+void corrupt(const dpdk::Buffer& frame, const wire::Packet& packet) {
+  *writable(frame, &packet.ip[packet.ip.size() - wire::icrc_bytes - 1]) ^= 1;
+}
+
+}  // namespace
+
+void Lcore::set_faults(const FaultRules& rules) {
+  faults_.set(rules);
+  if (!rules.empty()) held_.reserve(max_held);
+  update_hooked();
+}
+
+void Lcore::add(FrameObserver& observer) {
+  observers_.push_back(&observer);
+  update_hooked();
+}
+
+void Lcore::remove(FrameObserver& observer) {
+  std::erase(observers_, &observer);
+  update_hooked();
+}
+
+void Lcore::fail_qp(transport::Endpoint& endpoint, const Refusal& why,
+                    std::optional<PacketId> packet) {
+  if (endpoint.qp.state() == QpState::error) return;
+  Incident incident = endpoint.incident(why, packet);
+  incident.fatal = true;
+  report(incident);
+  engine_.fail(endpoint, {why, packet});
+}
+
+void Lcore::hook_outgoing(const dpdk::Buffer& frame, Reach reach, const Party& party) {
+  wire::Packet packet;
+  const bool is_roce = !wire::parse(frame.bytes(), packet);
+  store(sender_slot(frame), party);
+  verdict_.reset();
+  const Refusal* forced = nullptr;
+  const Held passing{{frame, reach, false, false, party.owner}, Direction::tx};
+  const Fate fate = is_roce ? apply_faults(passing, packet, party, forced) : Fate::passes;
+  // A frame that loops back is shown once, as it comes in, unless it never does.
+  if (reach != Reach::local || fate == Fate::dropped) {
+    observe({Direction::tx, reach == Reach::local, frame.bytes(), party, std::nullopt, verdict_});
+  }
+  if (fate == Fate::dropped) Pool::free(frame);
+  if (fate == Fate::passes) enqueue(frame, reach);
+}
+
+void Lcore::hook_incoming(Parcel parcel, const wire::Packet& packet, const Verdict& parsed) {
+  const bool for_cm = !parsed && packet.dest_qpn == gsi_qpn;
+  if (for_cm && !parcel.owner) {
+    // Only the control thread knows whose it is. It sends the frame back through readmit().
+    parcel.wants_owner = true;
+    return dispose(parcel, Disposal::cm);
+  }
+  const transport::Endpoint* endpoint = packet.has_bth ? engine_.find(packet.dest_qpn) : nullptr;
+  const Party party{endpoint != nullptr ? endpoint->qp.owner : parcel.owner.value_or(Owner{}),
+                    packet.dest_qpn};
+  parcel.owner = party.owner;
+  verdict_.reset();
+  const Refusal* forced = nullptr;
+  const bool judged = std::exchange(parcel.judged, true) || parsed.has_value();
+  const Fate fate =
+      judged ? Fate::passes : apply_faults({parcel, Direction::rx}, packet, party, forced);
+  if (fate == Fate::held) return;
+  const Disposal disposal =
+      fate == Fate::passes ? process(parcel, packet, parsed, forced) : Disposal::release;
+  const bool looped = parcel.from == Reach::local;
+  observe({Direction::rx, looped, parcel.buffer.bytes(), party,
+           looped ? std::optional(load<Party>(sender_slot(parcel.buffer))) : std::nullopt,
+           verdict_});
+  dispose(parcel, disposal);
+}
+
+void Lcore::readmit(const Parcel& parcel) { hold({parcel, Direction::rx, now_}); }
+
+Lcore::Fate Lcore::apply_faults(Held frame, const wire::Packet& packet, const Party& party,
+                                const Refusal*& forced) {
+  if (faults_.empty()) return Fate::passes;
+  const dpdk::Buffer& buffer = frame.parcel.buffer;
+  const bool incoming = frame.direction == Direction::rx;
+  transport::Endpoint* endpoint = engine_.find(party.qpn);
+  const bool has_sender = incoming && frame.parcel.from == Reach::local;
+  const FaultRule* rule = faults_.match(
+      {frame.direction, packet, party, endpoint != nullptr ? &endpoint->qp.attributes : nullptr,
+       has_sender ? std::optional(load<Party>(sender_slot(buffer))) : std::nullopt});
+  if (rule == nullptr) {
+    let_overtaken_go(frame.direction, party.qpn);
+    return Fate::passes;
+  }
+  forced_ = rule->note();
+  const FaultAction action = rule->spec.action;
+  if (action == FaultAction::rnr || action == FaultAction::nak) {
+    forced = &forced_;  // The responder reports it.
+    return Fate::passes;
+  }
+  if (action == FaultAction::fail_qp) {
+    fail_qp(*endpoint, forced_, packet.id());
+    return Fate::dropped;
+  }
+  report({.refusal = forced_,
+          .owner = party.owner,
+          .qpn = party.qpn,
+          .packet = packet.id(),
+          .peer = incoming ? packet.source : packet.destination,
+          .outgoing = !incoming});
+  switch (action) {
+    case FaultAction::corrupt: corrupt(buffer, packet); return Fate::passes;
+    case FaultAction::ecn: mark_congestion(buffer, packet); return Fate::passes;
+    case FaultAction::duplicate:
+      frame.parcel.buffer = copy_with_sender(buffer);
+      frame.until = now_;
+      hold(frame);
+      return Fate::passes;
+    case FaultAction::reorder: frame.overtaken_by = party.qpn; [[fallthrough]];
+    case FaultAction::delay:
+      frame.until = now_ + rule->spec.delay;
+      hold(frame);
+      return Fate::held;
+    default: return Fate::dropped;
+  }
+}
+
+dpdk::Buffer Lcore::copy_with_sender(const dpdk::Buffer& frame) {
+  const dpdk::Buffer copy = fabric_.pool.copy(frame.bytes());
+  if (hooked_ && copy.mbuf != nullptr) store(sender_slot(copy), load<Party>(sender_slot(frame)));
+  return copy;
+}
+
+// One owner's delayed frames may take a quarter of the room.
+void Lcore::hold(const Held& frame) {
+  const auto same_owner = [&](const Held& other) {
+    return other.parcel.owner == frame.parcel.owner;
+  };
+  const bool over_share =
+      frame.until > now_ &&
+      std::cmp_greater_equal(std::ranges::count_if(held_, same_owner), max_held / 4);
+  if (frame.parcel.buffer.mbuf == nullptr || held_.size() == max_held || over_share) {
+    Pool::free(frame.parcel.buffer);
+    return report({.refusal = {.reason = Reason::queue_full, .field = "delayed frames'"},
+                   .owner = frame.parcel.owner.value_or(Owner{})});
+  }
+  held_.push_back(frame);
+  next_release_ = std::min(next_release_, frame.until);
+}
+
+// A reordered frame follows the next one of its QP.
+void Lcore::let_overtaken_go(Direction direction, Qpn qpn) {
+  for (Held& frame : held_) {
+    if (frame.direction == direction && frame.overtaken_by == qpn)
+      next_release_ = frame.until = now_;
+  }
+}
+
+size_t Lcore::release_held() {
+  std::array<Held, Pool::max_burst> due;
+  size_t count = 0;
+  next_release_ = never;
+  std::erase_if(held_, [&](const Held& frame) {
+    const bool incoming = frame.direction == Direction::rx;
+    if (frame.until > now_ || (incoming ? count == due.size() : !has_room(frame.parcel.from))) {
+      next_release_ =
+          std::min(next_release_, std::max(frame.until, now_ + std::chrono::microseconds(20)));
+      return false;
+    }
+    if (incoming) {
+      due[count++] = frame;
+    } else {
+      enqueue(frame.parcel.buffer, frame.parcel.from);
+    }
+    return true;
+  });
+  for (const Held& frame : std::span(due).first(count)) accept(frame.parcel, true);
+  return count;
+}
+
+void Lcore::observe(const FrameEvent& event) {
+  for (FrameObserver* observer : observers_) observer->on_frame(event);
+}
+
+}  // namespace uroce::emulator
