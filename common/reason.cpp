@@ -162,7 +162,7 @@ constexpr std::array<ReasonInfo, reason_count> table{{
      "The key {actual:#x} cannot be invalidated: {field}.",
      "invalidate only a bound type 2 window, or a static region, of this protection domain."},
     {Reason::receiver_not_ready, "receiver_not_ready", rnr, recorded,
-     "No receive is posted; the sender is told to wait {actual} us.",
+     "No receive is posted; on RC, the sender is told to wait {actual} us.",
      "post receives ahead of the sender. On a static QP, set recv = \"sink\"."},
     {Reason::receive_too_small, "receive_too_small", nak_invalid, logged,
      "The message has at least {actual} bytes, and the posted receive holds {expected}.",
