@@ -24,6 +24,9 @@ class Connections final : verbs::CmHost {
   bool is_local(const Ip& ip) const override { return interface_.state().owns(ip); }
   std::optional<Ip> default_address(bool v4) const override;
   void resolve(const Ip& source, const Ip& destination, const Owner& owner, Resolved done) override;
+  void note_requester(const Owner& program, const wire::Path& back) override {
+    neighbours_.note_requester(program, back);
+  }
   std::optional<uint8_t> gid_index(const Ip& ip) const override;
   uint32_t rdma_mtu() const override { return interface_.state().rdma_mtu(); }
   uint64_t node_guid() const override { return load_be64(interface_.state().mac.eui64().data()); }

@@ -9,6 +9,7 @@ constexpr unsigned most_tries = 10;
 constexpr Duration between_tries = 250ms;
 constexpr Duration lifetime = 30s;
 constexpr size_t most_known = 16384;
+constexpr size_t most_requesters = 4096;
 
 }  // namespace
 
@@ -24,6 +25,14 @@ void Neighbours::resolve(Ip source, const Ip& destination, const Owner& owner, R
   const bool group = destination.is_multicast();
   const auto entry = known_.find(destination);
   const bool fixed = entry != known_.end() && entry->second.until == never;
+  const auto requester = requesters_.find({owner.pid, destination});
+  if (!fixed && requester != requesters_.end() && requester->second.until > current_time() &&
+      requester->second.back.source == source) {
+    const wire::Path& back = requester->second.back;
+    const wire::Path path{
+        .source_mac = port.mac, .vlan = back.vlan, .source = source, .destination = destination};
+    return succeed({path, owner, std::move(resolved)}, back.destination_mac);
+  }
   const auto hop = own || group || fixed ? destination : interface_.next_hop(destination);
   if (hop && source.is_unspecified()) source = own ? destination : choose_source(destination, *hop);
 
@@ -42,6 +51,12 @@ void Neighbours::resolve(Ip source, const Ip& destination, const Owner& owner, R
   const auto [inquiry, is_new] = inquiries_.try_emplace(*hop, loop_);
   inquiry->second.requests.push_back(std::move(request));
   if (is_new) ask(*hop);
+}
+
+void Neighbours::note_requester(const Owner& program, const wire::Path& back) {
+  if (back.reach != wire::Reach::wire || interface_.state().owns(back.destination)) return;
+  if (requesters_.size() >= most_requesters) requesters_.clear();
+  requesters_[{program.pid, back.destination}] = {back, current_time() + lifetime};
 }
 
 // An address of the destination's family and scope, on the next hop's subnet if there is one.

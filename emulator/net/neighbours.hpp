@@ -23,6 +23,9 @@ class Neighbours {
 
   // Chooses the source if it is unspecified. `resolved` is called later, and once.
   void resolve(Ip source, const Ip& destination, const Owner& owner, Resolved resolved);
+  // For a while, this program reaches the sender of a CM request the way that the request came:
+  // with its VLAN tag, and with no ARP. Other programs' paths are not the sender's to choose.
+  void note_requester(const Owner& program, const wire::Path& back);
   // Answers ARP, ND and ping, and learns from them. Returns false if the frame was of no use.
   bool on_frame(const wire::Envelope& frame);
 
@@ -43,6 +46,10 @@ class Neighbours {
     Mac mac;
     Time until;
   };
+  struct Requester {
+    wire::Path back;
+    Time until;
+  };
 
   Ip choose_source(const Ip& destination, const Ip& hop) const;
   std::optional<Mac> known_mac(const Ip& hop);
@@ -54,6 +61,7 @@ class Neighbours {
   Interface& interface_;
   Handlers handlers_;
   std::map<Ip, Known> known_;
+  std::map<std::pair<uint32_t, Ip>, Requester> requesters_;  // By the program's pid.
   std::map<Ip, Inquiry> inquiries_;
 };
 

@@ -28,6 +28,9 @@ class CmHost {
   // Calls `done` once, within a bounded time, and may do so before it returns.
   virtual void resolve(const Ip& source, const Ip& destination, const Owner& owner,
                        Resolved done) = 0;
+  // A request for this program came in, and `back` leads to its sender. The program's QP should
+  // take the same way.
+  virtual void note_requester(const Owner& /*program*/, const wire::Path& /*back*/) {}
   virtual std::optional<uint8_t> gid_index(const Ip& ip) const = 0;
 
   // In bytes: 256 to 4096.

@@ -240,6 +240,7 @@ void RdmaCm::on_request(const cm::Event& event) {
                                            manager_.connection(event.id).terms,
                                            request.private_data().subspan(cm::IpHeader::bytes)});
   }
+  host_.note_requester(listener->owner, path);
   CmId& id = create(*listener->process, std::move(made));
   attach(id, event.id);
   listener->channel->post_request(*listener, id, ucma::event(host_, id, event));

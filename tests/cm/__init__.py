@@ -1,0 +1,1 @@
+"""rdma_cm and the static listener, through the built program."""
