@@ -1,0 +1,1 @@
+"""uroce against Linux's rxe, which runs in QEMU."""

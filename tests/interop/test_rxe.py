@@ -1,0 +1,117 @@
+"""Stock programs between uroce and Linux's rxe, with each as the server. One boot serves all."""
+import contextlib
+import itertools
+import re
+
+import pytest
+
+from interop.sides import PATIENCE, VLAN, Rxe, Uroce
+
+interop = pytest.mark.interop
+TAGGED = f'[port]\nvlan = {VLAN}\nip = ["{Uroce.addresses["vlan"]}/24"]'
+LISTENER = '[[mr]]\nname = "memory"\nsize = 4096\n[[listen]]\nname = "door"\nport = 7471'
+# A test that fails may leave its server in the guest, so none takes another's port.
+ports = itertools.count(20000)
+
+
+@pytest.fixture(scope="module")
+def rxe(module_network, tmp_path_factory):
+    with contextlib.closing(Rxe(module_network.host(), tmp_path_factory.mktemp("guest"))) as made:
+        yield made
+
+
+@pytest.fixture
+def start_uroce(network, rxe):
+    return lambda config=None: Uroce(network.daemon(rxe.host, "--iface", "tap0", config=config))
+
+
+@pytest.fixture(params=["uroce_serves", "rxe_serves"])
+def sides(request, rxe, start_uroce):
+    """Starts the daemon, and gives the server and the client."""
+    def start(config=None):
+        uroce = start_uroce(config)
+        return (uroce, rxe) if request.param == "uroce_serves" else (rxe, uroce)
+    return start
+
+
+def run_pair(sides, *command, cm=False):
+    """For a program whose client adds the server's address. Returns both outputs."""
+    server, client = sides()
+    port = next(ports)
+    serving = server.start(*command, "-p", port)
+    (server.wait_for_cm_listener if cm else server.wait_for_tcp_listener)(port)
+    output = client.start(*command, "-p", port, server.addresses["ipv4"]).finish(timeout=PATIENCE)
+    return serving.finish(timeout=PATIENCE), output
+
+
+@pytest.mark.parametrize("path, size", [
+    ("ipv4", 64), ("ipv6", 3000), ("vlan", 3000), pytest.param("ipv4", 60000, marks=interop)])
+def test_rping_validates_every_ping(sides, path, size):
+    server, client = sides(TAGGED if path == "vlan" else None)
+    port = next(ports)
+    options = ["-a", server.addresses[path], "-p", port, "-S", size, "-C", 5, "-V"]
+    serving = server.start("rping", "-s", *options)
+    server.wait_for_cm_listener(port)
+    output = client.start("rping", "-c", "-v", *options).finish(timeout=PATIENCE)
+    assert re.findall(r"ping data: rdma-ping-(\d+):", output) == list("01234")
+    serving.finish(timeout=PATIENCE)
+
+
+def test_rxe_writes_to_the_static_listeners_region(rxe, start_uroce):
+    uroce = start_uroce(LISTENER)
+    address = uroce.addresses["ipv4"]
+    rxe.start("./cm-check", "connect", address, 7471, "--write", "from rxe").finish()
+    assert uroce.daemon.read("memory") == b"from rxe"
+    assert uroce.daemon.status()["qps"] == []
+
+
+@interop
+def test_a_port_with_no_listener_is_refused(sides):
+    server, client = sides()
+    output = client.start("rping", "-c", "-a", server.addresses["ipv4"], "-p", next(ports))
+    assert "RDMA_CM_EVENT_REJECTED, error 8" in output.finish(status=255, timeout=PATIENCE)
+
+
+@interop
+@pytest.mark.parametrize("transport, size", [("rc", 4096), ("uc", 4096), ("ud", 1024)])
+def test_pingpong_completes(sides, transport, size):
+    program = f"ibv_{transport}_pingpong"
+    for output in run_pair(sides, program, "-g", 1, "-s", size, "-n", 100, "-c"):
+        assert "100 iters in" in output and "invalid data" not in output
+
+
+@interop
+@pytest.mark.parametrize("command", [
+    *(f"ib_{verb}_{figure}" for verb in ("write", "read", "send", "atomic")
+      for figure in ("bw", "lat")),
+    "ib_atomic_bw -A CMP_AND_SWAP", "ib_write_bw -R"])
+def test_perftest_reports_its_iterations(sides, command):
+    cm = "-R" in command
+    _, output = run_pair(sides, *command.split(), "-F", "-n", 50, *([] if cm else ["-x", 1]), cm=cm)
+    assert re.search(r"^ \d+ +50 +[\d.]+ ", output, re.MULTILINE), output
+
+
+@interop
+def test_udaddy_finds_its_peer_by_sidr(sides):
+    server, client = sides()
+    serving = server.start("udaddy")
+    server.wait_for_cm_listener(7174)
+    output = client.start("udaddy", "-s", server.addresses["ipv4"])
+    assert "data transfers complete" in output.finish(timeout=PATIENCE)
+    assert "data transfers complete" in serving.finish(timeout=PATIENCE)
+
+
+# These two judge the judges: what the checks demand of uroce, Linux does too.
+@pytest.mark.parametrize("cases", [
+    pytest.param("uc_ ud_ post_ window_ channel_ srq_ flush_ refuse_", id="light"),
+    pytest.param("rc_ cq_ state_ error_ context_ threads_ limits_advertised", id="heavy",
+                 marks=interop)])
+def test_verbs_check_passes_on_rxe(rxe, cases):
+    output = rxe.start("./verbs-check", "--rxe", *cases.split()).finish(timeout=600)
+    for prefix in cases.split():
+        assert f"ok {prefix}" in output
+
+
+@interop
+def test_cm_check_passes_on_rxe(rxe):
+    assert "ok getaddrinfo" in rxe.start("./cm-check", "options", rxe.addresses["ipv4"]).finish()
