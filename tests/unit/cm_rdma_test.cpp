@@ -148,6 +148,31 @@ TEST_CASE("a full backlog rejects until the program reads a request", "[cm]") {
   h.client.expect(rejected);
 }
 
+TEST_CASE("a request waits briefly for a connected program to listen again", "[cm]") {
+  Hosts h;
+  const uint32_t listener = h.server.listener(here, port);
+  h.establish(h.client, h.client.dial(here, port));
+  h.server.destroy(listener);
+  const uint32_t early = h.client.dial(here, port);
+  h.device.run(std::chrono::milliseconds(400));
+  REQUIRE_FALSE(h.client.readable);
+
+  SECTION("it does, and gets the request") {
+    h.server.listener(here, port);
+    h.establish(h.client, early);
+  }
+  SECTION("it does not, and the request is refused") {
+    h.device.run(std::chrono::milliseconds(100));
+    CHECK(h.client.expect(rejected).status == 8);
+  }
+  SECTION("the client gives up first, and nothing is left of the request") {
+    h.client.destroy(early);
+    h.server.listener(here, port);
+    CHECK_FALSE(h.server.readable);
+    CHECK(h.device.rdma.counts().manager.connections == 2);
+  }
+}
+
 TEST_CASE("a program's rejection carries its private data", "[cm]") {
   Hosts h;
   h.server.listener(here, port);

@@ -69,6 +69,7 @@ int CmCommand::listen(CmId& id, const rdma_ucm_listen& body) {
   id.reuse_address = false;
   id.backlog = std::min(body.backlog == 0 ? UINT32_MAX : body.backlog, cm_.limits_.backlog);
   id.state = State::listening;
+  cm_.retry_held();
   return 0;
 }
 

@@ -116,6 +116,7 @@ struct CmProcess {
   CmHandles<CmMembership> memberships;
   std::map<uint64_t, CmChannel*> channels;
   size_t queued_events = 0;
+  std::optional<uint16_t> closed_port;  // That of the last listener that it closed.
 };
 
 }  // namespace uroce::verbs

@@ -1,9 +1,14 @@
 #include "verbs/cm/rdma_cm.hpp"
 
+#include <algorithm>
+
 #include "verbs/cm/channel.hpp"
 
 namespace uroce::verbs {
 namespace {
+
+// Less than any peer waits before it asks again.
+constexpr Duration longest_hold = std::chrono::milliseconds(500);
 
 Refusal refusal_of(cm::Rej reason, const char* why) {
   return {.reason = Reason::cm_refused, .actual = static_cast<uint16_t>(reason), .field = why};
@@ -42,6 +47,7 @@ void RdmaCm::receive(const wire::Packet& packet, const wire::Path& back) {
 void RdmaCm::expire() {
   deadline_ = never;
   manager_.expire(host_.now());
+  if (!held_.empty() && held_.begin()->first <= host_.now()) retry_held();
   flush();
 }
 
@@ -173,6 +179,7 @@ void RdmaCm::destroy(CmId& id) {
     static_connections_.erase(connection);
     return;
   }
+  if (id.state == CmId::State::listening) id.process->closed_port = id.local.port;
   if (id.channel != nullptr) {
     for (const auto& [number, event] : id.channel->remove(id)) {
       if (event.requester != nullptr) destroy(*event.requester);
@@ -191,11 +198,12 @@ void RdmaCm::flush() {
     for (const cm::Event& event : output.events) on_event(event);
   }
   flushing_ = false;
-  if (manager_.deadline() != deadline_) host_.set_deadline(deadline_ = manager_.deadline());
+  const Time next = std::min(manager_.deadline(), held_.empty() ? never : held_.begin()->first);
+  if (next != deadline_) host_.set_deadline(deadline_ = next);
 }
 
 void RdmaCm::on_event(const cm::Event& event) {
-  if (event.kind == cm::Event::Kind::request) return on_request(event);
+  if (event.kind == cm::Event::Kind::request) return on_request(event, host_.now() + longest_hold);
   const auto entry = by_connection_.find(event.id);
   if (entry == by_connection_.end()) return;
   CmId& id = *entry->second;
@@ -208,16 +216,44 @@ void RdmaCm::on_event(const cm::Event& event) {
   }
 }
 
-void RdmaCm::on_request(const cm::Event& event) {
+// perftest -R closes its listener, tells its client to go on, and only then listens again. A
+// kernel's bind and listen usually win that race; here they are two trips to the daemon. So a
+// request waits briefly while such a program still has a connection on the port, in any port space.
+bool RdmaCm::may_listen_again(uint16_t port) const {
+  const auto is_on_port = [&](const auto& entry) {
+    const CmId& id = *entry.second;
+    return id.state == CmId::State::connected && id.local.port == port;
+  };
+  return std::ranges::any_of(processes_, [&](const auto& entry) {
+    const CmProcess& process = entry.second;
+    return process.closed_port == port && std::ranges::any_of(process.ids.all(), is_on_port);
+  });
+}
+
+void RdmaCm::retry_held() {
+  for (const auto& [until, event] : std::exchange(held_, {})) {
+    if (manager_.connection(event.id).state == cm::State::req_received) {
+      on_request(event, until);
+    } else {
+      manager_.release(host_.now(), event.id);  // The peer has given up.
+    }
+  }
+}
+
+void RdmaCm::on_request(const cm::Event& event, Time hold_until) {
   const cm::Message& request = event.message;
   const wire::Path path = manager_.connection(event.id).path;
   CmId* listener =
       ports_.listener(request.service_id, path.source, host_.is_local(path.destination));
+  const uint16_t port = cm::service_port(request.service_id);
+  if (listener == nullptr && host_.now() < hold_until && may_listen_again(port)) {
+    held_.emplace(hold_until, event);
+    return;
+  }
   if (listener == nullptr) {
-    return manager_.refuse(event.id, cm::Rej::invalid_service_id,
-                           {.reason = Reason::cm_no_listener,
-                            .actual = cm::service_port(request.service_id),
-                            .field = name(request.type)});
+    return manager_.refuse(
+        event.id, cm::Rej::invalid_service_id,
+        {.reason = Reason::cm_no_listener, .actual = port, .field = name(request.type)});
   }
   manager_.set_owner(event.id, listener->owner);
   if (!admit(event, *listener)) return;

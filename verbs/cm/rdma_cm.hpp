@@ -94,7 +94,10 @@ class RdmaCm {
   // Acts on all that the manager has put out. Every entry point ends with it.
   void flush();
   void on_event(const cm::Event& event);
-  void on_request(const cm::Event& event);
+  void on_request(const cm::Event& event, Time hold_until);
+  bool may_listen_again(uint16_t port) const;
+  // Looks once more for the listeners of the held requests.
+  void retry_held();
   bool admit(const cm::Event& event, const CmId& listener);
 
   CmHost& host_;
@@ -106,6 +109,7 @@ class RdmaCm {
   std::map<cm::Id, CmId*> by_connection_;
   std::vector<std::unique_ptr<CmId>> static_listeners_;
   std::map<cm::Id, CmId> static_connections_;
+  std::multimap<Time, cm::Event> held_;  // Requests that wait for a listener, and until when.
   uint64_t events_posted_ = 0;
   Time deadline_ = never;
   bool flushing_ = false;
