@@ -62,7 +62,9 @@ Variables variables_for(const std::string& socket_flag, const Json& request) {
           {protocol::socket_variable, socket},
           {protocol::run_variable, run.at("run").dump()},
           // Otherwise a program built with ASan refuses to start beside any preloaded library.
-          {"ASAN_OPTIONS", merged("ASAN_OPTIONS", "verify_asan_link_order=0")}};
+          {"ASAN_OPTIONS", merged("ASAN_OPTIONS", "verify_asan_link_order=0")},
+          // The shim's watcher makes every fork a multi-threaded one.
+          {"TSAN_OPTIONS", merged("TSAN_OPTIONS", "die_after_fork=0")}};
 }
 
 std::string quoted_for_shell(const std::string& value) {

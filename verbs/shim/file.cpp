@@ -59,7 +59,7 @@ void destroy(File* file) {
     Answer answer;
     file->exchange(Request::close, {}, {}, answer);
     shutdown(file->socket, SHUT_RDWR);
-    if (file->has_watcher) pthread_join(file->watcher, nullptr);
+    join_watcher(*file);
   }
   close_own_descriptors(*file);
   if (file->page != nullptr) munmap(file->page, sizeof(ContextPage));

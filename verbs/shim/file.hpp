@@ -37,7 +37,7 @@ struct File {
   int wake = -1;
   int async_writer = -1;
   pthread_t watcher{};
-  bool has_watcher = false;
+  void* watcher_stack = nullptr;  // Null if there is no watcher.
   std::atomic<bool> closing = false;
 };
 
@@ -62,5 +62,6 @@ int write_cm(int fd, Bytes command);
 
 // watcher.cpp
 void start_watcher(File& file);
+void join_watcher(File& file);
 
 }  // namespace uroce::shim

@@ -14,6 +14,8 @@
 namespace uroce::shim {
 namespace {
 
+constexpr size_t stack_bytes = 8U << 20;  // It also holds the program's thread-local variables.
+
 struct RingView {
   RingView(uint8_t* arena, RingPlace place)
       : header(*reinterpret_cast<RingHeader*>(arena + place.offset)) {}
@@ -77,13 +79,32 @@ void* watch(void* argument) {
 }  // namespace
 
 // With every signal blocked, so that the program's handlers run in its own threads.
+// The stack is its own: in a forked child glibc would hand it, and with it the thread's id, to the
+// next new thread, which TSan does not survive.
 void start_watcher(File& file) {
+  void* stack = mmap(nullptr, stack_bytes, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+  if (stack == MAP_FAILED) return;
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstack(&attributes, stack, stack_bytes);
   sigset_t all;
   sigset_t previous;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &previous);
-  file.has_watcher = pthread_create(&file.watcher, nullptr, watch, &file) == 0;
+  if (pthread_create(&file.watcher, &attributes, watch, &file) == 0) {
+    file.watcher_stack = stack;
+  } else {
+    munmap(stack, stack_bytes);
+  }
   pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  pthread_attr_destroy(&attributes);
+}
+
+void join_watcher(File& file) {
+  if (file.watcher_stack == nullptr) return;
+  pthread_join(file.watcher, nullptr);
+  munmap(file.watcher_stack, stack_bytes);
 }
 
 }  // namespace uroce::shim
