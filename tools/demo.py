@@ -1,4 +1,7 @@
-"""Starts the daemon on a veth pair in a private namespace, and talks to it with scapy."""
+"""Starts the daemon on a veth pair in a private namespace, and talks to it with scapy.
+
+Then runs a stock verbs program on it.
+"""
 import contextlib
 import os
 import socket
@@ -6,6 +9,7 @@ import struct
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -98,6 +102,23 @@ def send_requests() -> None:
                           struct.pack("!QIQQ", ADDRESS + offset, RKEY, 42, 0))
 
 
+def run_pingpong() -> None:
+    command = ["run", "--", "ibv_rc_pingpong", "-g", "1"]
+    print("$ uroce", *command, ">/dev/null &", flush=True)
+    with subprocess.Popen([UROCE, *command], stdout=subprocess.DEVNULL) as server:
+        try:
+            deadline = time.monotonic() + PATIENCE
+            while not subprocess.check_output(["ss", "-Hltn", "sport", "18515"]):
+                if server.poll() is not None or time.monotonic() > deadline:
+                    raise DemoError("ibv_rc_pingpong did not start")
+                time.sleep(0.02)
+            show(*command, "127.0.0.1")
+            if server.wait(PATIENCE) != 0:
+                raise DemoError("the ibv_rc_pingpong server failed")
+        finally:
+            server.kill()
+
+
 @contextlib.contextmanager
 def daemon() -> Iterator[None]:
     for command in ("link add veth0 type veth peer name veth1", "link set veth0 up",
@@ -127,6 +148,8 @@ def tour() -> None:
         show("mr", "read", "memory", "0", "32")
         heading("Why the last request was refused")
         show("why")
+        heading("rdma-core's own ibv_rc_pingpong, unmodified, on the same device")
+        run_pingpong()
 
 
 def enter_namespace() -> None:

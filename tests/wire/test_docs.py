@@ -5,7 +5,7 @@ import sys
 from harness import ROOT, UROCE
 
 
-def test_the_demo_shows_the_replies_the_memory_and_the_reason(host):
+def test_the_demo_shows_the_replies_the_memory_the_reason_and_a_pingpong(host):
     output = host.run(sys.executable, ROOT / "tools/demo.py", env={"UROCE": str(UROCE)},
                       timeout=120).stdout
     assert re.findall(r"^psn \d .*->  (.*)", output, re.MULTILINE) == [
@@ -13,6 +13,7 @@ def test_the_demo_shows_the_replies_the_memory_and_the_reason(host):
         "NAK 0x61, invalid request"]
     assert "|hello over RoCE!|\n00000010  2a 00" in output
     assert "[atomic_misaligned]" in output and "Fix: use an aligned address" in output
+    assert "1000 iters in" in output.splitlines()[-1]
     assert "veth0" not in host.ip("link")
 
 
