@@ -6,12 +6,12 @@ from .support import UROCE, wait_until
 
 
 class Daemon:
-    def __init__(self, host, *arguments, socket=None, prefix=(), **options):
+    def __init__(self, host, *arguments, socket=None, prefix=(), uroce=UROCE, **options):
         """`prefix` is a command that runs the daemon; `options` are those of Host.spawn."""
         self.host = host
         self._env = {"UROCE_SOCKET": str(socket)} if socket else {}
         env = {**self._env, **options.pop("env", {})}
-        self.process = host.spawn(*prefix, UROCE, "serve", *arguments, env=env, **options)
+        self.process = host.spawn(*prefix, uroce, "serve", *arguments, env=env, **options)
         self.pid = self.process.pid
         self.process.wait_for("uroce: ready")
 

@@ -5,7 +5,9 @@
 A `place` is a Host, where `run` finds or starts the daemon, or a Daemon.
 """
 import contextlib
+import json
 import os
+import signal
 from pathlib import Path
 
 from .daemon import Daemon
@@ -74,3 +76,20 @@ def open_files(pid):
         with contextlib.suppress(FileNotFoundError):
             files[int(name)] = os.readlink(f"/proc/{pid}/fd/{name}")
     return files
+
+
+def has_ended(pid):
+    """For a process that is not our child, and that nothing may be reaping."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return True
+
+
+def stop_lingering_daemon(host, prefix=(), uroce=UROCE):
+    """Ends the daemon that `uroce run` started on this host, if it is still there."""
+    status = host.run(*prefix, uroce, "status", "--json", status=None)
+    if status.returncode == 0:
+        pid = json.loads(status.stdout)["pid"]
+        os.kill(pid, signal.SIGTERM)
+        wait_until(lambda: has_ended(pid), "the daemon to end")

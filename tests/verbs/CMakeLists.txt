@@ -13,6 +13,8 @@ add_executable(verbs-check ${check_sources})
 target_link_libraries(verbs-check PRIVATE verbs_harness)
 add_executable(cm-check ${cm_sources})
 target_link_libraries(cm-check PRIVATE verbs_harness PkgConfig::RDMACM)
+add_executable(verbs-puppet puppet/main.cpp puppet/mischief.cpp check/link.cpp)
+target_link_libraries(verbs-puppet PRIVATE verbs_harness)
 
 function(sanitized_verbs_check suffix sanitizer)
   set(target verbs-check-${suffix})
