@@ -131,9 +131,9 @@ def test_a_pingpong_passes_on_the_link_local_gid(site):
 
 def test_each_perftest_passes_with_and_without_both_ways_and_many_qps(site):
     variants = [["lat"], ["bw"], ["bw", "-b"], ["bw", "-q", 16]]
-    for operation in ("write", "read", "send", "atomic"):
-        sizes = perftests(site, [[f"ib_{operation}_{kind}", *flags] for kind, *flags in variants])
-        assert sizes == ([[8]] * 4 if operation == "atomic" else [[2]] + [[65536]] * 3)
+    sizes = perftests(site, [[f"ib_{operation}_{kind}", *flags] for kind, *flags in variants
+                             for operation in ("write", "read", "send", "atomic")])
+    assert sizes == [[2], [2], [2], [8]] + [[65536], [65536], [65536], [8]] * 3
     site.assert_clean()
 
 
