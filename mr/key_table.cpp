@@ -49,8 +49,8 @@ void KeyTable::remove(Window& window) {
   windows_.erase(index_of(window.key));
 }
 
-Verdict KeyTable::check_remote(Rkey key, Accessor by, uint64_t address, uint64_t length,
-                               Access right, Place& place) const {
+[[gnu::flatten]] Verdict KeyTable::check_remote(Rkey key, Accessor by, uint64_t address,
+                                                uint64_t length, Access right, Place& place) const {
   const Grant* grant = nullptr;
   if (const Region* region = find_region(key)) {
     if (!region->valid.load(std::memory_order_relaxed)) return about(key, Reason::rkey_invalidated);

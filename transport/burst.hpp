@@ -42,8 +42,10 @@ class Burst {
   mr::CopyBatch copies;
 
   // Starts a frame, or returns null if there is no room: the caller then waits for its turn.
-  const wire::Draft* frame(Channel& channel, const mr::CopyStream& stream, const wire::Route& route,
-                           const wire::Headers& headers, size_t payload_bytes) {
+  [[gnu::always_inline]] const wire::Draft* frame(Channel& channel, const mr::CopyStream& stream,
+                                                  const wire::Route& route,
+                                                  const wire::Headers& headers,
+                                                  size_t payload_bytes) {
     if (frames_.size() == max_frames) return nullptr;
     const wire::Reach reach = route.path().reach;
     uint8_t* buffer = outlet_.take_buffer(reach);

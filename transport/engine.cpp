@@ -33,8 +33,8 @@ void Engine::receive(const wire::Packet& packet, wire::Reach from, const Refusal
                  .address = packet.destination});
 }
 
-void Engine::deliver(Endpoint& endpoint, const wire::Packet& packet, wire::Reach from,
-                     const Refusal* forced) {
+[[gnu::flatten]] void Engine::deliver(Endpoint& endpoint, const wire::Packet& packet,
+                                      wire::Reach from, const Refusal* forced) {
   ++endpoint.counters.rx_packets;
   endpoint.counters.rx_bytes += packet.payload.size();
   if (!admits(endpoint, packet)) return;

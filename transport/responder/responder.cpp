@@ -41,7 +41,8 @@ void Responder::reset() {
   receiver_.reset();
 }
 
-void Responder::on_request(const Packet& request, Burst& out, const Refusal* forced) {
+[[gnu::flatten]] void Responder::on_request(const Packet& request, Burst& out,
+                                            const Refusal* forced) {
   if (qp_.type == QpType::rc && !accept_reliable_psn(request, out)) return;
   if (qp_.type == QpType::uc && !accept_unreliable_psn(request, out)) return;
   if (forced != nullptr) return refuse(channel_.incident(*forced, request), out);
@@ -248,7 +249,7 @@ void Responder::take_turn(Burst& out) {
   }
 }
 
-void Responder::refuse(Incident incident, Burst& out) {
+[[gnu::noinline]] void Responder::refuse(Incident incident, Burst& out) {
   const Reason reason = incident.refusal.reason;
   receiver_.fail(reason, msn_, out);
   if (qp_.type != QpType::rc) {

@@ -5,7 +5,7 @@
 #include <array>
 
 #include "transport/wire/inet.hpp"
-#include "transport/wire/opcode.hpp"
+#include "transport/wire/short_crc.hpp"
 
 namespace uroce::wire {
 namespace {
@@ -16,7 +16,7 @@ constexpr uint32_t after_dummy_lrh = 0x2144df1c;
 // Fields that routers and switches may change count as all ones.
 template <size_t IpBytes>
 constexpr auto mask_with(std::initializer_list<size_t> ip_offsets) {
-  std::array<uint8_t, IpBytes + udp_bytes + bth_bytes> mask{};
+  std::array<uint8_t, longest_short_crc> mask{};
   for (const size_t offset : ip_offsets) mask[offset] = 0xff;
   mask[IpBytes + 6] = mask[IpBytes + 7] = 0xff;  // The UDP checksum.
   mask[IpBytes + udp_bytes + 4] = 0xff;          // FECN, BECN and reserved bits.
@@ -30,19 +30,15 @@ constexpr auto ipv6_mask = [] {
   return mask;
 }();
 
-template <size_t N>
-uint32_t masked_crc(Bytes covered, const std::array<uint8_t, N>& mask) {
-  std::array<uint8_t, N> headers;
-  for (size_t i = 0; i < N; ++i) headers[i] = covered[i] | mask[i];
-  const uint32_t crc = crc32_gzip_refl(after_dummy_lrh, headers.data(), N);
-  return crc32_gzip_refl(crc, covered.data() + N, covered.size() - N);
-}
-
 }  // namespace
 
 uint32_t compute_icrc(Bytes ip) {
+  constexpr size_t masked_part = 64;
   const Bytes covered = ip.first(ip.size() - icrc_bytes);
-  return ip[0] >> 4 == 4 ? masked_crc(covered, ipv4_mask) : masked_crc(covered, ipv6_mask);
+  const uint8_t* mask = ip[0] >> 4 == 4 ? ipv4_mask.data() : ipv6_mask.data();
+  if (covered.size() <= longest_short_crc) return short_crc(after_dummy_lrh, covered, mask);
+  const uint32_t crc = short_crc(after_dummy_lrh, covered.first(masked_part), mask);
+  return crc32_gzip_refl(crc, &covered[masked_part], covered.size() - masked_part);
 }
 
 }  // namespace uroce::wire

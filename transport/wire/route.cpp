@@ -1,32 +1,6 @@
 #include "transport/wire/route.hpp"
 
 namespace uroce::wire {
-namespace {
-
-void write_extension_headers(uint8_t* at, const OpcodeInfo& info, const Headers& headers) {
-  if (info.carries(has::deth)) {
-    store_be32(at, headers.qkey);
-    store_be32(at + 4, raw(headers.source_qpn) & mask24);
-    at += deth_bytes;
-  }
-  if (info.carries(has::reth)) {
-    store_be64(at, headers.address);
-    store_be32(at + 8, raw(headers.rkey));
-    store_be32(at + 12, headers.length);
-    at += reth_bytes;
-  } else if (info.carries(has::atomic_eth)) {
-    store_be64(at, headers.address);
-    store_be32(at + 8, raw(headers.rkey));
-    store_be64(at + 12, headers.operand);
-    store_be64(at + 20, headers.compare);
-  } else if (info.carries(has::aeth)) {
-    store_be32(at, uint32_t{headers.syndrome} << 24 | (headers.msn & mask24));
-    if (info.carries(has::atomic_ack_eth)) store_be64(at + aeth_bytes, headers.operand);
-  }
-  if (info.carries(has::immediate | has::ieth)) store_be32(at, headers.immediate);
-}
-
-}  // namespace
 
 Path Path::back_to(const Envelope& request, Mac own_mac) {
   constexpr uint8_t dscp_mask = 0xfc;
@@ -94,36 +68,6 @@ Route::Route(const Path& path) : path_(path) {
     store_be16(ip + 10, 0);
     ipv4_sum_ = checksum_add({ip, ipv4_bytes});
   }
-}
-
-Draft Route::write(uint8_t* buffer, const Headers& headers, size_t payload_bytes) const {
-  const OpcodeInfo& opcode = info(headers.opcode);
-  const size_t pad = -payload_bytes & 3;
-  const size_t payload_offset = bth_offset_ + opcode.header_bytes;
-  const size_t length = payload_offset + payload_bytes + pad + icrc_bytes;
-  const auto udp_length = static_cast<uint16_t>(length - bth_offset_ + udp_bytes);
-
-  store(buffer, prefix_);
-  uint8_t* ip = buffer + ip_offset_;
-  if (ipv4_sum_ != 0) {
-    const uint16_t total = __builtin_bswap16(static_cast<uint16_t>(length - ip_offset_));
-    store(ip + 2, total);
-    store(ip + 10, checksum_finish(ipv4_sum_ + total));
-  } else {
-    store_be16(ip + 4, udp_length);
-  }
-  uint8_t* bth = buffer + bth_offset_;
-  store_be16(bth - 4, udp_length);
-
-  // MigReq is 1, as on ConnectX: the spec's value for a QP with no alternate path.
-  const uint32_t flags = (headers.solicited ? 0x80U : 0) | 0x40 | static_cast<uint32_t>(pad) << 4;
-  store_be32(bth, uint32_t{headers.opcode} << 24 | flags << 16 | default_pkey);
-  store_be32(bth + 4, raw(headers.dest_qpn) & mask24);
-  store_be32(bth + 8, (headers.ack_request ? 1U << 31 : 0) | headers.psn.value());
-  write_extension_headers(bth + bth_bytes, opcode, headers);
-  store_be32(buffer + payload_offset + payload_bytes, 0);  // Any padding.
-  return {buffer, static_cast<uint16_t>(length), ip_offset_, bth_offset_,
-          static_cast<uint8_t>(payload_offset)};
 }
 
 }  // namespace uroce::wire
