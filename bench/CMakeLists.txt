@@ -6,8 +6,6 @@ target_link_libraries(uroce_bench PUBLIC uroce_transport)
 function(uroce_port_tool name)
   add_executable(${name} native/station.cpp ${ARGN})
   target_link_libraries(${name} PRIVATE uroce_bench uroce_dpdk Threads::Threads)
-  # DPDK's drivers are loaded at run time, and must find the definition in dpdk/af_packet.cpp.
-  target_link_options(${name} PRIVATE -Wl,--export-dynamic-symbol=setsockopt)
 endfunction()
 
 uroce_port_tool(uroce-echo native/echo.cpp)

@@ -6,8 +6,10 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <thread>
 
 #include "dpdk/devargs.hpp"
+#include "dpdk/memif_gate.hpp"
 
 namespace uroce::dpdk {
 namespace {
@@ -58,12 +60,34 @@ Port::Port(const PortOptions& options, Pool& pool)
   probe(options);
   configure(options, pool);
   choose_addresses(options);
+  if (link_end_ && !link_end_->is_first()) {
+    MemifGate::shut();
+    for (int tries = 0; tries < 1000 && !is_up(); ++tries) {
+      if (tries % 100 == 0) connect_link();
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    return;
+  }
   check(rte_eth_dev_start(id_), "start");
 }
 
 Port::~Port() {
   rte_eth_dev_stop(id_);
   rte_eth_dev_close(id_);
+}
+
+// A memif client connects only as its port starts.
+void Port::connect_link() {
+  if (!link_end_->server_is_listening()) return;
+  MemifGate::shut();
+  if (std::exchange(started_, false)) rte_eth_dev_stop(id_);
+  started_ = rte_eth_dev_start(id_) == 0;
+  if (started_) MemifGate::open();
+}
+
+bool Port::is_up() const {
+  rte_eth_link link{};
+  return rte_eth_link_get_nowait(id_, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
 }
 
 void Port::check(int result, const char* step) const {
@@ -78,6 +102,9 @@ void Port::probe(const PortOptions& options) {
     af_packet_.emplace(options.name);
     check(rte_dev_probe(af_packet_->devargs().c_str()), "open");
     af_packet_->attach(options.mac);
+  } else if (options.kind == PortKind::link) {
+    link_end_ = std::make_unique<Link>(name_);
+    check(rte_dev_probe(complete_vdev(link_end_->devargs()).c_str()), "open");
   } else if (options.kind == PortKind::vdev && rte_dev_probe(complete_vdev(name_).c_str()) < 0) {
     const std::string driver = vdev_driver(name_);
     const bool privileged = driver == "tap" || driver == "af_xdp";
@@ -96,6 +123,7 @@ void Port::configure(const PortOptions& options, Pool& pool) {
   rte_eth_dev_info info{};
   check(rte_eth_dev_info_get(id_, &info), "query");
   driver_ = info.driver_name;
+  is_memif_ = driver_ == "net_memif";
 
   rte_eth_conf config{};
   const uint64_t spread = info.flow_type_rss_offloads & (RTE_ETH_RSS_IP | RTE_ETH_RSS_UDP);
@@ -150,7 +178,12 @@ void Port::choose_addresses(const PortOptions& options) {
   rte_eth_allmulticast_enable(id_);  // For neighbour discovery and UD groups, where it filters.
 }
 
-LinkStatus Port::link() const {
+LinkStatus Port::link() {
+  if (const auto now = std::chrono::steady_clock::now();
+      link_end_ && !link_end_->is_first() && !is_up() && now >= next_connect_) {
+    next_connect_ = now + std::chrono::milliseconds(500);
+    connect_link();
+  }
   rte_eth_link link{};
   if (rte_eth_link_get_nowait(id_, &link) != 0) return {};
   const uint32_t speed = link.link_speed == RTE_ETH_SPEED_NUM_UNKNOWN ? 0 : link.link_speed;
@@ -166,12 +199,15 @@ uint64_t Port::take_missed() {
 
 int Port::wake_fd(unsigned queue) const {
   if (af_packet_) return af_packet_->fd();
+  if (link_end_) return link_end_->bell_fd();
   if (driver_ != "net_tap") return -1;
   return rte_eth_dev_rx_intr_ctl_q_get_fd(id_, static_cast<uint16_t>(queue));
 }
 
 size_t Port::receive(unsigned queue, std::span<Buffer> frames) const {
   std::array<rte_mbuf*, Pool::max_burst> mbufs;
+  const MemifGate::Pass pass(is_memif_);
+  if (!pass) return 0;
   const auto wanted = static_cast<uint16_t>(std::min(frames.size(), mbufs.size()));
   const size_t count = rte_eth_rx_burst(id_, static_cast<uint16_t>(queue), mbufs.data(), wanted);
   for (size_t i = 0; i < count; ++i) {
@@ -182,6 +218,8 @@ size_t Port::receive(unsigned queue, std::span<Buffer> frames) const {
 
 size_t Port::transmit(unsigned queue, std::span<const Buffer> frames) const {
   std::array<rte_mbuf*, Pool::max_burst> mbufs;
+  const MemifGate::Pass pass(is_memif_);
+  if (!pass) return 0;
   const size_t count = std::min(frames.size(), mbufs.size());
   for (size_t i = 0; i < count; ++i) {
     mbufs[i] = frames[i].mbuf;

@@ -6,16 +6,18 @@
 #include <string>
 
 #include "common/address.hpp"
+#include "common/ids.hpp"
 #include "dpdk/af_packet.hpp"
+#include "dpdk/link.hpp"
 #include "dpdk/pool.hpp"
 
 namespace uroce::dpdk {
 
-enum class PortKind { loopback, iface, vdev, pci };
+enum class PortKind { loopback, iface, vdev, pci, link };
 
 struct PortOptions {
   PortKind kind = PortKind::loopback;
-  std::string name;  // An interface, devargs or a PCI address.
+  std::string name;  // An interface, devargs, a PCI address or a link.
   std::optional<Mac> mac;
   std::optional<uint32_t> mtu;
   unsigned queues = 1;  // At most; the device may have fewer.
@@ -38,7 +40,10 @@ class Port {
   unsigned queues() const { return queues_; }
   Mac mac() const { return mac_; }
   uint32_t mtu() const { return mtu_; }
-  LinkStatus link() const;
+  // The second end of a --link also connects again here, once a first end is back.
+  LinkStatus link();
+  // Null unless the port is a --link.
+  Link* link_end() const { return link_end_.get(); }
   // Frames lost for want of room since the last call.
   uint64_t take_missed();
   // Becomes readable when the queue has frames; -1 if the driver has nothing to sleep on.
@@ -52,6 +57,8 @@ class Port {
   void probe(const PortOptions& options);
   void configure(const PortOptions& options, Pool& pool);
   void choose_addresses(const PortOptions& options);
+  void connect_link();
+  bool is_up() const;
   void check(int result, const char* step) const;
 
   std::string name_;
@@ -61,6 +68,10 @@ class Port {
   Mac mac_;
   uint32_t mtu_ = 0;
   uint64_t missed_ = 0;
+  bool is_memif_ = false;
+  bool started_ = false;  // These two are for the second end of a link.
+  Time next_connect_{};
+  std::unique_ptr<Link> link_end_;
   std::optional<AfPacket> af_packet_;
   std::unique_ptr<rte_mempool, void (*)(rte_mempool*)> xdp_pool_;
 };

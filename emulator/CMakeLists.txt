@@ -12,7 +12,5 @@ add_subdirectory(explain)
 
 add_executable(uroce cli/main.cpp)
 target_link_libraries(uroce PRIVATE uroce_emulator)
-# DPDK's drivers are loaded at run time, and must find the definition in dpdk/af_packet.cpp.
-target_link_options(uroce PRIVATE -Wl,--export-dynamic-symbol=setsockopt)
 add_dependencies(uroce uroce-shim)
 install(TARGETS uroce)

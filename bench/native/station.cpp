@@ -35,7 +35,7 @@ void Station::run(const std::function<void()>& body) {
   if (failure) std::rethrow_exception(failure);
 }
 
-void Station::wait_for_link() const {
+void Station::wait_for_link() {
   for (const Stopwatch waited; !port_.link().up;) {
     if (waited.seconds() > 10)
       throw std::runtime_error("the link of " + options_.name + " is down");

@@ -14,7 +14,7 @@ class Station {
 
   // Runs `body` on the lcore, and passes on what it throws.
   void run(const std::function<void()>& body);
-  void wait_for_link() const;
+  void wait_for_link();
 
   dpdk::Pool& pool() { return pool_; }
   const dpdk::Port& port() const { return port_; }

@@ -20,6 +20,7 @@ struct ServeFlags {
   std::optional<std::string> iface;
   std::optional<std::string> vdev;
   std::optional<std::string> pci;
+  std::optional<std::string> link;
   std::vector<std::string> addresses;
   std::optional<unsigned> lcores;
   std::string poll;

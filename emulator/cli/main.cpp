@@ -78,9 +78,14 @@ class CommandLine {
                                  "A DPDK virtual device: null, ring, memif, tap, pcap, af_xdp")
                      ->type_name("DEVARGS")
                      ->excludes(iface);
-    command.add_option("--pci", serve_.pci, "A NIC that is bound to DPDK")
-        ->type_name("ADDR")
-        ->excludes(iface, vdev);
+    auto* pci = command.add_option("--pci", serve_.pci, "A NIC that is bound to DPDK")
+                    ->type_name("ADDR")
+                    ->excludes(iface, vdev);
+    command
+        .add_option("--link", serve_.link,
+                    "Join the other daemon on this machine that gives this name")
+        ->type_name("NAME")
+        ->excludes(iface, vdev, pci);
     command
         .add_option("--ip", serve_.addresses,
                     "An address of the device; repeatable [the interface's]")

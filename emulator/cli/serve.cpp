@@ -25,6 +25,7 @@ void apply_flags(const ServeFlags& flags, Config& config) {
   name_port("--iface", dpdk::PortKind::iface, flags.iface);
   name_port("--vdev", dpdk::PortKind::vdev, flags.vdev);
   name_port("--pci", dpdk::PortKind::pci, flags.pci);
+  name_port("--link", dpdk::PortKind::link, flags.link);
   if (!flags.addresses.empty()) config.port.addresses = parse_addresses(flags.addresses, "--ip");
   config.daemon.lcores = flags.lcores.value_or(config.daemon.lcores);
   if (!flags.poll.empty()) config.daemon.busy_poll = flags.poll == "busy";

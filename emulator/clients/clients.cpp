@@ -137,6 +137,7 @@ std::unique_ptr<Session> Clients::context_session(const Credentials& peer) {
 }
 
 Clients::Handle Clients::open(const Owner& owner, std::unique_ptr<mr::Memory> memory) {
+  interface_.refresh();  // A program asks about the port first, and the link may just have come up.
   std::vector<size_t> load(lcores_.size());
   size_t own = 0;
   for (const Open& other : contexts_) {

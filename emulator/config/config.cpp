@@ -75,11 +75,13 @@ DaemonConfig read_daemon(const Section& section) {
 PortConfig read_port(const Section& section) {
   using dpdk::PortKind;
   PortConfig port;
-  for (const auto& [key, kind] :
-       {std::pair{"iface", PortKind::iface}, {"vdev", PortKind::vdev}, {"pci", PortKind::pci}}) {
+  for (const auto& [key, kind] : {std::pair{"iface", PortKind::iface},
+                                  {"vdev", PortKind::vdev},
+                                  {"pci", PortKind::pci},
+                                  {"link", PortKind::link}}) {
     const auto name = section.text(key);
     if (!name) continue;
-    if (!port.origin.empty()) section.fail(key, "give only one of iface, vdev and pci");
+    if (!port.origin.empty()) section.fail(key, "give only one of iface, vdev, pci and link");
     port.origin = section.origin(key);
     port.options.kind = kind;
     port.options.name = *name;
@@ -320,9 +322,10 @@ Config read_config(const fs::path& path) {
   for (const Section& section : file.sections("daemon", {"lcores", "poll", "group"}, 1)) {
     config.daemon = read_daemon(section);
   }
-  for (const Section& section : file.sections(
-           "port",
-           {"iface", "vdev", "pci", "ip", "gateway", "mac", "mtu", "vlan", "icrc", "device"}, 1)) {
+  for (const Section& section : file.sections("port",
+                                              {"iface", "vdev", "pci", "link", "ip", "gateway",
+                                               "mac", "mtu", "vlan", "icrc", "device"},
+                                              1)) {
     config.port = read_port(section);
   }
   config.neighbours = read_neighbours(file);

@@ -11,6 +11,7 @@ Lcore::Lcore(Fabric& fabric, unsigned index)
       index_(index),
       lcores_(static_cast<unsigned>(fabric.mailboxes.size())),
       has_queue_(fabric.port != nullptr && index < fabric.port->queues()),
+      link_(has_queue_ ? fabric.port->link_end() : nullptr),
       mailbox_(fabric.mailboxes[index]) {
   in_use_.reserve((lcores_ + 4) * dpdk::Pool::max_burst);
   spare_.reserve(2 * transport::Burst::max_frames);
@@ -91,6 +92,10 @@ bool Lcore::has_mail() {
 void Lcore::rest() {
   const Duration idle = now_ - last_work_;
   if (sources_.empty() && idle < (can_sleep_ ? 20us : 200us)) return;
+  if (link_ != nullptr) {
+    link_->set_asleep(true);
+    if (pass()) return link_->set_asleep(false);
+  }
   const Time deadline = std::min(engine_.deadline(), next_release_);
   Duration longest = deadline == never ? Duration::max() : deadline - now_;
   if (!can_sleep_ || paused_ || !tx_ring_.empty()) {
@@ -106,6 +111,7 @@ void Lcore::rest() {
     mailbox_.sleeper.sleep(longest);
   }
   for (WorkSource* source : sources_) source->set_asleep(false);
+  if (link_ != nullptr) link_->set_asleep(false);
 }
 
 void Lcore::set_port(const PortState& state) {

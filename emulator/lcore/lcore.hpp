@@ -166,6 +166,7 @@ class Lcore final : transport::Outlet {
   const unsigned index_;
   const unsigned lcores_;
   const bool has_queue_;
+  dpdk::Link* const link_;
   Mailbox& mailbox_;
   PortState port_;
   transport::Engine engine_{*this};

@@ -122,6 +122,7 @@ size_t Lcore::push_out(std::span<const dpdk::Buffer> frames) {
     return fabric_.mailboxes[sender].lanes[index_].to_send.push(frames.data(), frames.size());
   }
   const size_t sent = fabric_.port->transmit(index_, frames);
+  if (link_ != nullptr && sent != 0) link_->ring_peer();
   counters_.tx_frames += sent;
   for (const dpdk::Buffer& frame : frames.first(sent)) counters_.tx_bytes += frame.length;
   return sent;

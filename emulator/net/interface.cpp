@@ -178,6 +178,7 @@ std::vector<PortAddress> Interface::read_addresses(const Mac& mac) {
       if (link != links.end()) add(address.cidr, link->name);
     }
   } else if (config_.addresses.empty()) {
+    if (const dpdk::Link* end = port_->link_end()) add(end->default_address(), own_name);
     for (const KernelAddress& address : kernel) add(address.cidr, own_name);
   }
   return addresses;

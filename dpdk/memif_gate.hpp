@@ -1,0 +1,40 @@
+// When a memif peer leaves, DPDK's interrupt thread unmaps the rings, whether or not an lcore is
+// in the middle of a burst. This gate makes it wait.
+#pragma once
+
+#include <atomic>
+
+namespace uroce::dpdk {
+
+// A daemon has one port, and a memif port has one lcore.
+class MemifGate {
+ public:
+  // Held by the lcore for one burst. While it is false, the port must be left alone.
+  class Pass {
+   public:
+    explicit Pass(bool is_memif) : needed_(is_memif) {
+      if (needed_) in_burst_.store(true);
+    }
+    Pass(const Pass&) = delete;
+    ~Pass() {
+      if (needed_) in_burst_.store(false, std::memory_order_release);
+    }
+    explicit operator bool() const { return !needed_ || !shut_.load(); }
+
+   private:
+    bool needed_;
+  };
+
+  static void wait_for_burst();
+  static void shut() {
+    shut_.store(true);
+    wait_for_burst();
+  }
+  static void open() { shut_.store(false); }
+
+ private:
+  static inline std::atomic<bool> in_burst_ = false;
+  static inline std::atomic<bool> shut_ = false;
+};
+
+}  // namespace uroce::dpdk
