@@ -32,10 +32,17 @@ class ReceiveQueue {
   uint32_t capacity() const { return ring_.shape().capacity(); }
   uint32_t max_sges() const { return max_sges_; }
   Pd pd() const { return pd_; }
-  uint32_t posted() const { return ring_.posted(); }
+  // Those that have been neither borrowed nor taken.
+  uint32_t posted() const { return std::max(ring_.posted(), borrowed_) - borrowed_; }
 
+  // Copies the next receive, and leaves it in the ring: should the daemon die before retire(), the
+  // shim finds it there and flushes it.
+  [[nodiscard]] bool borrow(Receive& receive);
+  // Frees the slot of the oldest borrowed receive, if there is one.
+  void retire();
+  // Both at once, for a shared queue, whose receives complete in any order.
   [[nodiscard]] bool take(Receive& receive);
-  void discard_all() { ring_.consume(ring_.posted()); }
+  void discard_all();
   // Moves the posted receives to `ring`, unless they do not fit.
   [[nodiscard]] bool resize(Ring ring);
 
@@ -49,6 +56,7 @@ class ReceiveQueue {
   Pd pd_;
   Observer& observer_;
   uint32_t limit_ = 0;
+  uint32_t borrowed_ = 0;
 };
 
 }  // namespace uroce::qp

@@ -43,13 +43,18 @@ void Burst::post(Channel& channel, qp::CompletionQueue& cq, const Completion& co
   channel.qp.observer->on_event(AsyncEvent::qp_fatal);
 }
 
+void Burst::post_receive(Channel& channel, const Completion& completion, bool solicited) {
+  channel.qp.receives->retire();
+  post(channel, *channel.qp.receive_cq, completion, solicited);
+}
+
 void Burst::post_received() {
   for (Received& entry : received_) {
     if (is_behind_failure(*entry.stream, entry.position)) {
       const bool own_copy = entry.message == entry.stream->failed->message;
       entry.completion.status = own_copy ? WcStatus::local_protection : WcStatus::flushed;
     }
-    post(*entry.channel, *entry.channel->qp.receive_cq, entry.completion, entry.solicited);
+    post_receive(*entry.channel, entry.completion, entry.solicited);
   }
   received_.clear();
 }

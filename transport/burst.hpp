@@ -74,6 +74,8 @@ class Burst {
   // Posts to one of the channel's CQs at once. If that overflows, the QP fails.
   void post(Channel& channel, qp::CompletionQueue& cq, const Completion& completion,
             bool solicited = false);
+  // The same for a receive. Its slot is freed first, as the program may post again at once.
+  void post_receive(Channel& channel, const Completion& completion, bool solicited = false);
 
   void report(const Incident& incident) { outlet_.report(incident); }
 

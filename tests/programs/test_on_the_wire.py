@@ -1,9 +1,11 @@
 """A program's QP on a wire: finding the next hop, and facing hand-made packets."""
+import shutil
+
 import pytest
 
 from harness import programs, roce, veth, wait_until
 from harness.peer import Peer
-from harness.puppet import FLUSHED, LOCAL_LENGTH, QP_ACCESS_ERROR, SUCCESS, Puppet
+from harness.puppet import DEVICE_FATAL, FLUSHED, LOCAL_LENGTH, QP_ACCESS_ERROR, SUCCESS, Puppet
 from harness.roce import Op
 
 MACS = ("02:00:00:00:00:0a", "02:00:00:00:00:0b")
@@ -127,3 +129,19 @@ def test_a_duplicate_send_takes_no_second_receive(peer, puppet):
         assert reply.brief == (Op.ACK, roce.ACK, psn, msn)
     assert puppet.completions(2) == [(1, SUCCESS), (2, SUCCESS)]
     assert puppet.word() == 9
+
+
+def test_when_the_daemon_dies_every_work_request_completes_once(daemon, peer, puppet):
+    for number in (1, 2, 3):
+        puppet.do("receive", number, 4096)
+    peer.ask(roce.bth(Op.SEND_ONLY, puppet.qpn, 100, payload=bytes(8)))
+    peer.ask(roce.bth(Op.SEND_FIRST, puppet.qpn, 101, payload=bytes(1024)))  # Takes the second.
+    puppet.do("send", 4, 8)
+    assert peer.receive().opcode == Op.SEND_ONLY
+    sysfs = daemon.status()["sysfs"]
+    daemon.kill()
+    shutil.rmtree(sysfs)
+    assert puppet.events(1) == [DEVICE_FATAL]
+    puppet.do("receive", 5, 8)
+    puppet.do("send", 6, 8)
+    assert sorted(puppet.completions(6)) == [(1, SUCCESS), *((n, FLUSHED) for n in range(2, 7))]

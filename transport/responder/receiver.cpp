@@ -9,7 +9,8 @@ namespace uroce::transport {
 Verdict Receiver::acquire() {
   const qp::QueuePair& qp = channel_.qp;
   if (holding_ || qp.leniency.sink) return std::nullopt;
-  if (qp.receives == nullptr || !qp.receives->take(receive_)) {
+  if (qp.receives == nullptr ||
+      !(qp.shared_receives ? qp.receives->take(receive_) : qp.receives->borrow(receive_))) {
     const auto wait = qp::rnr_delay(qp.attributes.min_rnr_timer) / std::chrono::microseconds(1);
     return Refusal{.reason = Reason::receiver_not_ready, .actual = static_cast<uint64_t>(wait)};
   }
@@ -78,10 +79,10 @@ void Receiver::fail(Reason reason, uint32_t msn, Burst& out) {
 
 void Receiver::flush(WcStatus held_status, Burst& out) {
   qp::QueuePair& qp = channel_.qp;
-  if (std::exchange(holding_, false)) out.post(channel_, *qp.receive_cq, completion(held_status));
+  if (std::exchange(holding_, false)) out.post_receive(channel_, completion(held_status));
   if (qp.receives == nullptr || qp.shared_receives) return;
-  for (uint32_t left = qp.receives->posted(); left != 0 && qp.receives->take(receive_); --left) {
-    out.post(channel_, *qp.receive_cq, completion(WcStatus::flushed));
+  for (uint32_t left = qp.receives->posted(); left != 0 && qp.receives->borrow(receive_); --left) {
+    out.post_receive(channel_, completion(WcStatus::flushed));
   }
 }
 
