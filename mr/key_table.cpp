@@ -10,6 +10,7 @@ Refusal about(Rkey key, Reason reason, const char* field = "") {
 void unbind(Window& window) {
   if (window.region != nullptr) --window.region->windows;
   window.region = nullptr;
+  window.bound_hook.unlink();
 }
 
 const char* objection_to_bind(const SendRequest::Bind& request, const Window& window,
@@ -106,6 +107,7 @@ Verdict KeyTable::bind(const SendRequest::Bind& request, Accessor by) {
   window.qpn = by.qpn;
   window.region = region;
   ++region->windows;
+  if (window.type == Window::Type::two) bound_by_qp_.insert(window);
   return std::nullopt;
 }
 
@@ -126,9 +128,7 @@ Verdict KeyTable::invalidate(Rkey key, Accessor by) {
 }
 
 void KeyTable::release(Qpn qpn) {
-  for (auto& [index, window] : windows_) {
-    if (window->type == Window::Type::two && window->qpn == qpn) unbind(*window);
-  }
+  for (auto [next, end] = bound_by_qp_.equal_range(qpn); next != end;) unbind(*next++);
 }
 
 }  // namespace uroce::mr

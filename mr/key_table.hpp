@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <boost/intrusive/set.hpp>
 #include <unordered_map>
 
 #include "common/refusal.hpp"
@@ -40,6 +41,9 @@ struct Window : Grant {
   Type type = Type::one;
   Region* region = nullptr;  // Null while unbound.
   Qpn qpn{};                 // A type 2 window serves only the QP that bound it.
+  // Linked while a type 2 window is bound.
+  boost::intrusive::set_member_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>>
+      bound_hook{};
 };
 
 // The QP through which memory is reached.
@@ -71,11 +75,22 @@ class KeyTable {
   static uint32_t index_of(Rkey key) { return raw(key) >> 8; }
 
  private:
+  struct QpnOf {
+    using type = Qpn;
+    Qpn operator()(const Window& window) const { return window.qpn; }
+  };
+
   Region* find_region(Rkey key) const;
   Window* find_window(Rkey key) const;
 
   std::unordered_map<Rkey, Region*> regions_;
   std::unordered_map<uint32_t, Window*> windows_;
+  // Intrusive, since a bind is on the data path.
+  boost::intrusive::multiset<
+      Window,
+      boost::intrusive::member_hook<Window, decltype(Window::bound_hook), &Window::bound_hook>,
+      boost::intrusive::key_of_value<QpnOf>, boost::intrusive::constant_time_size<false>>
+      bound_by_qp_;
 };
 
 }  // namespace uroce::mr

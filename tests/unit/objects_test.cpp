@@ -81,6 +81,21 @@ TEST_CASE_METHOD(Keys, "a type 2 window may be zero-based, and holds its region 
   CHECK(reach(window.key, 8) != "ok");
 }
 
+TEST_CASE_METHOD(Keys, "a QP that goes away unbinds its own type 2 windows, and no others") {
+  const mr::Accessor other{by.pd, Qpn{raw(by.qpn) + 1}};
+  for (const mr::Accessor& binder : {by, other, by})
+    REQUIRE(!host.keys.bind(bind_of(host.add_window(Type::two)), binder));
+  REQUIRE(!host.keys.bind(bind_of(host.add_window(Type::one)), by));
+  const mr::Window& moved = host.add_window(Type::two);
+  REQUIRE(!host.keys.bind(bind_of(moved), by));
+  REQUIRE(!host.keys.invalidate(moved.key, by));
+  REQUIRE(!host.keys.bind(bind_of(moved), other));
+  host.keys.release(by.qpn);
+  CHECK(region.windows == 3);
+  host.keys.release(other.qpn);
+  CHECK(region.windows == 1);
+}
+
 TEST_CASE_METHOD(Keys, "a bind that breaks a rule changes nothing") {
   mr::Window& window = host.add_window(Type::one);
   const Rkey key = window.key;
