@@ -25,8 +25,13 @@ struct Counters {
   uint64_t naks_sent = 0;
   uint64_t naks_received = 0;
   uint64_t retransmitted = 0;  // Packets.
-  uint64_t cnps = 0;
+  uint64_t cnps = 0;           // Received.
   uint64_t refusals = 0;
+  uint64_t cnps_sent = 0;
+  uint64_t ecn_marked = 0;
+  uint64_t rnr_naks_received = 0;
+  uint64_t sequence_naks_received = 0;
+  uint64_t sends_completed = 0;  // By the requester, with success.
 
   // Calls `visit(name, member)` for each counter.
   template <class Visit>
@@ -44,6 +49,11 @@ struct Counters {
     visit("retransmitted", &Counters::retransmitted);
     visit("cnps", &Counters::cnps);
     visit("refusals", &Counters::refusals);
+    visit("cnps_sent", &Counters::cnps_sent);
+    visit("ecn_marked", &Counters::ecn_marked);
+    visit("rnr_naks_received", &Counters::rnr_naks_received);
+    visit("sequence_naks_received", &Counters::sequence_naks_received);
+    visit("sends_completed", &Counters::sends_completed);
   }
 
   Counters& operator+=(const Counters& other) {

@@ -37,6 +37,7 @@ class Endpoint : public Channel {
   TimerHook timer_hook_;
   Time wake_at_ = never;
   Time errored_at_ = never;
+  Time next_cnp_at_{};
   bool established_ = false;
   std::atomic<uint32_t> published_psn_ = 0;
 };

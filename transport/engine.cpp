@@ -38,6 +38,7 @@ void Engine::receive(const wire::Packet& packet, wire::Reach from, const Refusal
   ++endpoint.counters.rx_packets;
   endpoint.counters.rx_bytes += packet.payload.size();
   if (!admits(endpoint, packet)) return;
+  if (packet.met_congestion()) notify_congestion(endpoint, packet, from);
   touch(endpoint);
   if (packet.info().is_response()) return endpoint.requester_.on_response(packet, burst_);
 

@@ -65,6 +65,7 @@ class Engine {
   void deliver(Endpoint& endpoint, const wire::Packet& packet, wire::Reach from,
                const Refusal* forced);
   bool admits(Endpoint& endpoint, const wire::Packet& packet);
+  void notify_congestion(Endpoint& endpoint, const wire::Packet& marked, wire::Reach from);
   void set_path(Endpoint& endpoint, const wire::Path& path);
   void enter(Endpoint& endpoint, QpState state);
 

@@ -32,9 +32,9 @@ def test_the_reply_goes_back_the_way_the_request_came(rig, fresh, path, vlan):
 
 def test_fields_that_routers_change_are_outside_the_icrc(rig, fresh):
     qp = fresh("rc")
-    frame = PATH.frame(qp.write(100, fecn=1), tos=0x6B, ttl=3, udp={"chksum": None})
+    frame = PATH.frame(qp.write(100, fecn=1), tos=0x6A, ttl=3, udp={"chksum": None})
     assert rig.answers(frame) == [ack(100, 1)]
-    assert rig.answers(PATH6.frame(qp.write(101), tc=0x6B, fl=77, hlim=3)) == [ack(101, 2)]
+    assert rig.answers(PATH6.frame(qp.write(101), tc=0x6A, fl=77, hlim=3)) == [ack(101, 2)]
 
 
 def test_ethernet_padding_is_not_part_of_the_packet(rig, fresh):

@@ -73,6 +73,9 @@ void Requester::on_acknowledge(const wire::Packet& response, Sequence packet, Bu
     return;
   }
   ++channel_.counters.naks_received;
+  if (kind == wire::syndrome::rnr) ++channel_.counters.rnr_naks_received;
+  if (response.syndrome == wire::syndrome::sequence_error)
+    ++channel_.counters.sequence_naks_received;
   // If a response before this packet was lost, that comes first. Should the peer's QP have
   // failed, the Read that waits for it ends with its retries.
   if (!acknowledge_before(packet, out)) return;

@@ -202,6 +202,7 @@ bool Requester::settle(Burst& out) {
     if (qp_.type == QpType::rc) go_back();
   }
   while (qp_.can_send() && queue_.head() < std::min(unacked_work_, first_error_work_)) {
+    if (queue_[queue_.head()].is_send()) ++channel_.counters.sends_completed;
     complete(WcStatus::success, out);
     unblocked_ = true;
   }

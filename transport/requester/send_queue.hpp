@@ -26,6 +26,10 @@ struct Work {
   bool is_local() const {
     return opcode() == WrOpcode::bind_window || opcode() == WrOpcode::local_invalidate;
   }
+  bool is_send() const {
+    return opcode() == WrOpcode::send || opcode() == WrOpcode::send_immediate ||
+           opcode() == WrOpcode::send_invalidate;
+  }
   bool is_atomic() const {
     return opcode() == WrOpcode::compare_swap || opcode() == WrOpcode::fetch_add;
   }

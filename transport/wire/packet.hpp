@@ -43,6 +43,7 @@ struct Envelope {
   uint8_t traffic_class() const {
     return is_ipv4() ? ip[1] : static_cast<uint8_t>(load_be16(ip.data()) >> 4);
   }
+  bool met_congestion() const { return (traffic_class() & 3) == 3; }  // ECN is CE.
 };
 
 struct Packet : Envelope, Headers {

@@ -1,0 +1,40 @@
+// The notification point of RoCEv2's congestion management. Nothing here slows a sender down.
+#include "transport/engine.hpp"
+
+namespace uroce::transport {
+namespace {
+
+constexpr Duration cnp_interval = std::chrono::microseconds(50);  // DCQCN's, for each QP.
+constexpr uint8_t cnp_traffic_class = 48 << 2 | 2;                // DSCP 48 and ECT(0).
+constexpr size_t cnp_reserved_bytes = 16;
+constexpr uint8_t becn = 0x40;
+
+constexpr mr::CopyStream no_copies{};
+
+}  // namespace
+
+// The CNP has ConnectX's form: UDP source port 0, BECN set, MigReq clear and PSN 0.
+void Engine::notify_congestion(Endpoint& endpoint, const wire::Packet& marked, wire::Reach from) {
+  ++endpoint.counters.ecn_marked;
+  if (marked.opcode == wire::op::acknowledge || marked.destination.is_multicast() ||
+      burst_.now < endpoint.next_cnp_at_) {
+    return;
+  }
+  wire::Path path = wire::Path::back_to(marked, mac_);
+  path.traffic_class = cnp_traffic_class;
+  path.source_port = 0;
+  path.reach = from;
+  const qp::QueuePair& qp = endpoint.qp;
+  const Qpn sender = qp.type == QpType::ud ? marked.source_qpn : qp.attributes.dest_qpn;
+  const wire::Draft* cnp =
+      burst_.frame(endpoint, no_copies, wire::Route(path),
+                   {.opcode = wire::op::cnp, .dest_qpn = sender}, cnp_reserved_bytes);
+  if (cnp == nullptr) return;  // The next marked frame tries again.
+  cnp->data[cnp->bth_offset + 1] = 0;
+  cnp->data[cnp->bth_offset + 4] = becn;
+  std::memset(cnp->payload(), 0, cnp_reserved_bytes);
+  ++endpoint.counters.cnps_sent;
+  endpoint.next_cnp_at_ = burst_.now + cnp_interval;
+}
+
+}  // namespace uroce::transport
