@@ -4,6 +4,7 @@
 
 #include "emulator/control/commands.hpp"
 #include "emulator/diagnostics/log.hpp"
+#include "emulator/metrics/page.hpp"
 
 namespace uroce::emulator {
 namespace {
@@ -63,6 +64,7 @@ Device::Device(ServeOptions options)
     : options_(checked(std::move(options))),
       regions_(config().regions),
       listeners_(listen_for(options_)),
+      metrics_(loop_, config().daemon.metrics),
       journal_([this] { return surroundings(); }),
       eal_(eal_options(options_)),
       pool_(Lcores::buffers_needed(config().daemon.lcores)),
@@ -97,6 +99,7 @@ void Device::run(const Callback& ready) {
     static_listeners_.emplace_back(loop_, lcores_, regions_, cm(), listener);
   clients_.emplace(loop_, lcores_, interface_, neighbours_, journal_, faults_, config().port.device,
                    listeners_.front().name());
+  hw_counters_.emplace(loop_, lcores_, *clients_);
   regions_.open_files();
   send_port_state();
   qps_.emplace(loop_, lcores_, regions_, config().qps);
@@ -120,6 +123,7 @@ void Device::start_serving(const Callback& ready) {
   server_.emplace(
       loop_, listeners_, config().daemon.group,
       [this](protocol::Request kind, const Credentials& peer) { return make_session(kind, peer); });
+  metrics_.start([this](const auto& done) { make_metrics_page(*this, done); });
   if (!options_.on_demand) return;
   // After a refusal it stays long enough for a person to ask why.
   runs_.stop_when_idle([this] { return server_->connection_count() != 0; },
@@ -142,7 +146,10 @@ std::string Device::name_of(Qpn qpn) const {
 
 std::unique_ptr<Session> Device::make_session(protocol::Request kind, const Credentials& peer) {
   if (kind == protocol::Request::json) return command_session(*this, peer);
-  if (kind == protocol::Request::open_context) return clients_->context_session(peer);
+  if (kind == protocol::Request::open_context) {
+    hw_counters_->follow_clients();
+    return clients_->context_session(peer);
+  }
   if (kind == protocol::Request::open_channel) return connections_.channel_session(peer);
   throw std::system_error(EPROTO, std::generic_category());
 }
@@ -157,6 +164,7 @@ void Device::on_port_change(const PortState& before) {
   send_port_state();
   clients_->on_port_change(before);
   connections_.on_port_change(before);
+  if (before.up && !port.up) hw_counters_->count_link_down();
   if (port.up != before.up)
     log::info(fmt::format("{}: link {}", interface_.name(), port.up ? "up" : "down"));
   if (port.rdma_mtu() != before.rdma_mtu()) warn_of_large_mtus();

@@ -1,9 +1,13 @@
 // The running daemon: it puts the port, the lcores, the targets and the control socket together.
 #pragma once
 
+#include <set>
+
 #include "emulator/clients/connections.hpp"
 #include "emulator/clients/runs.hpp"
 #include "emulator/diagnostics/journal.hpp"
+#include "emulator/metrics/hw_counters.hpp"
+#include "emulator/metrics/server.hpp"
 #include "emulator/net/neighbours.hpp"
 #include "emulator/targets/static_listener.hpp"
 #include "emulator/targets/static_qps.hpp"
@@ -38,6 +42,9 @@ class Device {
   verbs::RdmaCm& cm() { return connections_.cm(); }
   Faults& faults() { return faults_; }
   Runs& runs() { return runs_; }
+  HwCounters& hw_counters() { return *hw_counters_; }
+  // The user of each capture.
+  std::multiset<uid_t>& captures() { return captures_; }
   Surroundings surroundings();
   // Stops a daemon that was started on demand and that no program uses. Says whether it did.
   bool yield();
@@ -54,6 +61,7 @@ class Device {
   EventLoop loop_;
   StaticRegions regions_;
   std::deque<Listener> listeners_;
+  MetricsServer metrics_;
   Journal journal_;
   dpdk::Eal eal_;
   dpdk::Pool pool_;
@@ -66,6 +74,8 @@ class Device {
   Connections connections_;
   Runs runs_;
   std::optional<Clients> clients_;
+  std::optional<HwCounters> hw_counters_;
+  std::multiset<uid_t> captures_;
   std::deque<StaticListener> static_listeners_;
   std::optional<StaticQps> qps_;
   std::optional<Server> server_;

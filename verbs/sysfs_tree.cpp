@@ -135,6 +135,10 @@ void SysfsTree::add_verbs_devices(const std::string& device) const {
   put(root_ / "dev/infiniband" / name, "");
 }
 
+void SysfsTree::set_counter(const std::string& name, uint64_t value) const {
+  put(port_folder_ / "hw_counters" / name, std::to_string(value));
+}
+
 void SysfsTree::update(const PortInfo& port) const {
   put(port_folder_ / "state", port.up ? "4: ACTIVE" : "1: DOWN");
   put(port_folder_ / "phys_state", port.up ? "5: LinkUp" : "3: Disabled");

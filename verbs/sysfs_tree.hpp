@@ -18,6 +18,7 @@ class SysfsTree {
 
   const std::filesystem::path& root() const { return root_; }
   void update(const PortInfo& port) const;
+  void set_counter(const std::string& name, uint64_t value) const;
 
  private:
   void add_verbs_devices(const std::string& device) const;

@@ -24,6 +24,7 @@ struct ServeFlags {
   std::vector<std::string> addresses;
   std::optional<unsigned> lcores;
   std::string poll;
+  std::optional<std::string> metrics;
   std::vector<std::string> eal_arguments;
   bool on_demand = false;
 };
@@ -34,6 +35,7 @@ struct RunFlags {
   std::vector<std::string> command;
   std::vector<FaultFields> faults;
   std::string seed;
+  std::optional<std::string> capture;
 };
 // Returns, with an exit status, only if the command could not be started.
 int run_command(const CommonFlags& common, const RunFlags& flags);
@@ -51,6 +53,18 @@ void show_status(const CommonFlags& common);
 void show_stats(const CommonFlags& common, bool watch);
 void show_why(const CommonFlags& common, bool all, bool clear);
 void show_reasons(const CommonFlags& common);
+
+// capture.cpp
+struct CaptureFlags {
+  std::string file;
+  std::vector<std::string> qps;
+  std::vector<std::string> peers;
+  uint32_t snap_length = 0;
+  std::optional<int64_t> count;
+};
+void capture_frames(const CommonFlags& common, const CaptureFlags& flags);
+// Leaves a process behind that writes the run's frames until this one ends.
+void capture_run(const std::string& socket, uint32_t run, const std::string& file);
 
 // explain.cpp
 struct ExplainFlags {

@@ -1,7 +1,6 @@
 #include "emulator/cli/client.hpp"
 
 #include "common/bytes.hpp"
-#include "common/protocol.hpp"
 #include "emulator/control/json.hpp"
 
 namespace uroce::emulator {
@@ -55,9 +54,15 @@ Client Client::require(const std::string& socket_flag) {
 }
 
 Json Client::call(const Json& request) {
-  std::string text = json_text(request);
-  protocol::Header header{static_cast<uint32_t>(protocol::Request::json),
-                          static_cast<uint32_t>(text.size())};
+  Json reply = Json::parse(exchange(protocol::Request::json, json_text(request)));
+  if (!reply.contains("error")) return std::move(reply.at("result"));
+  const std::string error = reply["error"];
+  if (reply.value("usage", false)) throw std::invalid_argument(error);
+  throw std::runtime_error(error);
+}
+
+std::vector<uint8_t> Client::exchange(protocol::Request kind, std::string text) {
+  protocol::Header header{static_cast<uint32_t>(kind), static_cast<uint32_t>(text.size())};
   text.insert(0, reinterpret_cast<const char*>(&header), sizeof header);
   // A daemon that refuses us has said so and closed, so a failure here shows in the reply.
   for (std::string_view rest = text; !rest.empty();) {
@@ -73,13 +78,9 @@ Json Client::call(const Json& request) {
   if (header.code != 0)
     throw std::system_error(static_cast<int>(header.code), std::generic_category(),
                             "the daemon refused");
-  text.resize(header.length);
-  receive(text.data(), text.size());
-  Json reply = Json::parse(text);
-  if (!reply.contains("error")) return std::move(reply.at("result"));
-  const std::string error = reply["error"];
-  if (reply.value("usage", false)) throw std::invalid_argument(error);
-  throw std::runtime_error(error);
+  std::vector<uint8_t> reply(header.length);
+  receive(reply.data(), reply.size());
+  return reply;
 }
 
 void Client::receive(void* into, size_t size) {

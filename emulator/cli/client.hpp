@@ -2,7 +2,9 @@
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
+#include <vector>
 
+#include "common/protocol.hpp"
 #include "emulator/control/sockets.hpp"
 
 namespace uroce::emulator {
@@ -22,6 +24,9 @@ class Client {
   const std::string& socket_name() const { return name_; }
   // Returns the result, or throws the daemon's error.
   nlohmann::ordered_json call(const nlohmann::ordered_json& request);
+  // One request and its reply, as bytes.
+  std::vector<uint8_t> exchange(protocol::Request kind, std::string text);
+  int fd() const { return socket_.get(); }
 
  private:
   Client(std::string name, Fd socket);

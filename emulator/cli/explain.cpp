@@ -1,14 +1,25 @@
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/file.h>
 
 #include <filesystem>
 #include <fstream>
+#include <thread>
 
 #include "emulator/cli/actions.hpp"
 #include "emulator/explain/report.hpp"
 
 namespace uroce::emulator {
 namespace {
+
+// The writer of `run --capture` ends a moment after its command, and holds a lock until then.
+void await_writer(const Fd& file) {
+  for (int tries = 0; tries < 200; ++tries) {
+    if (flock(file.get(), LOCK_SH | LOCK_NB) == 0 || errno != EWOULDBLOCK) break;
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+  flock(file.get(), LOCK_UN);
+}
 
 capture::Reader open_capture(const std::string& file) {
   const auto refuse = [&](const std::string& why) {
@@ -17,6 +28,7 @@ capture::Reader open_capture(const std::string& file) {
   if (file == "-" && ::isatty(STDIN_FILENO) != 0) throw refuse("standard input is a terminal");
   Fd fd(file == "-" ? ::dup(STDIN_FILENO) : ::open(file.c_str(), O_RDONLY | O_CLOEXEC));
   if (!fd) throw refuse(std::strerror(errno));
+  if (file != "-") await_writer(fd);
   try {
     return capture::Reader(std::move(fd));
   } catch (const std::invalid_argument& error) {

@@ -17,6 +17,7 @@ class CommandLine {
     add_run();
     add_faults();
     add_reports();
+    add_capture();
     add_explain();
     add_targets();
   }
@@ -93,6 +94,8 @@ class CommandLine {
     command.add_flag("--on-demand", serve_.on_demand)->group("");  // As `uroce run` starts it.
     command.add_option("--lcores", serve_.lcores, "Polling threads [1]")
         ->check(CLI::Range(1U, limits::lcores));
+    command.add_option("--metrics", serve_.metrics, "Serve Prometheus metrics there [off]")
+        ->type_name("ADDR:PORT");
     command.add_option("--poll", serve_.poll, "auto sleeps when idle; busy never does [auto]")
         ->transform(CLI::IsMember({"auto", "busy"}, CLI::ignore_case));
   }
@@ -122,6 +125,8 @@ class CommandLine {
         ->allow_extra_args(false);
     run.add_option("--seed", run_.seed, "Repeats the choices of an earlier run's faults")
         ->type_name("N");
+    run.add_option("--capture", run_.capture, "Write the command's frames there, as pcapng")
+        ->type_name("FILE");
     run.parse_complete_callback([this, &run] {
       run_.command = run.remaining();
       if (!run_.command.empty() && run_.command[0].starts_with('-'))
@@ -175,6 +180,22 @@ class CommandLine {
         [this] { show_reasons(common_); });
   }
 
+  void add_capture() {
+    CLI::App& command = add(app_, "capture", "Write the device's frames as pcapng, until Ctrl-C",
+                            [this] { capture_frames(common_, capture_); });
+    command.add_option("-w,--write", capture_.file, "The file; - is standard output")
+        ->type_name("FILE")
+        ->required();
+    command.add_option("--qp", capture_.qps, "Only this QP, by number or name; repeatable")
+        ->type_name("QP");
+    command.add_option("--peer", capture_.peers, "Only to or from this address; repeatable")
+        ->type_name("IP");
+    command.add_option("-s,--snaplen", capture_.snap_length, "Bytes kept of each frame [0: all]");
+    command.add_option("-c,--count", capture_.count, "Stop after this many frames")
+        ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""));
+    command.footer("Example: uroce capture -w - | wireshark -k -i -");
+  }
+
   void add_explain() {
     CLI::App& command = add(app_, "explain", "Check a capture, with no daemon",
                             [this] { status_ = explain_capture(common_, explain_); });
@@ -222,6 +243,7 @@ class CommandLine {
   std::vector<std::string> rest_;
   CommonFlags common_;
   ServeFlags serve_;
+  CaptureFlags capture_;
   ExplainFlags explain_;
   RunFlags run_;
   FaultFields fault_;

@@ -80,6 +80,8 @@ std::string quoted_for_shell(const std::string& value) {
 int run_command(const CommonFlags& common, const RunFlags& flags) {
   if (flags.command.empty())
     throw std::invalid_argument("name a command: uroce run -- ibv_devinfo");
+  if (flags.capture == "-")
+    throw std::invalid_argument("--capture needs a file: standard output is the command's");
   std::vector<FaultFields> faults = flags.faults;
   const std::string seed = flags.seed.empty() ? std::to_string(std::random_device{}()) : flags.seed;
   for (FaultFields& fault : faults) {
@@ -89,6 +91,11 @@ int run_command(const CommonFlags& common, const RunFlags& flags) {
       variables_for(common.socket, {{"command", "run"}, {"faults", faults}});
   if (flags.seed.empty() && faults != flags.faults)
     std::fprintf(stderr, "uroce: --seed %s repeats this run's faults\n", seed.c_str());
+  if (flags.capture) {
+    capture_run(variables.at(protocol::socket_variable),
+                static_cast<uint32_t>(std::stoul(variables.at(protocol::run_variable))),
+                *flags.capture);
+  }
   for (const auto& [name, value] : variables) {
     setenv(name.c_str(), value.c_str(), 1);
   }

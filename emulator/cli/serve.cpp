@@ -29,6 +29,10 @@ void apply_flags(const ServeFlags& flags, Config& config) {
   if (!flags.addresses.empty()) config.port.addresses = parse_addresses(flags.addresses, "--ip");
   config.daemon.lcores = flags.lcores.value_or(config.daemon.lcores);
   if (!flags.poll.empty()) config.daemon.busy_poll = flags.poll == "busy";
+  if (!flags.metrics) return;
+  config.daemon.metrics = MetricsAddress::parse(*flags.metrics);
+  if (!config.daemon.metrics)
+    throw UsageError("--metrics", "\"" + *flags.metrics + "\" is not " + MetricsAddress::form);
 }
 
 // Each verbs context and event channel costs a few descriptors.

@@ -43,6 +43,7 @@ class Clients final : public verbs::Host {
   void on_port_change(const PortState& before);
 
   const std::filesystem::path& sysfs_root() const { return tree_.root(); }
+  const verbs::SysfsTree& sysfs() const { return tree_; }
   const std::list<Open>& contexts() const { return contexts_; }
 
   const verbs::PortInfo& port() const override { return port_; }

@@ -69,6 +69,8 @@ DaemonConfig read_daemon(const Section& section) {
       section.fail("group", "there is no group \"" + *name + "\"");
     }
   }
+  if (const auto address = section.scalar("metrics"))
+    daemon.metrics = section.parsed<MetricsAddress>("metrics", *address, MetricsAddress::form);
   return daemon;
 }
 
@@ -319,7 +321,8 @@ Config read_config(const fs::path& path) {
   const Section file =
       Section::read_file(path, {"daemon", "port", "neighbour", "mr", "qp", "listen", "fault"});
   Config config;
-  for (const Section& section : file.sections("daemon", {"lcores", "poll", "group"}, 1)) {
+  for (const Section& section :
+       file.sections("daemon", {"lcores", "poll", "group", "metrics"}, 1)) {
     config.daemon = read_daemon(section);
   }
   for (const Section& section : file.sections("port",

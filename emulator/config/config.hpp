@@ -8,6 +8,7 @@
 #include "dpdk/port.hpp"
 #include "emulator/faults/rule.hpp"
 #include "emulator/lcore/port_state.hpp"
+#include "emulator/metrics/address.hpp"
 #include "qp/queue_pair.hpp"
 
 namespace uroce::emulator {
@@ -74,6 +75,7 @@ struct DaemonConfig {
   unsigned lcores = 1;
   bool busy_poll = false;
   std::optional<gid_t> group;  // Its members are admitted, besides the daemon's user and root.
+  std::optional<MetricsAddress> metrics{};
 };
 
 struct Config {

@@ -69,6 +69,7 @@ const std::map<std::string, void (*)(const Command&)> handlers{
     {"fault add", add_faults},
     {"fault list", list_faults},
     {"fault clear", clear_faults},
+    {"capture", begin_capture},
     {"yield", yield},
 };
 
@@ -77,6 +78,7 @@ class CommandSession : public Session {
   CommandSession(Device& device, const Credentials& caller) : device_(device), caller_(caller) {}
 
   void on_request(Message message, Respond respond) override {
+    if (successor_) return successor_->on_request(std::move(message), std::move(respond));
     const auto send = [respond](const Json& reply) {
       const std::string text = json_text(reply);
       respond({0, {text.begin(), text.end()}});
@@ -91,9 +93,11 @@ class CommandSession : public Session {
       const auto handler = handlers.find(request.at("command"));
       if (handler == handlers.end())
         throw std::runtime_error("the daemon is of a version that lacks this command");
-      handler->second({device_, caller_, request, [send](const Json& result) {
+      handler->second({device_, caller_, request,
+                       [send](const Json& result) {
                          send({{"result", result}});
-                       }});
+                       },
+                       successor_});
     } catch (const std::invalid_argument& error) {
       send({{"error", error.what()}, {"usage", true}});
     } catch (const std::exception& error) {
@@ -104,6 +108,7 @@ class CommandSession : public Session {
  private:
   Device& device_;
   Credentials caller_;
+  std::unique_ptr<Session> successor_;
 };
 
 }  // namespace

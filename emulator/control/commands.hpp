@@ -17,6 +17,7 @@ struct Command {
   Credentials caller;
   const Json& request;  // Lasts only for the call.
   std::function<void(const Json&)> answer;
+  std::unique_ptr<Session>& successor;  // If it is set, it takes the connection's later requests.
 };
 
 // A user whom a shared daemon admits sees their own objects and the device's, and no others.
@@ -34,6 +35,9 @@ void add_faults(const Command& command);
 void list_faults(const Command& command);
 void clear_faults(const Command& command);
 void begin_run(const Command& command);
+
+// In capture/command.cpp.
+void begin_capture(const Command& command);
 
 std::unique_ptr<Session> command_session(Device& device, const Credentials& caller);
 

@@ -73,6 +73,7 @@ void begin_run(const Command& command) {
   }
   const FaultRules rules =
       specs.empty() ? FaultRules{} : device.faults().add(specs, {command.caller.uid, run});
+  device.hw_counters().refresh();  // The command may only read them.
   const std::filesystem::path& sysfs = device.clients().sysfs_root();
   answer_in_force(
       command,

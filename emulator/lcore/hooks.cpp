@@ -8,8 +8,28 @@ namespace {
 using dpdk::Pool;
 using wire::Reach;
 
-// A frame that loops back carries its sender in the headroom before it.
-uint8_t* sender_slot(const dpdk::Buffer& frame) { return frame.data - sizeof(Party); }
+// What a frame carries in the headroom before it, while it loops back or is held.
+struct Stamp {
+  uint32_t tail = 0;  // The frame's last word, which is its ICRC.
+  std::optional<Party> sender{};
+  Verdict fault{};
+};
+static_assert(sizeof(Stamp) <= 128, "an mbuf's headroom");
+
+uint32_t tail_of(const dpdk::Buffer& frame) {
+  return load<uint32_t>(frame.data + frame.length - sizeof(uint32_t));
+}
+
+void set_stamp(const dpdk::Buffer& frame, Stamp stamp) {
+  stamp.tail = tail_of(frame);
+  store(frame.data - sizeof stamp, stamp);
+}
+
+// A frame that left before its lcore was hooked has the stamp of its buffer's last use.
+Stamp stamp_of(const dpdk::Buffer& frame) {
+  const auto stamp = load<Stamp>(frame.data - sizeof(Stamp));
+  return stamp.tail == tail_of(frame) ? stamp : Stamp{};
+}
 
 uint8_t* writable(const dpdk::Buffer& frame, const uint8_t* at) {
   return frame.data + (at - frame.data);
@@ -61,14 +81,15 @@ void Lcore::fail_qp(transport::Endpoint& endpoint, const Refusal& why,
 void Lcore::hook_outgoing(const dpdk::Buffer& frame, Reach reach, const Party& party) {
   wire::Packet packet;
   const bool is_roce = !wire::parse(frame.bytes(), packet);
-  store(sender_slot(frame), party);
+  set_stamp(frame, {.sender = party});
   verdict_.reset();
   const Refusal* forced = nullptr;
   const Held passing{{frame, reach, false, false, party.owner}, Direction::tx};
   const Fate fate = is_roce ? apply_faults(passing, packet, party, forced) : Fate::passes;
   // A frame that loops back is shown once, as it comes in, unless it never does.
   if (reach != Reach::local || fate == Fate::dropped) {
-    observe({Direction::tx, reach == Reach::local, frame.bytes(), party, std::nullopt, verdict_});
+    observe({Direction::tx, reach == Reach::local, frame.bytes(), party, std::nullopt, verdict_,
+             stamp_of(frame).fault});
   }
   if (fate == Fate::dropped) Pool::free(frame);
   if (fate == Fate::passes) enqueue(frame, reach);
@@ -87,16 +108,16 @@ void Lcore::hook_incoming(Parcel parcel, const wire::Packet& packet, const Verdi
   parcel.owner = party.owner;
   verdict_.reset();
   const Refusal* forced = nullptr;
+  if (parcel.from != Reach::local && !parcel.judged) set_stamp(parcel.buffer, {});
   const bool judged = std::exchange(parcel.judged, true) || parsed.has_value();
   const Fate fate =
       judged ? Fate::passes : apply_faults({parcel, Direction::rx}, packet, party, forced);
   if (fate == Fate::held) return;
   const Disposal disposal =
       fate == Fate::passes ? process(parcel, packet, parsed, forced) : Disposal::release;
-  const bool looped = parcel.from == Reach::local;
-  observe({Direction::rx, looped, parcel.buffer.bytes(), party,
-           looped ? std::optional(load<Party>(sender_slot(parcel.buffer))) : std::nullopt,
-           verdict_});
+  const Stamp stamp = stamp_of(parcel.buffer);
+  observe({Direction::rx, parcel.from == Reach::local, parcel.buffer.bytes(), party, stamp.sender,
+           verdict_, stamp.fault});
   dispose(parcel, disposal);
 }
 
@@ -108,10 +129,10 @@ Lcore::Fate Lcore::apply_faults(Held frame, const wire::Packet& packet, const Pa
   const dpdk::Buffer& buffer = frame.parcel.buffer;
   const bool incoming = frame.direction == Direction::rx;
   transport::Endpoint* endpoint = engine_.find(party.qpn);
-  const bool has_sender = incoming && frame.parcel.from == Reach::local;
-  const FaultRule* rule = faults_.match(
-      {frame.direction, packet, party, endpoint != nullptr ? &endpoint->qp.attributes : nullptr,
-       has_sender ? std::optional(load<Party>(sender_slot(buffer))) : std::nullopt});
+  const std::optional<Party> sender = stamp_of(buffer).sender;
+  const FaultRule* rule = faults_.match({frame.direction, packet, party,
+                                         endpoint != nullptr ? &endpoint->qp.attributes : nullptr,
+                                         incoming ? sender : std::nullopt});
   if (rule == nullptr) {
     let_overtaken_go(frame.direction, party.qpn);
     return Fate::passes;
@@ -132,6 +153,8 @@ Lcore::Fate Lcore::apply_faults(Held frame, const wire::Packet& packet, const Pa
           .packet = packet.id(),
           .peer = incoming ? packet.source : packet.destination,
           .outgoing = !incoming});
+  set_stamp(buffer, {.sender = sender, .fault = forced_});
+  verdict_.reset();  // The frame may yet be refused.
   switch (action) {
     case FaultAction::corrupt: corrupt(buffer, packet); return Fate::passes;
     case FaultAction::ecn: mark_congestion(buffer, packet); return Fate::passes;
@@ -151,7 +174,7 @@ Lcore::Fate Lcore::apply_faults(Held frame, const wire::Packet& packet, const Pa
 
 dpdk::Buffer Lcore::copy_with_sender(const dpdk::Buffer& frame) {
   const dpdk::Buffer copy = fabric_.pool.copy(frame.bytes());
-  if (hooked_ && copy.mbuf != nullptr) store(sender_slot(copy), load<Party>(sender_slot(frame)));
+  if (hooked_ && copy.mbuf != nullptr) set_stamp(copy, stamp_of(frame));
   return copy;
 }
 

@@ -45,7 +45,8 @@ struct FrameEvent {
   Bytes frame;
   Party party;
   std::optional<Party> sender;             // Of a frame that looped back and came in.
-  const std::optional<Incident>& verdict;  // Why it was refused, or the fault that it met.
+  const std::optional<Incident>& verdict;  // Why it was refused.
+  const Verdict& fault;                    // The scripted fault that it met, on its way out or in.
 };
 
 // Called on each lcore that it was added to. It must not block.

@@ -1,0 +1,114 @@
+#include "emulator/capture/capture.hpp"
+
+#include "emulator/control/commands.hpp"
+#include "emulator/device.hpp"
+
+namespace uroce::emulator {
+namespace {
+
+using State = CaptureProgress::State;
+
+constexpr size_t all_rings_bytes = 8U << 20;
+constexpr size_t least_ring_bytes = 2U << 20;
+// The control thread has other clients to serve between two replies.
+constexpr size_t reply_bytes = 256U << 10;
+
+std::string sentence(const Incident& incident, const Surroundings& surroundings) {
+  const Explanation text = explain(incident, surroundings);
+  return text.message + (incident.fatal ? " The QP is now in ERR." : "");
+}
+
+// A refusal by another user's QP is named, but its keys and addresses stay theirs.
+std::string comment_on(const Tap::Notes& notes, const Credentials& reader,
+                       const Surroundings& surroundings) {
+  std::string comment;
+  const auto add = [&](const Incident& incident) {
+    if (!comment.empty()) comment += " ";
+    comment += describe(incident.refusal.reason).id;
+    if (may_see(reader, incident.owner)) comment += ": " + sentence(incident, surroundings);
+  };
+  if (notes.fault) add({*notes.fault});
+  if (notes.verdict) add(*notes.verdict);
+  return comment;
+}
+
+}  // namespace
+
+Capture::Capture(Device& device, const Credentials& reader, const Options& options,
+                 Callback started)
+    : device_(device),
+      reader_(reader),
+      count_(options.count),
+      clock_offset_(std::chrono::system_clock::now().time_since_epoch() -
+                    current_time().time_since_epoch()) {
+  if (device.captures().count(reader.uid) == most_per_user) {
+    throw std::runtime_error("this user has " + std::to_string(most_per_user) +
+                             " captures already, which is the limit");
+  }
+  Lcores& lcores = device.lcores();
+  const size_t ring_bytes = std::max(all_rings_bytes / lcores.size(), least_ring_bytes);
+  while (taps_->size() < lcores.size())
+    taps_->emplace_back(options.filter, options.snap_length, ring_bytes);
+  device.captures().insert(reader.uid);
+  lcores.post_to_all([taps = taps_](Lcore& lcore, unsigned index) { lcore.add((*taps)[index]); },
+                     std::move(started));
+}
+
+Capture::~Capture() {
+  device_.captures().erase(device_.captures().find(reader_.uid));
+  if (!stopped_) remove_taps({});
+}
+
+void Capture::remove_taps(Callback removed) {
+  stopped_ = true;
+  device_.lcores().post_to_all(
+      [taps = taps_](Lcore& lcore, unsigned index) { lcore.remove((*taps)[index]); },
+      std::move(removed));
+}
+
+// A connection reads nothing, and so does not end, while its request awaits a reply.
+void Capture::on_request(Message request, Respond respond) {
+  if (stopped_ || request.code != static_cast<uint32_t>(protocol::Request::close))
+    return respond(next_reply());
+  // An empty task first, so that what a program's exit set off, such as a DREQ, is seen.
+  device_.lcores().post_to_all(
+      [](Lcore&, unsigned) {},
+      [this, respond] { remove_taps([this, respond] { respond(next_reply()); }); });
+}
+
+Tap* Capture::oldest_until(Time horizon) const {
+  const auto oldest = std::ranges::min_element(*taps_, {}, &Tap::next_time);
+  return oldest->next_time() <= horizon ? &*oldest : nullptr;
+}
+
+Message Capture::next_reply() {
+  // Whatever caused a frame from before this time is in its ring by now, on any lcore.
+  const Time horizon = current_time();
+  pcapng::Blocks reply(sizeof progress_);
+  std::optional<Surroundings> surroundings;
+  std::vector<uint8_t> data;
+  Tap::Notes notes;
+  while (progress_.state != State::finished) {
+    Tap* const tap = oldest_until(horizon);
+    if (tap == nullptr && stopped_) {
+      for (const Tap& each : *taps_) progress_.missed += each.missed_at_end();
+      progress_.state = State::finished;
+      break;
+    }
+    progress_.state = tap == nullptr ? State::caught_up : State::behind;
+    if (tap == nullptr || reply.size() >= reply_bytes) break;
+
+    const Tap::Frame frame = tap->take(data, notes);
+    if (frame.has_notes && !surroundings) surroundings = device_.surroundings();
+    const std::string comment = frame.has_notes ? comment_on(notes, reader_, *surroundings) : "";
+    pcapng::add_packet(
+        reply, {frame.time.time_since_epoch() + clock_offset_, frame.direction == Direction::tx,
+                data, frame.length, frame.missed_before, comment});
+    progress_.missed += frame.missed_before;
+    if (++progress_.captured == count_) progress_.state = State::finished;
+  }
+  store(reply.data(), progress_);
+  return {0, std::move(reply)};
+}
+
+}  // namespace uroce::emulator

@@ -1,0 +1,46 @@
+// The daemon's side of one capture: a tap on each lcore, merged into pcapng blocks as the reader
+// asks for them.
+#pragma once
+
+#include "emulator/capture/pcapng.hpp"
+#include "emulator/capture/progress.hpp"
+#include "emulator/capture/tap.hpp"
+#include "emulator/control/server.hpp"
+
+namespace uroce::emulator {
+
+class Device;
+
+class Capture final : public Session {
+ public:
+  static constexpr size_t most_per_user = 32;
+
+  struct Options {
+    CaptureFilter filter{};
+    uint32_t snap_length = whole_frames;
+    uint64_t count = UINT64_MAX;
+  };
+
+  // Calls `started` once every lcore has its tap.
+  Capture(Device& device, const Credentials& reader, const Options& options, Callback started);
+  Capture(const Capture&) = delete;
+  ~Capture() override;
+
+  void on_request(Message request, Respond respond) override;
+
+ private:
+  void remove_taps(Callback removed);
+  Message next_reply();
+  Tap* oldest_until(Time horizon) const;
+
+  Device& device_;
+  const Credentials reader_;
+  const uint64_t count_;
+  const Duration clock_offset_;  // From the steady clock to the time of day.
+  // Shared with the lcores' tasks, which may outlast the reader.
+  const std::shared_ptr<std::deque<Tap>> taps_ = std::make_shared<std::deque<Tap>>();
+  CaptureProgress progress_;
+  bool stopped_ = false;
+};
+
+}  // namespace uroce::emulator

@@ -1,0 +1,29 @@
+// The blocks of a pcapng file with one Ethernet interface. libpcap reads the format, but cannot
+// write it.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "common/bytes.hpp"
+#include "common/ids.hpp"
+
+namespace uroce::emulator::pcapng {
+
+using Blocks = std::vector<uint8_t>;
+
+struct Packet {
+  Duration time;  // Since 1970.
+  bool outbound;
+  Bytes data;
+  uint32_t original_length;
+  uint64_t missed_before;
+  std::string_view comment;
+};
+
+void add_header(Blocks& out, std::string_view device, std::string_view description,
+                uint32_t snap_length);
+void add_packet(Blocks& out, const Packet& packet);
+void add_statistics(Blocks& out, Duration time, uint64_t captured, uint64_t missed);
+
+}  // namespace uroce::emulator::pcapng

@@ -1,0 +1,37 @@
+// Keeps rxe's counters in the sysfs tree's hw_counters. They are plain files, so they are written
+// ahead of any reader: each second while verbs programs use the device, and otherwise not at all.
+#pragma once
+
+#include <map>
+
+#include "emulator/clients/clients.hpp"
+
+namespace uroce::emulator {
+
+class HwCounters {
+ public:
+  HwCounters(EventLoop& loop, Lcores& lcores, const Clients& clients);
+
+  // Once, ahead of the answer to any task that is posted to all lcores after this.
+  void refresh();
+  // From now until just after the last verbs context has closed.
+  void follow_clients();
+  void count_link_down() { ++link_downed_; }
+
+ private:
+  struct Totals {
+    transport::Counters counters{};
+    ReasonCounts reasons{};
+  };
+
+  void write(const std::vector<Totals>& lcores);
+
+  Lcores& lcores_;
+  const Clients& clients_;
+  Timer timer_;
+  bool following_ = false;
+  uint64_t link_downed_ = 0;
+  std::map<std::string, uint64_t> written_;
+};
+
+}  // namespace uroce::emulator
