@@ -190,3 +190,13 @@ def test_bad_usage_leaves_the_file_alone(shared_rig, file, flags, complaint):
     file.write_text("precious")
     result = shared_rig.daemon.uroce("capture", "-w", file, *flags.split(), status=2)
     assert complaint in result.stderr and file.read_text() == "precious"
+
+
+def test_a_user_has_a_limited_number_of_captures(network, host, file):
+    daemon = network.daemon(host)
+    running = [daemon.spawn("capture", "-w", os.devnull) for _ in range(32)]
+    for capture in running:
+        capture.wait_for("capturing")
+    assert "the limit" in daemon.uroce("capture", "-w", file, status=1).stderr
+    captures.stop(running[0])
+    captures.stop(captures.start(daemon, file))

@@ -124,7 +124,8 @@ def test_on_a_shared_daemon_a_user_captures_only_their_own_frames(host, open_fol
         running[uid] = host.spawn(*user(uid), uroce, "capture", "-w", open_folder / str(uid))
         running[uid].wait_for("capturing")
     alice = {"prefix": user(ALICE), "uroce": uroce, "cwd": "/"}
-    pingpong(host, server={"uroce": uroce}, client=alice)
+    pingpong(host, server={"uroce": uroce, "flags": ["--fault", "rnr direction=rx count=1"]},
+             client=alice)
     for capture in running.values():
         captures.stop(capture)
     daemon.terminate()
@@ -132,6 +133,10 @@ def test_on_a_shared_daemon_a_user_captures_only_their_own_frames(host, open_fol
     seen = {uid: captures.frames(open_folder / str(uid)) for uid in running}
     assert len(sends(seen[0])) == len(sends(seen[ALICE])) == 2 * ROUNDS
     assert seen[BOB] == []
+    # What root's QP made of her frame is explained to root, and only named to her.
+    refusals = {uid: [frame.comment for frame in seen[uid] if "fault_rnr" in frame.comment]
+                for uid in (0, ALICE)}
+    assert refusals[ALICE] == ["fault_rnr"] and refusals[0][0].startswith("fault_rnr: ")
 
 
 def hw_counters(daemon):
