@@ -87,9 +87,10 @@ Device::Device(ServeOptions options)
                .cm_packet = [this](const wire::Packet& packet,
                                    wire::Reach from) { connections_.on_packet(packet, from); },
                .cm_owner = [this](const wire::Packet& packet) { return cm().owner_of(packet); }}),
+      descriptors_([this](const Incident& incident) { journal_.report(incident); }),
       faults_(loop_, lcores_, interface_, journal_),
-      connections_(loop_, lcores_, interface_, neighbours_, journal_),
-      runs_(loop_, [this](uint32_t run) { faults_.remove({.run = run}); }) {}
+      connections_(loop_, descriptors_, lcores_, interface_, neighbours_, journal_),
+      runs_(loop_, descriptors_, [this](uint32_t run) { faults_.remove({.run = run}); }) {}
 
 Device::~Device() { lcores_.stop(); }
 
@@ -97,8 +98,8 @@ void Device::run(const Callback& ready) {
   loop_.stop_on_signals();
   for (const ListenerConfig& listener : config().listeners)
     static_listeners_.emplace_back(loop_, lcores_, regions_, cm(), listener);
-  clients_.emplace(loop_, lcores_, interface_, neighbours_, journal_, faults_, config().port.device,
-                   listeners_.front().name());
+  clients_.emplace(loop_, descriptors_, lcores_, interface_, neighbours_, journal_, faults_,
+                   config().port.device, listeners_.front().name());
   hw_counters_.emplace(loop_, lcores_, *clients_);
   regions_.open_files();
   send_port_state();
@@ -121,7 +122,7 @@ void Device::start_serving(const Callback& ready) {
   lcores_.post_to_all([](Lcore& lcore, unsigned) { lcore.start_receiving(); }, ready);
   qps_->follow_psns();
   server_.emplace(
-      loop_, listeners_, config().daemon.group,
+      loop_, descriptors_, listeners_, config().daemon.group,
       [this](protocol::Request kind, const Credentials& peer) { return make_session(kind, peer); });
   metrics_.start([this](const auto& done) { make_metrics_page(*this, done); });
   if (!options_.on_demand) return;

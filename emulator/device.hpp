@@ -69,6 +69,7 @@ class Device {
   Interface interface_;
   Neighbours neighbours_;
   Lcores lcores_;
+  Descriptors descriptors_;
   // The lcores stop before any of the rest goes. What is optional is made in run().
   Faults faults_;
   Connections connections_;

@@ -71,6 +71,10 @@ std::vector<uint8_t> Client::exchange(protocol::Request kind, std::string text) 
     if (count > 0) rest.remove_prefix(static_cast<size_t>(count));
   }
   receive(&header, sizeof header);
+  if (header.code == EMFILE) {
+    throw std::runtime_error("this user has too many connections to the daemon on " + name_ +
+                             ". End some programs, or raise the daemon's `ulimit -Hn`");
+  }
   if (header.code == EACCES) {
     throw NotAdmitted("the daemon on " + name_ +
                       " does not admit this user. [daemon] group in its config names who may");

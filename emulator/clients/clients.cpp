@@ -116,14 +116,17 @@ class Clients::ContextSession : public Session {
 
 Clients::Open::Open(Clients& clients, const Owner& owner, unsigned lcore,
                     std::unique_ptr<mr::Memory> memory)
-    : context(clients, owner, lcore, std::move(memory)),
+    // The arena, the eventfd, the client's memory and both ends of the event pipe.
+    : descriptors(clients.descriptors_.take(owner.uid, 5)),
+      context(clients, owner, lcore, std::move(memory)),
       wake(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot create an eventfd"),
       command(command_of(owner.pid)) {}
 
-Clients::Clients(EventLoop& loop, Lcores& lcores, Interface& interface, Neighbours& neighbours,
-                 Journal& journal, Faults& faults, const std::string& device,
-                 const std::string& socket)
+Clients::Clients(EventLoop& loop, Descriptors& descriptors, Lcores& lcores, Interface& interface,
+                 Neighbours& neighbours, Journal& journal, Faults& faults,
+                 const std::string& device, const std::string& socket)
     : loop_(loop),
+      descriptors_(descriptors),
       lcores_(lcores),
       interface_(interface),
       neighbours_(neighbours),
@@ -201,10 +204,11 @@ void Clients::resolve(const Ip& source, const Ip& destination, const Owner& owne
   neighbours_.resolve(source, destination, owner, std::move(done));
 }
 
-std::shared_ptr<void> Clients::watch(int fd, std::function<void()> closed) {
-  auto waiter = std::make_shared<Waiter>(loop_, fd);
-  waiter->when_broken(std::move(closed));
-  return waiter;
+std::shared_ptr<void> Clients::watch(int fd, const Owner& owner, std::function<void()> closed) {
+  const auto watch = std::make_shared<std::pair<Descriptors::Lease, Waiter>>(
+      std::piecewise_construct, std::tuple(descriptors_.take(owner.uid, 1)), std::tie(loop_, fd));
+  watch->second.when_broken(std::move(closed));
+  return watch;
 }
 
 Verdict Clients::claim_qpn(unsigned lcore, const Owner& owner, Qpn& qpn) {

@@ -31,13 +31,15 @@ class Clients final : public verbs::Host {
     }
     int wake_fd() const override { return wake.get(); }
 
+    Descriptors::Lease descriptors;
     verbs::Context context;
     Fd wake;
     std::string command;  // The process's command line.
   };
 
-  Clients(EventLoop& loop, Lcores& lcores, Interface& interface, Neighbours& neighbours,
-          Journal& journal, Faults& faults, const std::string& device, const std::string& socket);
+  Clients(EventLoop& loop, Descriptors& descriptors, Lcores& lcores, Interface& interface,
+          Neighbours& neighbours, Journal& journal, Faults& faults, const std::string& device,
+          const std::string& socket);
 
   std::unique_ptr<Session> context_session(const Credentials& peer);
   void on_port_change(const PortState& before);
@@ -52,7 +54,7 @@ class Clients final : public verbs::Host {
                 std::function<void()> done) override;
   void resolve(const Ip& source, const Ip& destination, const Owner& owner,
                std::function<void(int, const wire::Path&)> done) override;
-  std::shared_ptr<void> watch(int fd, std::function<void()> closed) override;
+  std::shared_ptr<void> watch(int fd, const Owner& owner, std::function<void()> closed) override;
   bool fails_allocation(const Owner& owner, std::string_view object) override {
     return faults_.fails_allocation(owner, object);
   }
@@ -67,6 +69,7 @@ class Clients final : public verbs::Host {
   void close(Handle open, const Callback& closed);
 
   EventLoop& loop_;
+  Descriptors& descriptors_;
   Lcores& lcores_;
   Interface& interface_;
   Neighbours& neighbours_;

@@ -9,7 +9,8 @@ namespace {
 // The program polls one end of a socket pair, which holds a byte while its channel has events.
 class ChannelSession : public Session {
  public:
-  ChannelSession(verbs::RdmaCm& cm, const Credentials& peer) : cm_(cm), peer_(peer) {}
+  ChannelSession(verbs::RdmaCm& cm, const Credentials& peer, Descriptors& descriptors)
+      : cm_(cm), peer_(peer), socket_pair_(descriptors.take(peer.uid, 2)) {}
 
   void on_request(Message request, Respond respond) override {
     const auto kind = static_cast<protocol::Request>(request.code);
@@ -47,6 +48,7 @@ class ChannelSession : public Session {
 
   verbs::RdmaCm& cm_;
   Credentials peer_;
+  Descriptors::Lease socket_pair_;
   Fd ours_;
   Fd theirs_;
   std::optional<verbs::CmChannel> channel_;
@@ -54,16 +56,17 @@ class ChannelSession : public Session {
 
 }  // namespace
 
-Connections::Connections(EventLoop& loop, Lcores& lcores, Interface& interface,
-                         Neighbours& neighbours, Journal& journal)
-    : lcores_(lcores),
+Connections::Connections(EventLoop& loop, Descriptors& descriptors, Lcores& lcores,
+                         Interface& interface, Neighbours& neighbours, Journal& journal)
+    : descriptors_(descriptors),
+      lcores_(lcores),
       interface_(interface),
       neighbours_(neighbours),
       journal_(journal),
       timer_(loop) {}
 
 std::unique_ptr<Session> Connections::channel_session(const Credentials& peer) {
-  return std::make_unique<ChannelSession>(cm_, peer);
+  return std::make_unique<ChannelSession>(cm_, peer, descriptors_);
 }
 
 // A message is answered the way it came, so a tagged REQ gets a tagged REP, and an initiator

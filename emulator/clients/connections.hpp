@@ -8,8 +8,8 @@ namespace uroce::emulator {
 
 class Connections final : verbs::CmHost {
  public:
-  Connections(EventLoop& loop, Lcores& lcores, Interface& interface, Neighbours& neighbours,
-              Journal& journal);
+  Connections(EventLoop& loop, Descriptors& descriptors, Lcores& lcores, Interface& interface,
+              Neighbours& neighbours, Journal& journal);
 
   verbs::RdmaCm& cm() { return cm_; }
   std::unique_ptr<Session> channel_session(const Credentials& peer);
@@ -32,6 +32,7 @@ class Connections final : verbs::CmHost {
   uint64_t node_guid() const override { return load_be64(interface_.state().mac.eui64().data()); }
   uint32_t random() override { return random_(); }
 
+  Descriptors& descriptors_;
   Lcores& lcores_;
   Interface& interface_;
   Neighbours& neighbours_;

@@ -12,9 +12,10 @@ uint32_t Runs::begin(pid_t pid, uid_t uid) {
     throw std::runtime_error("this user has " + std::to_string(Server::connections_per_user) +
                              " runs already, which is the limit");
   }
+  const Descriptors::Lease lease = descriptors_.take(uid, 1);
   const uint32_t number = ++latest_;
   try {
-    runs_.try_emplace(number, loop_, pid, uid, [this, number] {
+    runs_.try_emplace(number, loop_, pid, uid, lease, [this, number] {
       last_use_ = current_time();
       runs_.erase(number);
       ended_(number);

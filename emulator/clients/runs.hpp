@@ -9,8 +9,8 @@ namespace uroce::emulator {
 class Runs {
  public:
   // `ended` is called with the number of each run that ends.
-  Runs(EventLoop& loop, std::function<void(uint32_t)> ended)
-      : loop_(loop), ended_(std::move(ended)), timer_(loop) {}
+  Runs(EventLoop& loop, Descriptors& descriptors, std::function<void(uint32_t)> ended)
+      : loop_(loop), descriptors_(descriptors), ended_(std::move(ended)), timer_(loop) {}
 
   // Returns the run's number, or 0 if the process cannot be watched.
   uint32_t begin(pid_t pid, uid_t uid);
@@ -21,14 +21,16 @@ class Runs {
 
  private:
   struct Run {
-    Run(EventLoop& loop, pid_t pid, uid_t user, Callback ended)
-        : uid(user), process(loop, pid, std::move(ended)) {}
+    Run(EventLoop& loop, pid_t pid, uid_t user, Descriptors::Lease pidfd, Callback ended)
+        : uid(user), lease(std::move(pidfd)), process(loop, pid, std::move(ended)) {}
 
     uid_t uid;
+    Descriptors::Lease lease;
     ProcessWatch process;
   };
 
   EventLoop& loop_;
+  Descriptors& descriptors_;
   std::function<void(uint32_t)> ended_;
   std::map<uint32_t, Run> runs_;
   uint32_t latest_ = 0;

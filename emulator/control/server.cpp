@@ -16,8 +16,9 @@ ProcessWatch::ProcessWatch(EventLoop& loop, pid_t pid, Callback ended)
 
 class Server::Connection : public std::enable_shared_from_this<Connection> {
  public:
-  Connection(Server& server, Fd socket, const Credentials& peer)
+  Connection(Server& server, Fd socket, const Credentials& peer, Descriptors::Lease lease)
       : server_(server),
+        lease_(std::move(lease)),
         socket_(std::move(socket)),
         peer_(peer),
         waiter_(server.loop_, socket_.get()) {
@@ -36,7 +37,7 @@ class Server::Connection : public std::enable_shared_from_this<Connection> {
     while (incoming_.bytes.size() < wanted_) {
       const ssize_t count = read_some();
       if (count < 0 && errno == EAGAIN) return wait_for_request();
-      if (count <= 0 || incoming_.fds.size() > protocol::max_fds) return close();
+      if (count <= 0 || incoming_.fds.size() > 1) return close();
       if (incoming_.bytes.size() == sizeof(Header)) {
         const auto header = load<Header>(incoming_.bytes.data());
         if (header.length > protocol::max_request_bytes) return close();
@@ -119,6 +120,7 @@ class Server::Connection : public std::enable_shared_from_this<Connection> {
   void close() { server_.connections_.erase(this); }
 
   Server& server_;
+  Descriptors::Lease lease_;
   Fd socket_;
   Credentials peer_;
   Waiter waiter_;
@@ -130,9 +132,9 @@ class Server::Connection : public std::enable_shared_from_this<Connection> {
   std::unique_ptr<Session> session_;
 };
 
-Server::Server(EventLoop& loop, std::deque<Listener>& listeners, std::optional<gid_t> group,
-               Factory factory)
-    : loop_(loop), group_(group), factory_(std::move(factory)) {
+Server::Server(EventLoop& loop, Descriptors& descriptors, std::deque<Listener>& listeners,
+               std::optional<gid_t> group, Factory factory)
+    : loop_(loop), descriptors_(descriptors), group_(group), factory_(std::move(factory)) {
   for (const Listener& listener : listeners) wait_on(doors_.emplace_back(loop, listener.fd()));
 }
 
@@ -151,18 +153,25 @@ void Server::accept_from(Door& door) {
   wait_on(door);
   if (!socket) return;
   const Credentials peer = peer_of(socket.get());
-  if (const int error = objection_to(socket.get(), peer)) {
-    const Header refusal{static_cast<uint32_t>(error), 0};
+  Descriptors::Lease lease;
+  try {
+    lease = admit(socket.get(), peer);
+  } catch (const std::system_error& error) {
+    const Header refusal{static_cast<uint32_t>(error.code().value()), 0};
     send(socket.get(), &refusal, sizeof refusal, MSG_NOSIGNAL);
     return;
   }
-  auto connection = std::make_shared<Connection>(*this, std::move(socket), peer);
+  auto connection = std::make_shared<Connection>(*this, std::move(socket), peer, std::move(lease));
   connections_.emplace(connection.get(), connection);
 }
 
-int Server::objection_to(int socket, const Credentials& peer) {
-  if (!peer.is_trusted() && !(group_ && peer_is_in_group(socket, *group_))) return EACCES;
-  return per_user_[peer.uid] < connections_per_user ? 0 : EMFILE;
+Descriptors::Lease Server::admit(int socket, const Credentials& peer) {
+  if (!peer.is_trusted() && !(group_ && peer_is_in_group(socket, *group_)))
+    throw std::system_error(EACCES, std::generic_category());
+  if (per_user_[peer.uid] == connections_per_user)
+    throw std::system_error(EMFILE, std::generic_category());
+  // The socket, the process's pidfd, and the one that a request may carry.
+  return descriptors_.take_for_connection(peer.uid, 3);
 }
 
 }  // namespace uroce::emulator

@@ -7,6 +7,7 @@
 
 #include "common/bytes.hpp"
 #include "common/protocol.hpp"
+#include "emulator/control/descriptors.hpp"
 #include "emulator/control/event_loop.hpp"
 #include "emulator/control/sockets.hpp"
 
@@ -47,8 +48,8 @@ class Server {
   // Makes the session for a connection's first request.
   using Factory = std::function<std::unique_ptr<Session>(protocol::Request, const Credentials&)>;
 
-  Server(EventLoop& loop, std::deque<Listener>& listeners, std::optional<gid_t> group,
-         Factory factory);
+  Server(EventLoop& loop, Descriptors& descriptors, std::deque<Listener>& listeners,
+         std::optional<gid_t> group, Factory factory);
   ~Server();
 
   size_t connection_count() const { return connections_.size(); }
@@ -66,9 +67,11 @@ class Server {
 
   void wait_on(Door& door);
   void accept_from(Door& door);
-  int objection_to(int socket, const Credentials& peer);
+  // Throws std::system_error if the peer may not connect.
+  Descriptors::Lease admit(int socket, const Credentials& peer);
 
   EventLoop& loop_;
+  Descriptors& descriptors_;
   std::optional<gid_t> group_;
   Factory factory_;
   std::deque<Door> doors_;

@@ -178,14 +178,14 @@ dpdk::Buffer Lcore::copy_with_sender(const dpdk::Buffer& frame) {
   return copy;
 }
 
-// One owner's delayed frames may take a quarter of the room.
+// One user's delayed frames may take a quarter of the room.
 void Lcore::hold(const Held& frame) {
-  const auto same_owner = [&](const Held& other) {
-    return other.parcel.owner == frame.parcel.owner;
+  const auto same_user = [&](const Held& other) {
+    return other.parcel.owner.value_or(Owner{}).uid == frame.parcel.owner.value_or(Owner{}).uid;
   };
   const bool over_share =
       frame.until > now_ &&
-      std::cmp_greater_equal(std::ranges::count_if(held_, same_owner), max_held / 4);
+      std::cmp_greater_equal(std::ranges::count_if(held_, same_user), max_held / 4);
   if (frame.parcel.buffer.mbuf == nullptr || held_.size() == max_held || over_share) {
     Pool::free(frame.parcel.buffer);
     return report({.refusal = {.reason = Reason::queue_full, .field = "delayed frames'"},

@@ -36,7 +36,8 @@ class Host {
   virtual void resolve(const Ip& source, const Ip& destination, const Owner& owner,
                        std::function<void(int, const wire::Path&)> done) = 0;
   // Calls `closed` when the other end of `fd` has gone, unless the result is dropped first.
-  virtual std::shared_ptr<void> watch(int fd, std::function<void()> closed) = 0;
+  // Throws std::system_error if the owner may keep no more descriptors in the daemon.
+  virtual std::shared_ptr<void> watch(int fd, const Owner& owner, std::function<void()> closed) = 0;
 
   // For scripted faults. `object` is such as "qp".
   virtual bool fails_allocation(const Owner& owner, std::string_view object) = 0;

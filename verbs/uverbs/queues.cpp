@@ -50,8 +50,8 @@ Job create_comp_channel(Call& call) {
   }
   const auto channel = std::make_shared<CompletionChannel>(call.reply.fds.emplace_back());
   const uint64_t inode = channel->pipe.inode();
-  channel->watch =
-      context.host.watch(channel->pipe.fd(), [&context, inode] { context.channels.erase(inode); });
+  channel->watch = context.host.watch(channel->pipe.fd(), context.owner,
+                                      [&context, inode] { context.channels.erase(inode); });
   context.channels[inode] = channel;
   call.respond(ib_uverbs_create_comp_channel_resp{});
   co_return;
