@@ -145,7 +145,9 @@ class CommandLine {
     CLI::App& adding = add(fault, "add", "Set a fault", [this] {
       std::string words;
       for (const std::string& word : fault_words_) words += word + " ";
-      fault_.merge(fault_from_words(words));
+      FaultFields fields = fault_from_words(words);
+      fault_.merge(fields);
+      if (!fields.empty()) throw std::invalid_argument(fields.begin()->first + " is given twice");
       add_fault(common_, fault_);
     });
     adding

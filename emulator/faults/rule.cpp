@@ -136,7 +136,7 @@ void read_matching(const Reader& in, FaultSpec& spec) {
   if (spec.action == FaultAction::rnr) spec.opcodes = opcodes_named("send");
   if (in.has("opcode")) {
     spec.opcodes.reset();
-    std::istringstream words(in.text("opcode"));
+    std::istringstream words(in.text("opcode") + ",");  // So that an empty word is read too.
     for (std::string word; std::getline(words, word, ',');) {
       const auto named = opcodes_named(plain(word));
       if (named.none())
@@ -197,8 +197,8 @@ FaultSpec FaultSpec::parse(const FaultFields& fields) {
     spec.probability = in.quantity("probability", {{"", 1}, {"%", 0.01}}, 1,
                                    "from 0 to 1, or a percentage such as 2%");
     spec.fields.try_emplace("seed", std::to_string(std::random_device{}()));
-    spec.seed = Reader(spec.fields).number("seed", 0, UINT64_MAX);
   }
+  if (spec.fields.contains("seed")) spec.seed = Reader(spec.fields).number("seed", 0, UINT64_MAX);
   spec.delay = in.has("delay") ? in.duration("delay") : 10ms;
   if (in.has("for")) spec.lifetime = in.duration("for");
   if (in.has("object")) {
