@@ -3,6 +3,7 @@
 #include <boost/algorithm/hex.hpp>
 
 #include "emulator/control/json.hpp"
+#include "emulator/control/request.hpp"
 #include "emulator/device.hpp"
 
 namespace uroce::emulator {
@@ -34,8 +35,7 @@ void read_region(const Command& command) {
 }
 
 void write_region(const Command& command) {
-  std::vector<uint8_t> bytes;
-  boost::algorithm::unhex(command.request.at("hex").get<std::string>(), std::back_inserter(bytes));
+  const std::vector<uint8_t> bytes = bytes_in(command.request);
   region_of(command).write(command.request.at("offset"), bytes);
   command.answer(bytes.size());
 }
@@ -84,12 +84,7 @@ class CommandSession : public Session {
       respond({0, {text.begin(), text.end()}});
     };
     try {
-      // Nesting is bounded, because copying a value recurses.
-      const auto shallow = [](int depth, Json::parse_event_t, Json&) {
-        if (depth > 8) throw UsageError("the request is nested too deeply");
-        return true;
-      };
-      const Json request = Json::parse(message.bytes, shallow);
+      const Json request = parse_request(message.bytes);
       const auto handler = handlers.find(request.at("command"));
       if (handler == handlers.end())
         throw std::runtime_error("the daemon is of a version that lacks this command");

@@ -2,6 +2,7 @@
 #include "emulator/clients/shim_path.hpp"
 #include "emulator/control/commands.hpp"
 #include "emulator/control/json.hpp"
+#include "emulator/control/request.hpp"
 #include "emulator/device.hpp"
 
 namespace uroce::emulator {
@@ -13,8 +14,8 @@ Faults::Scope scope_of(const Credentials& caller) {
 
 std::vector<FaultSpec> specs_of(const Command& command) {
   std::vector<FaultSpec> specs;
-  for (const Json& fields : command.request.value("faults", Json::array())) {
-    specs.push_back(parse_fault(fields.get<FaultFields>(), command.device.config().qps));
+  for (const FaultFields& fields : faults_in(command.request)) {
+    specs.push_back(parse_fault(fields, command.device.config().qps));
   }
   return specs;
 }

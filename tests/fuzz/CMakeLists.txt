@@ -8,7 +8,13 @@ if(UROCE_FUZZ AND CMAKE_CXX_COMPILER_ID MATCHES Clang)
     target_link_libraries(fuzz_${name} PRIVATE uroce_rig)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
   endforeach()
-  # The capture reader's own sources, as the rest of the emulator would bring DPDK with it.
+  # Clang 14 cannot compile a coroutine with this check.
+  target_compile_options(uroce_verbs PRIVATE -fno-sanitize=function)
+  target_link_libraries(fuzz_verbs PRIVATE uroce_verbs)
+  # These take only the sources they test, as the rest of the emulator would bring DPDK with it.
+  foreach(part control/request faults/rule faults/matcher config/values)
+    target_sources(fuzz_control PRIVATE ${PROJECT_SOURCE_DIR}/emulator/${part}.cpp)
+  endforeach()
   file(GLOB explain CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/emulator/explain/*.cpp)
   target_sources(fuzz_capture PRIVATE ${explain}
                                       ${PROJECT_SOURCE_DIR}/emulator/diagnostics/sentences.cpp)

@@ -1,0 +1,66 @@
+// What a control client sends: any bytes, or a `fault add` with any fields. A request is refused
+// with an exception or understood, and a fault that is understood can be matched against frames.
+#include "emulator/control/json.hpp"
+#include "emulator/control/request.hpp"
+#include "emulator/faults/matcher.hpp"
+#include "tests/fuzz/input.hpp"
+
+namespace uroce::fuzz {
+namespace {
+
+using namespace emulator;
+
+std::string text_of(Bytes bytes) { return {bytes.begin(), bytes.end()}; }
+
+std::string fault_request(Input& in) {
+  constexpr std::array values{"",   "1",  "+3",     "0x11", "2%",       "0.5",  "10ms",
+                              "tx", "rx", "access", "qp",   "ack,read", "1e400"};
+  FaultFields fields{{"action", name(static_cast<FaultAction>(in.below(11)))}};
+  for (unsigned left = in.below(6); left != 0; --left) {
+    std::string& value = fields[fault_fields()[in.below(fault_fields().size())].name];
+    value = values[in.below(values.size())];
+    value += text_of(in.bytes(in.below(24)));
+  }
+  return json_text({{"command", "fault add"}, {"faults", Json::array({Json(fields)})}});
+}
+
+void exercise(const FaultSpec& spec, Input& in) {
+  require(spec.probability >= 0 && spec.probability <= 1, "a probability is from 0 to 1");
+  require(spec.delay >= Duration{} && spec.lifetime >= Duration{}, "no time is negative");
+  const std::shared_ptr<FaultRule> rule(new FaultRule{spec, 1, 1000});
+  FaultMatcher matcher;
+  matcher.set({rule});
+  const qp::Attributes attributes;
+  for (int left = 16; left != 0 && !in.empty(); --left) {
+    wire::Packet packet;
+    packet.opcode = in.byte();
+    packet.psn = Psn(in.below(4));
+    const Party party{{1000 + in.below(2), 1}, Qpn{in.byte()}};
+    const FaultRule* match = matcher.match({static_cast<Direction>(in.below(2)), packet, party,
+                                            in.below(2) == 0 ? &attributes : nullptr});
+    require(match == nullptr || party.owner.uid == 1000, "a fault spares other users");
+  }
+  require(rule->applied <= spec.count, "a fault keeps to its count");
+}
+
+void serve(Input& in) {
+  const std::string text = in.below(2) == 0 ? fault_request(in) : text_of(in.bytes(SIZE_MAX));
+  try {
+    const Json request =
+        parse_request({reinterpret_cast<const uint8_t*>(text.data()), text.size()});
+    if (request.contains("hex")) bytes_in(request);
+    for (const FaultFields& fields : faults_in(request)) exercise(FaultSpec::parse(fields), in);
+  } catch (const std::exception& error) {
+    // The message quotes the client's bytes, and must still make a reply.
+    require(Json::accept(json_text(error.what())), "a refusal can be sent");
+  }
+}
+
+}  // namespace
+}  // namespace uroce::fuzz
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  uroce::fuzz::Input input(data, size);
+  uroce::fuzz::serve(input);
+  return 0;
+}
