@@ -58,6 +58,14 @@ def _icrc_over_ipv6(packet):
     return struct.pack("<I", zlib.crc32(b"\xff" * 8 + masked))
 
 
+def resealed(frame):
+    """An untagged IPv4 frame with its ICRC made right. Far quicker than building it again."""
+    masked = bytearray(frame[14:-4])
+    for at in (1, 8, 10, 11, 26, 27, 32):  # TOS, TTL, both checksums, FECN and BECN.
+        masked[at] = 0xFF
+    return frame[:-4] + struct.pack("<I", zlib.crc32(b"\xff" * 8 + masked))
+
+
 @dataclass(frozen=True)
 class Path:
     """The headers below the BTH."""

@@ -1,0 +1,1 @@
+"""Scripted faults, loss, floods and limits, on live daemons."""
