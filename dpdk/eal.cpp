@@ -10,6 +10,8 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "dpdk/handover.hpp"
+
 namespace uroce::dpdk {
 namespace {
 
@@ -110,12 +112,18 @@ void Eal::launch(std::function<void(unsigned)> body) {
          id = rte_get_next_lcore(id, 1, 0)) {
       ++index;
     }
+    note_taken(self);
     static_cast<Eal*>(self)->body_(index);
+    note_given(self);
     return 0;
   };
+  note_given(this);
   rte_eal_mp_remote_launch(entry, this, SKIP_MAIN);
 }
 
-void Eal::join() { rte_eal_mp_wait_lcore(); }
+void Eal::join() {
+  rte_eal_mp_wait_lcore();
+  note_taken(this);
+}
 
 }  // namespace uroce::dpdk

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "common/limits.hpp"
+#include "dpdk/handover.hpp"
 
 namespace uroce::dpdk {
 namespace {
@@ -40,7 +41,10 @@ bool Pool::take(std::span<uint8_t*> data) {
   if (rte_pktmbuf_alloc_bulk(pool_, mbufs.data(), static_cast<unsigned>(data.size())) != 0) {
     return false;
   }
-  for (size_t i = 0; i < data.size(); ++i) data[i] = rte_pktmbuf_mtod(mbufs[i], uint8_t*);
+  for (size_t i = 0; i < data.size(); ++i) {
+    note_taken(mbufs[i]);
+    data[i] = rte_pktmbuf_mtod(mbufs[i], uint8_t*);
+  }
   return true;
 }
 
@@ -55,7 +59,10 @@ void Pool::free(std::span<const Buffer> buffers) {
   std::array<rte_mbuf*, max_burst> mbufs;
   while (!buffers.empty()) {
     const size_t count = std::min(buffers.size(), mbufs.size());
-    for (size_t i = 0; i < count; ++i) mbufs[i] = buffers[i].mbuf;
+    for (size_t i = 0; i < count; ++i) {
+      mbufs[i] = buffers[i].mbuf;
+      note_given(mbufs[i]);
+    }
     rte_pktmbuf_free_bulk(mbufs.data(), static_cast<unsigned>(count));
     buffers = buffers.subspan(count);
   }

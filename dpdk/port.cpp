@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "dpdk/devargs.hpp"
+#include "dpdk/handover.hpp"
 #include "dpdk/memif_gate.hpp"
 
 namespace uroce::dpdk {
@@ -211,6 +212,7 @@ size_t Port::receive(unsigned queue, std::span<Buffer> frames) const {
   const auto wanted = static_cast<uint16_t>(std::min(frames.size(), mbufs.size()));
   const size_t count = rte_eth_rx_burst(id_, static_cast<uint16_t>(queue), mbufs.data(), wanted);
   for (size_t i = 0; i < count; ++i) {
+    note_taken(mbufs[i]);
     frames[i] = {mbufs[i], rte_pktmbuf_mtod(mbufs[i], uint8_t*), mbufs[i]->data_len};
   }
   return count;
@@ -225,6 +227,7 @@ size_t Port::transmit(unsigned queue, std::span<const Buffer> frames) const {
     mbufs[i] = frames[i].mbuf;
     mbufs[i]->pkt_len = frames[i].length;
     mbufs[i]->data_len = static_cast<uint16_t>(frames[i].length);
+    note_given(mbufs[i]);
   }
   return rte_eth_tx_burst(id_, static_cast<uint16_t>(queue), mbufs.data(),
                           static_cast<uint16_t>(count));

@@ -10,7 +10,9 @@ target_compile_definitions(uroce_emulator PUBLIC UROCE_VERSION="${PROJECT_VERSIO
                            UROCE_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
 add_subdirectory(explain)
 
-add_executable(uroce cli/main.cpp)
+add_library(uroce_main OBJECT cli/main.cpp)
+target_link_libraries(uroce_main PUBLIC uroce_emulator)
+add_executable(uroce $<TARGET_OBJECTS:uroce_main>)
 target_link_libraries(uroce PRIVATE uroce_emulator)
 add_dependencies(uroce uroce-shim)
 install(TARGETS uroce)
