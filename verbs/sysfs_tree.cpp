@@ -41,19 +41,27 @@ std::string in_groups_of_four(Bytes bytes) {
   return text;
 }
 
-// A folder of that name that is someone else's is left alone, and a random name is used.
+bool claim(const fs::path& folder) {
+  struct stat status {};
+  std::error_code ignored;
+  if (lstat(folder.c_str(), &status) == 0 && status.st_uid == geteuid())
+    fs::remove_all(folder, ignored);
+  return mkdir(folder.c_str(), 0700) == 0;
+}
+
+// In a user namespace everyone is root, so another user's killed daemon may have left the name.
+// The next free one is taken, and a random one only when someone has taken them all.
 fs::path make_root(const std::string& identity) {
+  constexpr int names = 16;
   const char* preferred = std::getenv("TMPDIR");
   for (const char* parent :
        {"/dev/shm", preferred != nullptr ? preferred : "/tmp", "/tmp", "/var/tmp"}) {
-    const fs::path root = fs::absolute(parent) / ("uroce-" + identity);
-    struct stat status {};
-    std::error_code ignored;
-    if (lstat(root.c_str(), &status) == 0 && status.st_uid == geteuid())
-      fs::remove_all(root, ignored);
-    std::string unique = root.string() + "-XXXXXX";
-    const char* made = mkdir(root.c_str(), 0700) == 0 ? root.c_str() : mkdtemp(unique.data());
-    if (made != nullptr && chmod(made, 0755) == 0) return made;
+    const std::string stem = fs::absolute(parent) / ("uroce-" + identity + "-");
+    for (int number = 0; number <= names; ++number) {
+      std::string root = stem + (number < names ? std::to_string(number) : "XXXXXX");
+      const bool made = number < names ? claim(root) : mkdtemp(root.data()) != nullptr;
+      if (made && chmod(root.c_str(), 0755) == 0) return root;
+    }
   }
   throw_errno("cannot create a folder in /dev/shm, $TMPDIR or /tmp");
 }

@@ -1,4 +1,6 @@
 """Daemons that die, and clients that die, stop or misbehave."""
+import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -9,6 +11,7 @@ from harness.peer import Peer
 from harness.puppet import (FLUSHED, LOCAL_PROTECTION, REMOTE_ACCESS, RETRY_EXCEEDED, SUCCESS,
                             Puppet)
 from harness.roce import Op
+from harness.users import NOBODY, can_change_user
 
 LONG = 10_000_000  # Iterations: more than a test lasts.
 
@@ -50,6 +53,21 @@ def test_a_pingpong_fails_soon_after_its_daemon_is_killed_and_a_new_one_starts(
     successor = network.daemon(daemon.host)
     assert successor.status()["sysfs"] == sysfs  # It has replaced what the dead one left.
     programs.run_pair(successor, successor, ["ibv_rc_pingpong", "-g", 1, "-n", 10])
+
+
+@pytest.mark.skipif(not can_change_user(), reason="making another user's folder needs real root")
+def test_a_folder_that_another_user_left_is_passed_over_the_same_way_each_time(network, daemon):
+    taken = Path(daemon.status()["sysfs"])
+    daemon.kill()
+    os.chown(taken, NOBODY, NOBODY)
+    try:
+        first = network.daemon(daemon.host)
+        folder = first.status()["sysfs"]
+        first.kill()
+        assert network.daemon(daemon.host).status()["sysfs"] == folder != str(taken)
+        assert taken.stat().st_uid == NOBODY
+    finally:
+        shutil.rmtree(taken)
 
 
 def test_a_file_region_holds_every_acknowledged_write_after_the_daemon_is_killed(network, tmp_path):
