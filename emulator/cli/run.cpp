@@ -119,8 +119,8 @@ void show_variables(const CommonFlags& common, bool plain) {
     return;
   }
   for (const auto& [name, value] : variables) {
-    std::puts(
-        (plain ? name + "=" + value : "export " + name + "=" + quoted_for_shell(value)).c_str());
+    std::printf("%s%s=%s\n", plain ? "" : "export ", name.c_str(),
+                (plain ? value : quoted_for_shell(value)).c_str());
   }
 }
 

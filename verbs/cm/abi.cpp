@@ -4,6 +4,7 @@
 #include <cerrno>
 
 #include "common/limits.hpp"
+#include "qp/attributes.hpp"
 
 namespace uroce::verbs::ucma {
 namespace {
@@ -11,25 +12,7 @@ namespace {
 constexpr uint8_t port_number = 1;
 constexpr uint8_t most_retries = 7;
 
-// ibv_qp_attr_mask.
-namespace mask {
-constexpr uint32_t state = 1U << 0;
-constexpr uint32_t access = 1U << 3;
-constexpr uint32_t pkey_index = 1U << 4;
-constexpr uint32_t port = 1U << 5;
-constexpr uint32_t qkey = 1U << 6;
-constexpr uint32_t address = 1U << 7;
-constexpr uint32_t path_mtu = 1U << 8;
-constexpr uint32_t timeout = 1U << 9;
-constexpr uint32_t retry_count = 1U << 10;
-constexpr uint32_t rnr_retry = 1U << 11;
-constexpr uint32_t rq_psn = 1U << 12;
-constexpr uint32_t max_rd_atomic = 1U << 13;
-constexpr uint32_t min_rnr_timer = 1U << 15;
-constexpr uint32_t sq_psn = 1U << 16;
-constexpr uint32_t max_dest_rd_atomic = 1U << 17;
-constexpr uint32_t dest_qpn = 1U << 20;
-}  // namespace mask
+namespace mask = qp::attr;
 
 ib_uverbs_ah_attr address_of(const CmHost& host, const wire::Path& path) {
   ib_uverbs_ah_attr address{};
