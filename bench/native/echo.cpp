@@ -33,6 +33,13 @@ void echo(const dpdk::Port& port, uint32_t reply_bytes) {
   while (!stopped) {
     auto burst = std::span(frames).first(port.receive(0, frames));
     total += burst.size();
+    // A tighter spin slows the generator, whose CPU may be this one's hyperthread, and so would
+    // flatter the responder. Reading the clock is what an idle lcore does between polls.
+    if (burst.empty()) {
+      for (const Stopwatch idle; idle.seconds() < 200e-9;) {
+      }
+      continue;
+    }
     for (dpdk::Buffer& frame : burst) {
       const auto destination = load<Mac>(frame.data);
       store(frame.data, load<Mac>(frame.data + sizeof(Mac)));
