@@ -87,7 +87,7 @@ Netlink::Netlink()
       changes_(open(RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR, SOCK_NONBLOCK)) {}
 
 // An error from the kernel, such as "no such device", is an answer with nothing in it.
-void Netlink::ask(nlmsghdr& request, Visit visit) {
+void Netlink::ask(nlmsghdr& request, const Visit& visit) {
   request.nlmsg_seq = ++sequence_;
   if (mnl_socket_sendto(requests_.get(), &request, request.nlmsg_len) < 0) return;
   alignas(nlmsghdr) std::array<char, 32768> buffer;

@@ -49,7 +49,7 @@ class Netlink {
   using Visit = std::function<void(const nlmsghdr&)>;
 
   static Socket open(unsigned groups, int flags);
-  void ask(nlmsghdr& request, Visit visit);
+  void ask(nlmsghdr& request, const Visit& visit);
 
   Socket requests_;
   Socket changes_;
