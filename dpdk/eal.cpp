@@ -11,6 +11,7 @@
 #include <stdexcept>
 
 #include "dpdk/handover.hpp"
+#include "dpdk/pci.hpp"
 
 namespace uroce::dpdk {
 namespace {
@@ -39,12 +40,30 @@ std::string lcore_map(const EalOptions& options) {
   return map;
 }
 
+bool has_flag(const EalOptions& options, std::initializer_list<std::string_view> flags) {
+  return std::ranges::any_of(options.extra, [&](const std::string& arg) {
+    return std::ranges::any_of(flags, [&](auto flag) { return arg.starts_with(flag); });
+  });
+}
+
+// Names all that is missing at once, so that one round of fixes is enough.
+void require_pci_set_up(const EalOptions& options) {
+  const PciDevice nic(options.pci);
+  std::string missing;
+  const auto passes = [&](const std::optional<Obstacle>& obstacle) {
+    if (obstacle) missing += "\n" + obstacle->text();
+    return !obstacle;
+  };
+  if (passes(nic.check_binding())) passes(nic.check_access());
+  if (nic.uses_iommu()) passes(check_memlock(options.megabytes));
+  if (!has_flag(options, {"--no-huge"})) passes(check_hugepages(options.megabytes));
+  if (!missing.empty()) throw std::runtime_error("cannot open " + nic.address() + "." + missing);
+}
+
 std::vector<std::string> arguments(const EalOptions& options) {
   std::vector<std::string> args{"uroce", "--no-telemetry"};
   const auto given = [&](std::initializer_list<std::string_view> flags) {
-    return std::ranges::any_of(options.extra, [&](const std::string& arg) {
-      return std::ranges::any_of(flags, [&](auto flag) { return arg.starts_with(flag); });
-    });
+    return has_flag(options, flags);
   };
   const auto add = [&](std::initializer_list<std::string> more) { args.insert(args.end(), more); };
   if (!given({"--log-level"})) add({"--log-level=*:error"});
@@ -82,17 +101,17 @@ void send_log_to(const std::function<void(std::string_view)>& log) {
 }  // namespace
 
 Eal::Eal(EalOptions options) : options_(std::move(options)) {
+  if (!options_.pci.empty()) require_pci_set_up(options_);
   if (options_.log) send_log_to(options_.log);
   std::vector<std::string> args = arguments(options_);
   std::vector<char*> argv(args.size());
   std::ranges::transform(args, argv.begin(), [](std::string& arg) { return arg.data(); });
   if (rte_eal_init(static_cast<int>(argv.size()), argv.data()) < 0) {
     const int error = rte_errno;
-    std::string message = std::string("DPDK did not start: ") + rte_strerror(error);
+    const std::string message = std::string("DPDK did not start: ") + rte_strerror(error);
     if (error == EINVAL && !options_.extra.empty()) {
       throw std::invalid_argument(message + ". Check the EAL arguments after --");
     }
-    if (!options_.pci.empty()) message += ". --pci needs root and hugepages: see docs/ports.md";
     throw std::runtime_error(message);
   }
   if (rte_lcore_count() != options_.lcores + 1) {

@@ -5,26 +5,23 @@
 #include <rte_ethdev.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <thread>
 
 #include "dpdk/devargs.hpp"
 #include "dpdk/handover.hpp"
 #include "dpdk/memif_gate.hpp"
+#include "dpdk/pci.hpp"
 
 namespace uroce::dpdk {
 namespace {
 
-// What drivers with no wire behind them carry: room for the largest RDMA MTU.
-constexpr uint32_t virtual_mtu = 4200;
+// Room for the largest RDMA MTU, which is all that a buffer holds.
+constexpr uint32_t full_mtu = 4200;
 
 bool has_no_wire(const std::string& driver) {
   return driver == "net_memif" || driver == "net_null" || driver == "net_pcap" ||
          driver == "net_ring";
 }
-
-// What is left of a page after the headroom of DPDK and of XDP, and the Ethernet and VLAN headers.
-constexpr uint32_t xdp_mtu = 3498;
 
 // af_xdp lends its pool to the kernel, which takes no buffer larger than a page. The driver copies
 // what we send into this pool.
@@ -42,16 +39,10 @@ rte_mempool* make_xdp_pool() {
   return pool;
 }
 
-std::string binding_advice(const std::string& address) {
-  namespace fs = std::filesystem;
-  const bool has_domain = std::ranges::count(address, ':') == 2;
-  const fs::path device = "/sys/bus/pci/devices/" + (has_domain ? address : "0000:" + address);
-  std::error_code error;
-  if (!fs::exists(device, error)) return "there is no PCI device " + address + "; lspci lists them";
-  const std::string driver = fs::read_symlink(device / "driver", error).filename();
-  return "DPDK cannot drive " + address + ", which is bound to " +
-         (driver.empty() ? "no driver" : driver) +
-         ". Bind it with `modprobe vfio-pci; dpdk-devbind.py --bind=vfio-pci " + address + "`";
+// The largest MTU that both the NIC and our buffers take.
+uint32_t largest_mtu(const rte_eth_dev_info& nic) {
+  return std::min<uint32_t>(
+      {full_mtu, nic.max_mtu, nic.max_rx_pktlen - RTE_ETHER_HDR_LEN - RTE_ETHER_CRC_LEN});
 }
 
 }  // namespace
@@ -115,8 +106,9 @@ void Port::probe(const PortOptions& options) {
   }
   id_ = rte_eth_find_next(0);
   if (id_ == RTE_MAX_ETHPORTS) {
-    throw std::runtime_error(options.kind == PortKind::pci ? binding_advice(name_)
-                                                           : name_ + " is not an Ethernet device");
+    throw std::runtime_error(options.kind == PortKind::pci
+                                 ? PciDevice(name_).explain_failed_probe().text()
+                                 : name_ + " is not an Ethernet device");
   }
 }
 
@@ -138,16 +130,39 @@ void Port::configure(const PortOptions& options, Pool& pool) {
   }
   config.intr_conf.rxq = driver_ == "net_tap";
   // The virtual drivers reject a large MTU, yet carry such frames.
-  mtu_ = options.mtu.value_or(has_no_wire(driver_) ? virtual_mtu : RTE_ETHER_MTU);
-  if (options.kind == PortKind::pci) config.rxmode.mtu = mtu_;
+  mtu_ = options.mtu.value_or(has_no_wire(driver_) ? full_mtu : RTE_ETHER_MTU);
+  if (options.kind == PortKind::pci) {
+    const uint32_t most = largest_mtu(info);
+    if (options.mtu && most < std::min(mtu_, full_mtu)) {
+      shortfalls_.push_back("takes an MTU of at most " + std::to_string(most) + ", not " +
+                            std::to_string(mtu_));
+    }
+    mtu_ = std::min(mtu_, most);
+    // Not every NIC takes a small MTU, and the lcores enforce it anyway.
+    config.rxmode.mtu = std::clamp<uint32_t>(RTE_ETHER_MTU, mtu_, most);
+    // Some round a buffer down to 4096 bytes, and then need two for a full frame.
+    if (mtu_ > RTE_ETHER_MTU)
+      config.rxmode.offloads = info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_SCATTER;
+  }
   if (driver_ == "net_af_xdp") {
     mtu_ = std::min(options.mtu.value_or(xdp_mtu), xdp_mtu);
     xdp_pool_.reset(make_xdp_pool());
   }
   rte_mempool* rx_pool = xdp_pool_ ? xdp_pool_.get() : pool.native();
 
-  const auto queues = static_cast<uint16_t>(queues_);
-  check(rte_eth_dev_configure(id_, queues, queues, &config), "configure");
+  auto queues = static_cast<uint16_t>(queues_);
+  int result = rte_eth_dev_configure(id_, queues, queues, &config);
+  // A NIC may advertise more than it grants, or take only a power of two.
+  while (result < 0 && options.kind == PortKind::pci && queues > 1) {
+    queues_ = --queues;
+    if (queues == 1) config.rxmode.mq_mode = RTE_ETH_MQ_RX_NONE;
+    result = rte_eth_dev_configure(id_, queues, queues, &config);
+  }
+  check(result, "configure");
+  if (config.rxmode.mtu > RTE_ETHER_MTU) {  // Some drivers tell the NIC only when asked this way.
+    result = rte_eth_dev_set_mtu(id_, static_cast<uint16_t>(config.rxmode.mtu));
+    if (result != -ENOTSUP) check(result, "set the MTU of");
+  }
   uint16_t rx = descriptors;
   uint16_t tx = descriptors;
   check(rte_eth_dev_adjust_nb_rx_tx_desc(id_, &rx, &tx), "size the queues of");
@@ -176,7 +191,13 @@ void Port::choose_addresses(const PortOptions& options) {
       check(rte_eth_promiscuous_enable(id_), "receive another MAC address on");
     }
   }
-  rte_eth_allmulticast_enable(id_);  // For neighbour discovery and UD groups, where it filters.
+  // For neighbour discovery and UD groups. A driver that has no filter says ENOTSUP.
+  const int result = rte_eth_allmulticast_enable(id_);
+  if (result != 0 && result != -ENOTSUP && rte_eth_promiscuous_enable(id_) != 0) {
+    shortfalls_.emplace_back(
+        "refuses to receive all multicast, so IPv6 peers may not find it. If it is a virtual "
+        "function, its host must trust it");
+  }
 }
 
 LinkStatus Port::link() {
@@ -213,6 +234,9 @@ size_t Port::receive(unsigned queue, std::span<Buffer> frames) const {
   const size_t count = rte_eth_rx_burst(id_, static_cast<uint16_t>(queue), mbufs.data(), wanted);
   for (size_t i = 0; i < count; ++i) {
     note_taken(mbufs[i]);
+    // One that does not fit its first buffer stays cut short, and is refused as that.
+    if (mbufs[i]->nb_segs > 1) [[unlikely]]
+      rte_pktmbuf_linearize(mbufs[i]);
     frames[i] = {mbufs[i], rte_pktmbuf_mtod(mbufs[i], uint8_t*), mbufs[i]->data_len};
   }
   return count;

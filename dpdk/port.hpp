@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "common/address.hpp"
 #include "common/ids.hpp"
@@ -31,6 +32,8 @@ struct LinkStatus {
 class Port {
  public:
   static constexpr unsigned descriptors = 512;  // For each direction of each queue.
+  // What is left of a page after the headroom of DPDK and XDP, and the Ethernet and VLAN headers.
+  static constexpr uint32_t xdp_mtu = 3498;
 
   Port(const PortOptions& options, Pool& pool);
   Port(const Port&) = delete;
@@ -40,6 +43,8 @@ class Port {
   unsigned queues() const { return queues_; }
   Mac mac() const { return mac_; }
   uint32_t mtu() const { return mtu_; }
+  // What the NIC was asked for and cannot do, each to follow its name in a sentence.
+  const std::vector<std::string>& shortfalls() const { return shortfalls_; }
   // The second end of a --link also connects again here, once a first end is back.
   LinkStatus link();
   // Null unless the port is a --link.
@@ -67,6 +72,7 @@ class Port {
   unsigned queues_ = 1;
   Mac mac_;
   uint32_t mtu_ = 0;
+  std::vector<std::string> shortfalls_;
   uint64_t missed_ = 0;
   bool is_memif_ = false;
   bool started_ = false;  // These two are for the second end of a link.

@@ -105,6 +105,10 @@ void Device::run(const Callback& ready) {
   send_port_state();
   qps_.emplace(loop_, lcores_, regions_, config().qps);
   faults_.add(config().faults, {});
+  if (port_) {
+    for (const std::string& shortfall : port_->shortfalls())
+      log::warning(interface_.name() + " " + shortfall);
+  }
   warn_of_large_mtus();
   // Only once every lcore has its QPs may any take frames: a capture's replay starts at once.
   lcores_.post_to_all([](Lcore&, unsigned) {}, [this, &ready] { start_serving(ready); });
