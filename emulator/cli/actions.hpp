@@ -30,6 +30,9 @@ struct ServeFlags {
 };
 void serve(const CommonFlags& common, const ServeFlags& flags);
 
+// doctor.cpp. Returns the exit status.
+int examine_machine(const CommonFlags& common, const ServeFlags& flags);
+
 // run.cpp
 struct RunFlags {
   std::vector<std::string> command;

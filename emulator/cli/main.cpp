@@ -20,6 +20,7 @@ class CommandLine {
     add_capture();
     add_explain();
     add_targets();
+    add_doctor();
   }
 
   int run(int argc, char** argv) {
@@ -60,15 +61,8 @@ class CommandLine {
     return command;
   }
 
-  void add_serve() {
-    CLI::App& command = add(
-        app_, "serve", "Run the device; with no port named, on loopback",
-        [this] {
-          serve_.eal_arguments = rest_;
-          serve(common_, serve_);
-        },
-        false);
-    command.footer("Arguments after -- go to DPDK's EAL. A flag wins over the config.");
+  // Those that say what the device needs of the machine.
+  void add_device_flags(CLI::App& command) {
     command.add_option("-c,--config", serve_.config, "A TOML file with the port, regions and QPs")
         ->type_name("FILE");
     auto* iface =
@@ -91,9 +85,21 @@ class CommandLine {
         .add_option("--ip", serve_.addresses,
                     "An address of the device; repeatable [the interface's]")
         ->type_name("CIDR");
-    command.add_flag("--on-demand", serve_.on_demand)->group("");  // As `uroce run` starts it.
     command.add_option("--lcores", serve_.lcores, "Polling threads [1]")
         ->check(CLI::Range(1U, limits::lcores));
+  }
+
+  void add_serve() {
+    CLI::App& command = add(
+        app_, "serve", "Run the device; with no port named, on loopback",
+        [this] {
+          serve_.eal_arguments = rest_;
+          serve(common_, serve_);
+        },
+        false);
+    command.footer("Arguments after -- go to DPDK's EAL. A flag wins over the config.");
+    add_device_flags(command);
+    command.add_flag("--on-demand", serve_.on_demand)->group("");  // As `uroce run` starts it.
     command.add_option("--metrics", serve_.metrics, "Serve Prometheus metrics there [off]")
         ->type_name("ADDR:PORT");
     command.add_option("--poll", serve_.poll, "auto sleeps when idle; busy never does [auto]")
@@ -237,6 +243,15 @@ class CommandLine {
         [this] { reset_qp(common_, name_); })
         .add_option("name", name_, "The QP's name or number")
         ->required();
+  }
+
+  void add_doctor() {
+    CLI::App& command = add(app_, "doctor", "Check this machine's set-up, and give the fixes",
+                            [this] { status_ = examine_machine(common_, serve_); });
+    add_device_flags(command);
+    command.footer(
+        "Give it the flags that `serve` will get. With none, it checks the running "
+        "daemon's interface.");
   }
 
   CLI::App app_{"A RoCEv2 NIC in userspace.", "uroce"};

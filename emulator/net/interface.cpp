@@ -10,14 +10,6 @@ using dpdk::PortKind;
 constexpr Mac loopback_mac{{2, 0, 0, 0, 0, 1}};
 constexpr uint32_t loopback_mtu = 4200;
 
-std::string kernel_name_of(const dpdk::PortOptions& options) {
-  if (options.kind == PortKind::iface) return options.name;
-  if (options.kind != PortKind::vdev) return "";
-  const std::string driver = dpdk::vdev_driver(options.name);
-  if (driver != "af_xdp" && driver != "af_packet") return "";
-  return dpdk::vdev_argument(options.name, "iface").value_or("");
-}
-
 // As on rxe, GID 0 is the link-local address and GID 1 the first IPv4 address.
 std::vector<PortAddress> assign_gids(std::vector<PortAddress> table,
                                      std::vector<PortAddress> wanted) {
@@ -48,6 +40,14 @@ std::vector<PortAddress> assign_gids(std::vector<PortAddress> table,
 }
 
 }  // namespace
+
+std::string kernel_name_of(const dpdk::PortOptions& options) {
+  if (options.kind == PortKind::iface) return options.name;
+  if (options.kind != PortKind::vdev) return "";
+  const std::string driver = dpdk::vdev_driver(options.name);
+  if (driver != "af_xdp" && driver != "af_packet") return "";
+  return dpdk::vdev_argument(options.name, "iface").value_or("");
+}
 
 void check_port(PortConfig& config) {
   dpdk::PortOptions& options = config.options;

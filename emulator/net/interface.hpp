@@ -7,6 +7,9 @@
 
 namespace uroce::emulator {
 
+// Empty if the port has no kernel interface.
+std::string kernel_name_of(const dpdk::PortOptions& options);
+
 // Checks that the port's kernel interface exists, before DPDK starts. An af_packet vdev becomes
 // that interface, so that it gets the settings it needs.
 void check_port(PortConfig& config);

@@ -1,0 +1,58 @@
+// `uroce doctor`.
+#include <fmt/format.h>
+
+#include "emulator/cli/settings.hpp"
+#include "emulator/cli/table.hpp"
+#include "emulator/control/json.hpp"
+#include "emulator/doctor/checks.hpp"
+
+namespace uroce::emulator {
+namespace {
+
+using doctor::Check;
+using doctor::Status;
+
+const char* name_of(Status status) {
+  return std::array{"ok", "warning", "fault"}[static_cast<size_t>(status)];
+}
+
+Json check_json(const Check& check) {
+  const auto& [status, what] = check.finding;
+  return {{"name", check.name},
+          {"status", name_of(status)},
+          {"message", what.cause},
+          {"fix", what.fix.empty() ? Json() : Json(what.fix)},
+          {"commands", what.commands}};
+}
+
+void print(const Check& check) {
+  const auto& [status, what] = check.finding;
+  fmt::print("{:9}{:12}{}\n", name_of(status), check.name, printable(what.cause));
+  if (!what.fix.empty()) fmt::print("{:21}Fix: {}\n", "", printable(what.fix));
+  for (const std::string& command : what.commands) fmt::print("{:23}{}\n", "", printable(command));
+}
+
+}  // namespace
+
+int examine_machine(const CommonFlags& common, const ServeFlags& flags) {
+  const Config config = config_for(flags);
+  std::optional<doctor::RunningDaemon> daemon;
+  const doctor::Finding socket = doctor::check_socket(common.socket, daemon);
+  std::vector<Check> checks{{"provider", doctor::check_provider()},
+                            {"shim", doctor::check_shim(daemon)},
+                            {"ptrace", doctor::check_ptrace()},
+                            {"socket", socket}};
+  std::ranges::copy(doctor::check_port_needs(config, daemon), std::back_inserter(checks));
+  const bool fine = std::ranges::none_of(
+      checks, [](const Check& check) { return check.finding.status == Status::fault; });
+  if (common.json) {
+    Json list = Json::array();
+    std::ranges::transform(checks, std::back_inserter(list), check_json);
+    std::puts(json_text({{"ok", fine}, {"checks", list}}, 2).c_str());
+  } else {
+    std::ranges::for_each(checks, print);
+  }
+  return fine ? 0 : 1;
+}
+
+}  // namespace uroce::emulator

@@ -1,0 +1,45 @@
+// The checks of `uroce doctor`. Each looks at one thing that uroce needs, and changes nothing.
+#pragma once
+
+#include "dpdk/pci.hpp"
+#include "emulator/config/config.hpp"
+
+namespace uroce::emulator::doctor {
+
+// With a warning uroce works, but less well than it could.
+enum class Status { ok, warning, fault };
+
+struct Finding {
+  Status status;
+  dpdk::Obstacle what;  // When all is well its cause says what was found, and it has no fix.
+};
+
+inline Finding ok(std::string found) { return {Status::ok, {std::move(found), ""}}; }
+inline Finding warning(dpdk::Obstacle what) { return {Status::warning, std::move(what)}; }
+inline Finding fault(dpdk::Obstacle what) { return {Status::fault, std::move(what)}; }
+
+struct Check {
+  const char* name;
+  Finding finding;
+};
+
+struct RunningDaemon {
+  std::string port;  // As `status` names these two.
+  std::string driver;
+  std::string shim;
+  std::string sysfs;
+  std::vector<Cidr> addresses{};  // Without the link-local one.
+};
+
+// socket.cpp. Sets `daemon` if one answers.
+Finding check_socket(const std::string& socket_flag, std::optional<RunningDaemon>& daemon);
+
+// programs.cpp: what verbs programs need.
+Finding check_provider();
+Finding check_shim(const std::optional<RunningDaemon>& daemon);
+Finding check_ptrace();
+
+// port.cpp. The daemon's port is checked if the config names none.
+std::vector<Check> check_port_needs(Config config, const std::optional<RunningDaemon>& daemon);
+
+}  // namespace uroce::emulator::doctor

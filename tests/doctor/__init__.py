@@ -1,0 +1,1 @@
+"""`uroce doctor`."""
