@@ -6,6 +6,7 @@ import pytest
 pytest.register_assert_rewrite("harness", "wire.rig")
 
 from harness import Network, enter_private_namespace  # noqa: E402
+from harness.newcomer import Newcomer  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -50,3 +51,15 @@ def module_network(tmp_path_factory):
 def host(network):
     """A host with only a loopback interface."""
     return network.host()
+
+
+@pytest.fixture
+def plain_user(network, host):
+    """A Newcomer without privilege."""
+    return Newcomer(network, host, plain=True)
+
+
+@pytest.fixture(params=["root", "plain user"])
+def anyone(request, network, host):
+    """Runs the test once for each kind of Newcomer."""
+    return Newcomer(network, host, plain=request.param != "root")

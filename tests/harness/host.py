@@ -1,41 +1,20 @@
 """Network namespaces as hosts, the processes in them, and the links between them."""
 import contextlib
-import ctypes
 import json
 import os
 import signal
-import socket
 import subprocess
 import tempfile
 from pathlib import Path
 
+from uroce import _linux
+
 from .support import PATIENCE, UROCE, wait_until
-
-CLONE_NEWUSER = 0x10000000
-CLONE_NEWNET = 0x40000000
-ETH_P_ALL = 3
-SOL_PACKET = 263
-PACKET_AUXDATA = 8
-PACKET_IGNORE_OUTGOING = 23
-SO_RCVBUFFORCE = 33
-PR_SET_PDEATHSIG = 1
-
-_libc = ctypes.CDLL(None, use_errno=True)
-
-
-def _check(result):
-    if result != 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
 def enter_private_namespace():
-    """Does to this process what `unshare -n` does, or without privilege `unshare -Urn`."""
-    if _libc.unshare(CLONE_NEWNET) != 0:
-        uid, gid = os.geteuid(), os.getegid()
-        _check(_libc.unshare(CLONE_NEWUSER | CLONE_NEWNET))
-        Path("/proc/self/setgroups").write_text("deny")
-        Path("/proc/self/uid_map").write_text(f"0 {uid} 1")
-        Path("/proc/self/gid_map").write_text(f"0 {gid} 1")
+    """Moves this process to a network namespace that has only a loopback interface."""
+    _linux.unshare_network()
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
 
 
@@ -46,7 +25,7 @@ class Process(subprocess.Popen):
         self._output = tempfile.TemporaryFile("ab+")
         defaults = dict(stdin=subprocess.DEVNULL, stdout=self._output, stderr=subprocess.STDOUT)
         super().__init__(command, start_new_session=True,
-                         preexec_fn=lambda: _libc.prctl(PR_SET_PDEATHSIG, signal.SIGKILL),
+                         preexec_fn=lambda: _linux.signal_at_parents_death(signal.SIGKILL),
                          **{**defaults, **options})
 
     @property
@@ -97,11 +76,11 @@ class Host:
     def entered(self):
         """Sockets and processes that this thread makes meanwhile belong to the host."""
         with open("/proc/thread-self/ns/net") as home, open(f"/proc/{self.pid}/ns/net") as there:
-            _check(_libc.setns(there.fileno(), CLONE_NEWNET))
+            _linux.join_network(there.fileno())
             try:
                 yield
             finally:
-                _check(_libc.setns(home.fileno(), CLONE_NEWNET))
+                _linux.join_network(home.fileno())
 
     def run(self, *command, status=0, timeout=PATIENCE, env=None, **options):
         """Runs a program to its end. `status=None` takes any exit status; `env` adds variables."""
@@ -136,15 +115,7 @@ class Host:
     def packet_socket(self, name="eth0"):
         """A raw socket that sends frames on an interface, and gets those that arrive there."""
         with self.entered():
-            raw = self._cleanup.enter_context(socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0))
-        raw.setsockopt(SOL_PACKET, PACKET_AUXDATA, 1)
-        raw.setsockopt(SOL_PACKET, PACKET_IGNORE_OUTGOING, 1)
-        try:
-            raw.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 8 << 20)
-        except PermissionError:
-            raw.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 8 << 20)
-        raw.bind((name, ETH_P_ALL))
-        return raw
+            return self._cleanup.enter_context(_linux.packet_socket(name))
 
 
 def veth(a, b, name="eth0", mtu=1500, addresses=(None, None), macs=(None, None)):

@@ -1,14 +1,11 @@
 """The far end of a link, played by the test."""
-import socket
-import struct
 import time
 
 import pytest
+from uroce import _linux
 
 from . import roce
 from .support import PATIENCE
-
-TP_STATUS_VLAN_VALID = 0x10
 
 
 class Peer:
@@ -28,12 +25,9 @@ class Peer:
         """The bytes of the next frame of any kind."""
         self.socket.settimeout(max(timeout, 0.001))
         try:
-            data, [(_, _, auxiliary)], _, _ = self.socket.recvmsg(65536, socket.CMSG_SPACE(20))
+            data = _linux.receive_frame(self.socket)
         except TimeoutError:
             pytest.fail("the frame that was awaited did not arrive")
-        status, _, _, _, _, tag, _ = struct.unpack("IIIHHHH", auxiliary)
-        if status & TP_STATUS_VLAN_VALID:  # The kernel has taken the tag off.
-            data = data[:12] + struct.pack("!HH", 0x8100, tag) + data[12:]
         self.heard.append(data)
         return data
 

@@ -1,0 +1,265 @@
+"""A private daemon. It is asked through the command line, whose JSON is stable across releases."""
+import contextlib
+import dataclasses
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, SupportsBytes, TypeVar
+
+from . import _linux
+from ._records import Fault, Qp, Refusal, Region
+
+PATIENCE = 60  # Seconds for the daemon to start.
+READY = "uroce: ready\n"
+KEEPER = "import sys; sys.path.append(sys.argv.pop(1)); from uroce._keeper import main; main()"
+
+Record = TypeVar("Record", Fault, Qp, Refusal, Region)
+
+
+class Error(Exception):
+    """The daemon did not start, has died, or refused a request. The text says why."""
+
+    __module__ = "uroce"
+
+
+def _record(kind: type[Record], entry: Mapping[str, Any]) -> Record:
+    return kind(**{field.name: entry[field.name] for field in dataclasses.fields(kind)})
+
+
+def _named(entries: Iterable[dict[str, Any]], name: str, kind: str) -> dict[str, Any]:
+    by_name = {entry["name"]: entry for entry in entries if entry["name"] is not None}
+    if name not in by_name:
+        raise Error(f"there is no {kind} named {name!r}; the config has {list(by_name) or 'none'}")
+    return by_name[name]
+
+
+def _find_program(program: str | os.PathLike[str] | None) -> str:
+    name = os.fspath(program or os.environ.get("UROCE") or "uroce")
+    if found := shutil.which(name):
+        return os.path.abspath(found)
+    raise Error(f"cannot find the program {name!r}: put uroce on the PATH, or set UROCE to it")
+
+
+class Daemon:
+    """A `uroce serve` in a network namespace of its own, with this object at the link's far end.
+
+    `config` is TOML text, or the Path of a file. `program` defaults to $UROCE, else the `uroce` on
+    the PATH. The daemon is ready when this returns. It ends with `close()` or the `with` block, or
+    at the latest with this process.
+    """
+
+    mac: str
+    """The device's MAC address."""
+    ip: str
+    """The first address of the config's `[port] ip`, else 192.0.2.1."""
+
+    def __init__(self, config: str | os.PathLike[str] = "", *,
+                 program: str | os.PathLike[str] | None = None) -> None:
+        if isinstance(config, str) and config.endswith(".toml") and "\n" not in config:
+            raise Error(f"a str is the config's text; for the file, pass Path({config!r})")
+        self._program = _find_program(program)
+        self._closed = False
+        with contextlib.ExitStack() as resources:
+            self._start(config, resources)
+            port = self._await_link()
+            self.mac, self.ip = port["mac"], port["addresses"][0].partition("/")[0]
+            self._resources = resources.pop_all()
+
+    def close(self) -> None:
+        """Stops the daemon. Raises Error if it had died, or did not stop cleanly."""
+        if self._closed:
+            return
+        self._closed = True
+        with self._resources:
+            if self._stop() != 0:
+                raise self._death()
+
+    def __enter__(self) -> "Daemon":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    # The link.
+
+    def send(self, frame: bytes | bytearray | SupportsBytes) -> None:
+        """Sends one Ethernet frame to the device. A scapy packet will do."""
+        self._check_running()
+        data = bytes(frame)
+        try:
+            self._link.send(data)
+        except OSError as error:
+            raise Error(f"cannot send a frame of {len(data)} bytes: {error.strerror}. It must "
+                        "have an Ethernet header, and at most 4200 bytes after it") from None
+
+    def receive(self, timeout: float = 5) -> bytes:
+        """The next Ethernet frame from the device. Raises TimeoutError after `timeout` seconds."""
+        self._check_running()
+        if lost := _linux.frames_dropped(self._link):
+            raise Error(f"{lost} frames from the device were lost, as too many were waiting. "
+                        "Receive sooner, or raise `sysctl net.core.rmem_max`")
+        self._link.settimeout(timeout)
+        try:
+            return _linux.receive_frame(self._link)
+        except (TimeoutError, BlockingIOError):
+            pass
+        refusals = "".join(f"\n[{entry.reason}] {entry.message}" for entry in self.why()[-3:])
+        raise TimeoutError(f"the device sent no frame in {timeout} s. "
+                           + (f"Its latest refusals:{refusals}" if refusals else
+                              "It has refused nothing; did the request set AckReq?"))
+
+    def command(self, *words: str | os.PathLike[str]) -> list[str]:
+        """A command line for `subprocess` that runs `words` in the daemon's namespace.
+
+        There the link's far end is `veth1`, and `uroce` commands find this daemon.
+        """
+        self._check_running()
+        pid = self._keeper.pid
+        shares_users = os.path.samefile(f"/proc/{pid}/ns/user", "/proc/self/ns/user")
+        return ["nsenter", f"--target={pid}", "--net",
+                *([] if shares_users else ["--user", "--preserve-credentials"]),
+                "env", f"UROCE_SOCKET={self._socket}", *(os.fspath(word) for word in words)]
+
+    # Targets and their memory.
+
+    def qp(self, name: str) -> Qp:
+        """The static QP of that name, as it is now."""
+        return _record(Qp, _named(self.status()["qps"], name, "QP"))
+
+    def reset_qp(self, name: str) -> None:
+        """Brings a static QP back to its configured state."""
+        self._run("qp", "reset", name)
+
+    def region(self, name: str) -> Region:
+        """The static region of that name."""
+        return _record(Region, _named(self.status()["mrs"], name, "region"))
+
+    def read(self, region: str, offset: int = 0, length: int | None = None) -> bytes:
+        """Bytes of a region; by default, up to its end."""
+        # Finding the region also lets the device take the frames that have been sent.
+        size = self.region(region).size
+        length = max(size - offset, 0) if length is None else length
+        return self._run("mr", "read", region, f"--offset={offset}", f"--length={length}", "--raw")
+
+    def write(self, region: str, offset: int, data: bytes | bytearray) -> None:
+        """Sets bytes of a region."""
+        self.region(region)  # As in read().
+        self._run("mr", "write", region, f"--offset={offset}", "--file", "-", data=data)
+
+    # Reports.
+
+    def status(self) -> dict[str, Any]:
+        """All of `uroce status --json`."""
+        return dict(self._json("status"))
+
+    def counters(self, qp: str | None = None) -> dict[str, int]:
+        """The counters of `uroce stats`: the device's totals, or those of one static QP."""
+        stats = self._json("stats")
+        counters = stats["totals"] if qp is None else _named(stats["qps"], qp, "QP")
+        return {key: value for key, value in counters.items() if key not in ("name", "qpn", "pid")}
+
+    def reasons(self) -> dict[str, int]:
+        """How often each reason has occurred since the start. Those that have not are left out."""
+        return {reason: count for reason, count in self._json("stats")["reasons"].items() if count}
+
+    def why(self) -> list[Refusal]:
+        """The latest refusals, oldest first, each with its cause and fix."""
+        return [_record(Refusal, entry) for entry in self._json("why")]
+
+    # Faults.
+
+    def add_fault(self, action: str, **fields: str | int | float) -> Fault:
+        """Sets a fault, as `uroce fault add` does. Write `try` and `for` as `try_` and `for_`."""
+        words = [f"--{key.rstrip('_')}={value}" for key, value in fields.items()]
+        return _record(Fault, self._json("fault", "add", action, *words)[0])
+
+    def faults(self) -> list[Fault]:
+        """The faults that are set."""
+        self.status()  # As in read().
+        return [_record(Fault, entry) for entry in self._json("fault", "list")]
+
+    def clear_faults(self) -> None:
+        """Removes every fault."""
+        self._run("fault", "clear")
+
+    def _start(self, config: str | os.PathLike[str], resources: contextlib.ExitStack) -> None:
+        # A socket's path has room for 107 bytes, which a test runner's $TMPDIR can exceed.
+        is_short = len(os.fsencode(tempfile.gettempdir())) < 80
+        folder = Path(tempfile.mkdtemp(prefix="uroce-", dir=None if is_short else "/tmp"))
+        resources.callback(shutil.rmtree, folder, ignore_errors=True)
+        self._socket = folder / "socket"
+        if isinstance(config, str):
+            (folder / "config.toml").write_text(config, encoding="utf-8")
+            config = folder / "config.toml"
+
+        self._output = resources.enter_context(tempfile.TemporaryFile("ab+"))
+        self._lifeline, far_end = socket.socketpair()
+        resources.enter_context(self._lifeline)
+        with far_end:
+            # A session of its own keeps Ctrl-C in a debugger from it. Under `uroce run`, the
+            # preloaded shim is another daemon's.
+            self._keeper = subprocess.Popen(
+                [sys.executable, "-ISB", "-c", KEEPER, Path(__file__).parents[1], str(os.getpid()),
+                 folder, self._program, "serve", "--config", config, "--socket", self._socket],
+                stdin=far_end.fileno(), stdout=self._output, stderr=self._output,
+                start_new_session=True, env={**os.environ, "LD_PRELOAD": ""})
+        resources.callback(self._stop)
+
+        deadline = time.monotonic() + PATIENCE
+        while READY not in self._log():
+            if self._keeper.poll() is not None:
+                raise Error(f"the daemon did not start:\n{self._log().strip()}")
+            if time.monotonic() > deadline:
+                raise Error(f"the daemon was not ready in {PATIENCE} s:\n{self._log().strip()}")
+            time.sleep(0.005)
+        [descriptor] = socket.recv_fds(self._lifeline, 1, 1)[1]
+        os.set_inheritable(descriptor, False)
+        self._link = resources.enter_context(socket.socket(fileno=descriptor))
+
+    def _await_link(self) -> Any:
+        """The kernel brings a link up in its own time. A config's fault may also hold it down."""
+        deadline = time.monotonic() + 2
+        while (port := self.status()["ports"][0])["link"] != "up" and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return port
+
+    def _stop(self) -> int:
+        self._lifeline.shutdown(socket.SHUT_WR)
+        return self._keeper.wait()
+
+    def _log(self) -> str:
+        descriptor = self._output.fileno()
+        return os.pread(descriptor, os.fstat(descriptor).st_size, 0).decode(errors="replace")
+
+    def _death(self) -> Error:
+        last_lines = "\n".join(self._log().splitlines()[-20:])
+        return Error(f"the daemon has ended with status {self._keeper.returncode}. "
+                     f"Its last words:\n{last_lines}")
+
+    def _check_running(self) -> None:
+        if self._closed:
+            raise Error("the daemon has been closed")
+        if self._keeper.poll() is not None:
+            raise self._death()
+
+    def _run(self, *words: str, data: bytes | bytearray = b"") -> bytes:
+        self._check_running()
+        result = subprocess.run([self._program, "--socket", self._socket, *words], input=data,
+                                capture_output=True)
+        if result.returncode == 0:
+            return result.stdout
+        if result.returncode != 2:  # Not the caller's mistake, so the daemon may just have died.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._keeper.wait(1)
+            self._check_running()
+        raise Error(result.stderr.decode(errors="replace").strip().removeprefix("uroce: "))
+
+    def _json(self, *words: str) -> Any:
+        return json.loads(self._run(*words, "--json"))

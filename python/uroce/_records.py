@@ -1,0 +1,43 @@
+"""What a daemon reports. Each is a snapshot, and its fields are named as in `uroce ... --json`."""
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Qp:
+    """A static QP."""
+    name: str
+    qpn: int
+    type: str
+    state: str
+    peer_qpn: int
+    mtu: int
+    expected_psn: int
+    msn: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Region:
+    """A static memory region."""
+    name: str
+    addr: int
+    size: int
+    rkey: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Refusal:
+    """An entry of `uroce why`. `reason` is a stable id, and `message` is for people."""
+    reason: str
+    message: str
+    count: int
+    qpn: int | None
+    psn: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fault:
+    """A scripted fault, with how many frames it has matched, and how many it has touched."""
+    id: int
+    action: str
+    matched: int
+    applied: int
