@@ -1,0 +1,1 @@
+"""The examples and the README, run as their readers would."""

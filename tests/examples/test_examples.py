@@ -1,0 +1,56 @@
+"""Each example works for a plain user, and the CI job's steps do."""
+import re
+
+import yaml
+
+from harness import ROOT
+
+COMMANDS = re.findall(r"^\| `(.*?)` \|", (ROOT / "examples/README.md").read_text(), re.MULTILINE)
+STEPS = yaml.safe_load((ROOT / "examples/github-actions.yml").read_text())["jobs"]["test"]["steps"]
+INSTALLED = "/usr/share/uroce/"
+
+
+def listed(name):
+    """The command that the examples' README gives."""
+    [command] = [command for command in COMMANDS if name in command]
+    return f"cd examples; {command}"
+
+
+def count(name, output):
+    return int(re.search(rf"^{name} +(\d+)", output, re.MULTILINE)[1])
+
+
+def test_every_example_is_run_here():
+    assert len(COMMANDS) == 3
+    assert len([*ROOT.glob("examples/*.sh"), *ROOT.glob("examples/*.py")]) == 3
+
+
+def test_the_scapy_tests_pass(plain_user):
+    assert "3 passed" in plain_user.run(listed("scapy"))
+
+
+def test_the_bytes_survive_loss(plain_user):
+    said = plain_user.run(listed("under-loss"))
+    assert said.count("all intact") == 3 and "warning" not in said
+    assert count("retransmitted", said) > 0
+
+
+def test_the_loss_example_fails_with_the_reason_on_a_dead_link(plain_user):
+    said = plain_user.run("sed -i 's/--loss 2%/--loss 100%/' examples/under-loss.sh\n"
+                          + listed("under-loss"), status=1)
+    assert "[retry_exceeded]" in said and "--seed 1 failed" in said
+
+
+def test_two_hosts_talk_over_their_link(anyone):
+    said = anyone.run(listed("two-hosts"))
+    assert "ping data: rdma-ping-2" in said
+    assert count("rx_frames", said) > 0 and count("tx_frames", said) > 0
+
+
+def test_the_ci_jobs_steps_pass(plain_user):
+    """Those that build and install need the network. The build stands in for the package."""
+    scripts = [step["run"] for step in STEPS if "run" in step]
+    [build] = [index for index, script in enumerate(scripts) if script.endswith("/dev package")]
+    assert scripts[build + 1].startswith("apt-get install")
+    said = plain_user.run("\n".join(scripts[build + 2:]).replace(INSTALLED, "./"))
+    assert "PORT_ACTIVE" in said and "all intact" in said and "3 passed" in said

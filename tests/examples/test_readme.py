@@ -1,0 +1,49 @@
+"""The README's commands, taken from it and typed in. Its `./dev` lines are what CI itself runs."""
+import re
+import shlex
+
+from harness import ROOT, programs, wait_until
+from harness.newcomer import Newcomer
+
+README = (ROOT / "README.md").read_text()
+INTRO, *SECTIONS = README.split("\n## ")
+CI, TARGET, PORT = USES = SECTIONS[:3]
+
+
+def blocks(text, language):
+    return [body for kind, body in re.findall(r"^```(\w*)\n(.*?)^```$", text, re.M | re.S)
+            if kind == language]
+
+
+def commands(section):
+    return re.sub(r"^\./dev .*\n", "", "".join(blocks(INTRO + section, "sh")), flags=re.M)
+
+
+def test_no_command_is_left_out_here():
+    assert blocks(README, "sh") == blocks(INTRO + "".join(USES), "sh")
+
+
+def test_verbs_programs_run(anyone):
+    said = anyone.run(commands(CI) + "wait $!", path="")
+    assert "PORT_ACTIVE" in said and "ping data: rdma-ping-2" in said
+
+
+def test_scapy_reaches_the_target_and_the_output_is_as_shown(anyone):
+    said = anyone.run(commands(TARGET) + "wait $!", path="")
+    [shown] = blocks(TARGET, "")
+    for line in shown.splitlines():
+        assert re.sub(r"^\d\d:[\d:.]+", "", line) in said
+    assert "veth0" not in anyone.host.ip("link")
+
+
+def test_a_daemon_on_a_port_serves_another_host(network):
+    here, there = network.pair()
+    peer = network.daemon(there, "--iface", "eth0")
+    shell = Newcomer(network, here, plain=False).start(commands(PORT) + "wait $!", path="")
+    wait_until(lambda: shell.poll() is not None
+               or ":7174" in here.uroce("status", status=None).stdout,
+               lambda: f"the server, after:\n{shell.output}")
+    client = shlex.split(re.search(r"`(rping -c .*?)`", PORT)[1])
+    assert "ping data: rdma-ping-2" in programs.run(peer, *client)
+    assert "server ping data: rdma-ping-2" in shell.finish()
+    assert peer.stats()["totals"]["rx_frames"] > 0
