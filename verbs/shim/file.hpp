@@ -36,6 +36,7 @@ struct File {
   int arena = -1;
   int wake = -1;
   int async_writer = -1;
+  bool serves_ucx = false;
   pthread_t watcher{};
   void* watcher_stack = nullptr;  // Null if there is no watcher.
   std::atomic<bool> closing = false;

@@ -1,10 +1,12 @@
 // A write() to /dev/infiniband/uverbsN. Doorbells and arming a CQ stay in shared memory.
+#include <link.h>
 #include <rdma/ib_user_verbs.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 
+#include "common/rings.hpp"
 #include "verbs/shim/file.hpp"
 #include "verbs/shim/libc.hpp"
 
@@ -33,13 +35,36 @@ bool ring_doorbell(File& file, uint32_t handle) {
   return true;
 }
 
-int arm(File& file, const ib_uverbs_req_notify_cq& request) {
+// By the spec, arming a CQ gives no event for the entries that it holds already, so a program must
+// poll once more before it sleeps. UCX does not, and would sleep for ever on an entry that came
+// just before it armed. It alone gets that event: in any other program the race should show.
+bool is_ucx_loaded() {
+  const auto is_ucx = [](dl_phdr_info* library, size_t, void*) {
+    return std::strstr(library->dlpi_name, "/libuct_ib") != nullptr ? 1 : 0;
+  };
+  return dl_iterate_phdr(is_ucx, nullptr) != 0;
+}
+
+// The provider has the ring mapped, but the shim has not.
+bool holds_entries(const File& file, const CqSlot& cq) {
+  RingHeader ring{};
+  return cq.ring.bytes != 0 &&
+         syscall(SYS_pread64, file.arena, &ring, sizeof ring, cq.ring.offset) > 0 &&
+         ring.producer != ring.consumer;
+}
+
+int arm(File& file, Bytes command) {
+  const auto request = field<ib_uverbs_req_notify_cq>(command, sizeof(ib_uverbs_cmd_hdr));
   if (request.cq_handle >= limits::objects) return EINVAL;
-  std::atomic<CqSlot::Armed>& armed = file.page->cqs[request.cq_handle].armed;
+  CqSlot& cq = file.page->cqs[request.cq_handle];
   if (auto unarmed = CqSlot::Armed::no; request.solicited_only != 0) {
-    armed.compare_exchange_strong(unarmed, CqSlot::Armed::solicited);
+    cq.armed.compare_exchange_strong(unarmed, CqSlot::Armed::solicited);
   } else {
-    armed.store(CqSlot::Armed::any);
+    cq.armed.store(CqSlot::Armed::any);
+  }
+  if (file.serves_ucx && holds_entries(file, cq)) {
+    Answer ignored;  // The CQ is armed, whatever has become of the daemon.
+    file.exchange(protocol::Request::command, command, bytes_of(protocol::Note{}), ignored);
   }
   return 0;
 }
@@ -100,6 +125,7 @@ int forward(File& file, const ib_uverbs_cmd_hdr& header, Bytes command) {
   }
   if (header.command == IB_USER_VERBS_CMD_GET_CONTEXT) {
     file.async_writer = answer.fds[1];
+    file.serves_ucx = is_ucx_loaded();
     start_watcher(file);
   }
   const MutableBytes response = response_of(header, body);
@@ -113,8 +139,7 @@ int write_uverbs(int fd, Bytes command) {
   if (command.size() < sizeof(ib_uverbs_cmd_hdr) || command.size() > largest_command) return EINVAL;
   const auto header = field<ib_uverbs_cmd_hdr>(command);
   if (File* file = peek(fd); file != nullptr && !file->inherited) {
-    if (header.command == IB_USER_VERBS_CMD_REQ_NOTIFY_CQ)
-      return arm(*file, field<ib_uverbs_req_notify_cq>(command, sizeof header));
+    if (header.command == IB_USER_VERBS_CMD_REQ_NOTIFY_CQ) return arm(*file, command);
     if (header.command == IB_USER_VERBS_CMD_POST_SEND &&
         ring_doorbell(*file, field<uint32_t>(command, sizeof header + offsetof(ib_uverbs_post_send,
                                                                                qp_handle)))) {

@@ -143,6 +143,7 @@ Job dealloc_mw(Call& call);
 Job create_comp_channel(Call& call);
 Job create_cq(Call& call);
 Job resize_cq(Call& call);
+Job req_notify_cq(Call& call);
 Job destroy_cq(Call& call);
 Job create_srq(Call& call);
 Job create_xsrq(Call& call);

@@ -27,6 +27,7 @@ const std::map<uint32_t, Handler> handlers{
     {IB_USER_VERBS_CMD_CREATE_CQ, {create_cq, "cq"}},
     {IB_USER_VERBS_CMD_CREATE_CQ | extended, {create_cq, "cq"}},
     {IB_USER_VERBS_CMD_RESIZE_CQ, {resize_cq}},
+    {IB_USER_VERBS_CMD_REQ_NOTIFY_CQ, {req_notify_cq}},
     {IB_USER_VERBS_CMD_DESTROY_CQ, {destroy_cq}},
     {IB_USER_VERBS_CMD_CREATE_SRQ, {create_srq, "srq"}},
     {IB_USER_VERBS_CMD_CREATE_XSRQ, {create_xsrq, "srq"}},

@@ -88,6 +88,13 @@ Job resize_cq(Call& call) {
   call.respond(uint64_t{cq.block.ring().shape().capacity()}, RingInfo(cq.block.place()));
 }
 
+// The shim arms a CQ itself, and comes here only to get an event for the entries that it holds.
+Job req_notify_cq(Call& call) {
+  Cq& cq = call.context.cqs.at(call.request<ib_uverbs_req_notify_cq>().cq_handle,
+                               "ibv_req_notify_cq: the handle");
+  co_await call.on_lcore([&](Engine&) { cq.on_completions(true); });
+}
+
 Job destroy_cq(Call& call) {
   const uint32_t handle = call.request<ib_uverbs_destroy_cq>().cq_handle;
   const Cq& cq = call.context.cqs.at(handle, "ibv_destroy_cq: the handle");

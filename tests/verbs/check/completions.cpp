@@ -111,6 +111,15 @@ void each_arming_gives_one_event() {
   expect_errno(ibv_get_cq_event(n.channel, &named, &cookie), EAGAIN, "reading an empty channel");
 }
 
+void arming_ignores_earlier_entries() {
+  Notified n;
+  deliver(n.link, 0);
+  n.arm();
+  n.expect_no_event();
+  deliver(n.link, 1);
+  n.expect_event();
+}
+
 void solicited_arming_ignores_plain_sends() {
   Notified n;
   n.arm(true);
@@ -166,6 +175,7 @@ Cases cq_cases() {
       {"cq_overflow", overflow_raises_an_event},
       {"cq_destroy_with_unread_error", destroying_a_cq_purges_its_unread_error},
       {"channel_arming", each_arming_gives_one_event},
+      {"channel_earlier_entries", arming_ignores_earlier_entries},
       {"channel_solicited_send", solicited_arming_ignores_plain_sends},
       {"channel_solicited_error", solicited_arming_wakes_on_an_error},
       {"channel_destroy_with_unread_events", destroying_a_cq_purges_its_unread_events},
