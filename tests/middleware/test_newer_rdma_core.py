@@ -1,0 +1,89 @@
+"""The shim that serves the distribution's rdma-core serves conda-forge's too."""
+import re
+from pathlib import Path
+
+import pytest
+
+from harness import ROOT, built, programs, unavailable
+
+from .sites import DEADLINE, POLITE
+
+PREFIX = ROOT / "build/conda-rdma-core"
+VERBS = {"libibverbs", "librxe"}
+VERBS_AND_CM = {*VERBS, "librdmacm"}
+
+
+@pytest.fixture(scope="module")
+def daemons(module_network):
+    if not (PREFIX / "complete").exists():
+        unavailable(f"{PREFIX} is missing: tools/prepare-tests.sh makes it, given micromamba")
+    return [module_network.daemon(host, "--iface", "eth0") for host in module_network.pair()]
+
+
+class Conda:
+    """Starts programs on conda-forge's libraries, and has the loader log those that it loads."""
+
+    def __init__(self, folder):
+        self._folder = folder
+        self._started = []
+
+    def start(self, how, daemon, program, *arguments, **options):
+        """`how` is a function of harness.programs. Conda's own programs know where to look."""
+        path = [] if PREFIX in Path(program).parents else [f"LD_LIBRARY_PATH={PREFIX}/lib"]
+        log = ["LD_DEBUG=libs", f"LD_DEBUG_OUTPUT={self._folder}/loader"]
+        self._started.append(
+            how(daemon, "env", *path, *log, program, *arguments, prefix=POLITE, **options))
+        return self._started[-1]
+
+    def assert_loaded(self, names):
+        for process in self._started:
+            log = (self._folder / f"loader.{process.pid}").read_text()
+            loaded = re.findall(r"calling init: (\S*/(libibverbs|librdmacm|librxe)\b\S*)", log)
+            assert {name for _, name in loaded} == names
+            for path, _ in loaded:
+                assert PREFIX.resolve() in Path(path).resolve().parents
+
+
+@pytest.fixture
+def conda(tmp_path):
+    return Conda(tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["rc", "uc", "ud", "srq"])
+def test_its_pingpong_talks_to_the_distributions(daemons, conda, kind):
+    program, flags = f"ibv_{kind}_pingpong", ["-g", 1, "-n", 20, "-c"]
+    server = conda.start(programs.start_server, daemons[0], PREFIX / "bin" / program, *flags)
+    client = programs.start(daemons[1], program, *flags, "10.0.0.1", prefix=POLITE)
+    for output in (client.finish(timeout=DEADLINE), server.finish()):
+        assert "20 iters in" in output and "invalid data" not in output, output
+    conda.assert_loaded(VERBS)
+
+
+@pytest.mark.parametrize("program, server_flags, client_flags, success", [
+    ("rping", "-s -C 10 -V -v", "-c -a 10.0.0.1 -C 10 -V -v", "ping data: rdma-ping-9:"),
+    ("ucmatose", "-c 4", "-c 4 -s 10.0.0.1", "data transfers complete"),
+    ("udaddy", "", "-s 10.0.0.1", "data transfers complete")])
+def test_its_rdma_cm_programs_pass(daemons, conda, program, server_flags, client_flags, success):
+    program = PREFIX / "bin" / program
+    server = conda.start(programs.start_server, daemons[0], program, *server_flags.split(),
+                         port=None, cm=True)
+    client = conda.start(programs.start, daemons[1], program, *client_flags.split())
+    for output in (client.finish(timeout=DEADLINE), server.finish()):
+        assert success in output
+    conda.assert_loaded(VERBS_AND_CM)
+
+
+def test_verbs_check_passes_on_its_libraries(daemons, conda):
+    program = built("verbs-check")
+    names = [name for name in programs.run(daemons[0], program, "--list").split()
+             if not name.startswith(("gib_", "limits_"))]
+    output = conda.start(programs.start, daemons[0], program, *names).finish(timeout=900)
+    assert names and output.splitlines() == [f"ok {name}" for name in names]
+    conda.assert_loaded(VERBS)
+
+
+def test_a_daemon_starts_on_demand_with_its_libraries_on_the_path(daemons, network, host):
+    """DPDK's drivers then load them into the daemon too."""
+    network.callback(programs.stop_lingering_daemon, host)
+    programs.run(host, built("cm-check"), "options", "127.0.0.1", timeout=DEADLINE,
+                 env={"LD_LIBRARY_PATH": f"{PREFIX}/lib"})
