@@ -4,6 +4,7 @@ import re
 import yaml
 
 from harness import ROOT
+from harness.newcomer import Newcomer
 
 COMMANDS = re.findall(r"^\| `(.*?)` \|", (ROOT / "examples/README.md").read_text(), re.MULTILINE)
 STEPS = yaml.safe_load((ROOT / "examples/github-actions.yml").read_text())["jobs"]["test"]["steps"]
@@ -35,10 +36,16 @@ def test_the_bytes_survive_loss(plain_user):
     assert count("retransmitted", said) > 0
 
 
-def test_the_loss_example_fails_with_the_reason_on_a_dead_link(plain_user):
-    said = plain_user.run("sed -i 's/--loss 2%/--loss 100%/' examples/under-loss.sh\n"
-                          + listed("under-loss"), status=1)
-    assert "[retry_exceeded]" in said and "--seed 1 failed" in said
+def test_the_loss_example_fails_when_bytes_are_damaged(network, host):
+    network.daemon(host, config="""
+        port.icrc = "ignore"
+        [[fault]]
+        action = "corrupt"
+        opcode = "WRITE_MIDDLE"
+        """)
+    said = Newcomer(network, host, plain=False).run(listed("under-loss"), status=1)
+    assert "a Write left wrong bytes" in said and "--seed 1 failed" in said
+    assert "Fault 1 (corrupt) was applied" in said
 
 
 def test_two_hosts_talk_over_their_link(anyone):

@@ -39,6 +39,7 @@ def test_scapy_reaches_the_target_and_the_output_is_as_shown(anyone):
 def test_a_daemon_on_a_port_serves_another_host(network):
     here, there = network.pair()
     peer = network.daemon(there, "--iface", "eth0")
+    here.uroce("run", "--", "true")  # The first example leaves a daemon lingering.
     shell = Newcomer(network, here, plain=False).start(commands(PORT) + "wait $!", path="")
     wait_until(lambda: shell.poll() is not None
                or ":7174" in here.uroce("status", status=None).stdout,

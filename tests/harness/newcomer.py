@@ -2,7 +2,7 @@
 import shutil
 
 from . import programs
-from .support import ROOT, unavailable
+from .support import ROOT
 from .users import NOBODY, User, can_change_user, public_copy
 
 PATIENCE = 60  # Seconds, for a whole script.
@@ -12,8 +12,7 @@ class Newcomer:
     """Root or a plain user, in a copy of the checkout that has the build, and no source."""
 
     def __init__(self, network, host, plain):
-        if plain and not can_change_user():
-            unavailable("only root can become another user")
+        plain = plain and can_change_user()  # If it cannot, the suite's own user is a plain one.
         self.host = host
         build = public_copy(network).parent
         self.folder = build / "checkout"
