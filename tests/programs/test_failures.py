@@ -43,9 +43,10 @@ def start_traffic(daemon, *command):
 
 
 @pytest.mark.parametrize("flags", [[], ["-e"]], ids=["polling", "events"])
+@pytest.mark.parametrize("program", ["ibv_rc_pingpong", "ibv_ud_pingpong", "ibv_srq_pingpong"])
 def test_a_pingpong_fails_soon_after_its_daemon_is_killed_and_a_new_one_starts(
-        network, daemon, flags):
-    pair = start_traffic(daemon, "ibv_rc_pingpong", "-g", 1, "-n", LONG, *flags)
+        network, daemon, program, flags):
+    pair = start_traffic(daemon, program, "-g", 1, "-n", LONG, *flags)
     sysfs = daemon.status()["sysfs"]
     daemon.kill()
     for process in pair:

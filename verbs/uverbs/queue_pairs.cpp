@@ -151,7 +151,7 @@ Job create_qp(Call& call) {
   qp.slot.send_cq = request.send_cq_handle;
   qp.slot.receive_cq = request.recv_cq_handle;
   qp.slot.send_ring = qp.send_block.place();
-  qp.slot.receive_ring = qp.receive_block.place();
+  qp.slot.receive_ring = (qp.receives ? qp.receive_block : qp.srq->block).place();
 
   ib_uverbs_create_qp_resp response{};
   response.qp_handle = handle;

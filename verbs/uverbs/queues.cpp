@@ -140,6 +140,9 @@ Job modify_srq(Call& call) {
   require(fits, "ibv_modify_srq: the SRQ holds more receives than max_wr, which", request.max_wr);
   if (!resizes) co_return;
   srq.block = std::move(block);
+  call.context.qps.each([&](const Qp& qp) {
+    if (qp.srq.get() == &srq) qp.slot.receive_ring = srq.block.place();
+  });
   call.respond(RingInfo(srq.block.place()));
 }
 
