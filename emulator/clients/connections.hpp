@@ -40,7 +40,7 @@ class Connections final : verbs::CmHost {
   Timer timer_;
   std::random_device random_;
   Psn next_psn_;
-  verbs::RdmaCm cm_{*this};
+  verbs::RdmaCm cm_{*this, {.daemon_uid = geteuid()}};
 };
 
 }  // namespace uroce::emulator

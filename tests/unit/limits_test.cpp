@@ -117,7 +117,7 @@ TEST_CASE("an event pipe that nobody reads drops events, and takes more once it 
 
 TEST_CASE("one process cannot take every ephemeral port, and a freed one is given again", "[cm]") {
   CmDevice device;
-  CmClient first(device, 1), second(device, 2);
+  CmClient first(device, 1, 0), second(device, 2, 0);
   const rdma_ucm_create_id create{.ps = RDMA_PS_TCP};
   size_t bound = 0;
   uint32_t id = 0;
@@ -135,6 +135,27 @@ TEST_CASE("one process cannot take every ephemeral port, and a freed one is give
   CHECK(bound == verbs::CmPorts::ephemeral_count);
   first.destroy(1);
   CHECK(second.bind(id, "192.0.2.1", 0) == 0);
+}
+
+TEST_CASE("an admitted user's processes share one quota of ids, and others are served", "[cm]") {
+  CmDevice device({.ids = 3, .daemon_uid = 7});
+  const uint32_t uid = GENERATE(7, 1000);
+  CmClient first(device, 1, uid), second(device, 2, uid), other(device, 3, 1001);
+  const rdma_ucm_create_id create{.ps = RDMA_PS_TCP};
+  first.listener("192.0.2.1", 7000);
+  const uint32_t spare = second.create();
+  second.create();
+  if (uid == 7) {
+    CHECK(second.write(RDMA_USER_CM_CMD_CREATE_ID, bytes_of(create)) == 0);
+    return;
+  }
+
+  CHECK(second.write(RDMA_USER_CM_CMD_CREATE_ID, bytes_of(create)) == ENOMEM);
+  other.dial("192.0.2.1", 7000);
+  CHECK(other.expect(verbs::CmEventType::rejected).status == 3);
+  second.destroy(spare);
+  other.dial("192.0.2.1", 7000);
+  first.expect(verbs::CmEventType::connect_request);
 }
 
 TEST_CASE("a process at its limit of multicast joins is refused until it leaves one", "[cm]") {

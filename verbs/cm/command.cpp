@@ -93,7 +93,8 @@ int CmCommand::create_id(const rdma_ucm_create_id& body) {
   if (id.qp_type < QpType::rc || id.qp_type > QpType::ud) {
     return unsupported("rdma_create_id: qp_type", body.qp_type, EINVAL);
   }
-  if (const Verdict quota = cm_.check_id_quota(process_)) return refuse(ENOMEM, *quota);
+  if (const Verdict quota = cm_.check_id_quota(process_, id.owner.uid))
+    return refuse(ENOMEM, *quota);
   CmId& made = cm_.create(process_, std::move(id));
   channel_.add(made);
   return respond(bytes_of(made.handle));

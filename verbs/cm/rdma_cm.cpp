@@ -147,11 +147,12 @@ Verdict RdmaCm::check_event_quota(const CmProcess& process) const {
                  .field = "unread rdma_cm events of one process"};
 }
 
-Verdict RdmaCm::check_id_quota(const CmProcess& process) const {
-  if (process.ids.all().size() < limits_.ids) return std::nullopt;
+Verdict RdmaCm::check_id_quota(const CmProcess& process, uint32_t uid) {
+  const bool trusted = uid == 0 || uid == limits_.daemon_uid;
+  if ((trusted ? process.ids.all().size() : ids_by_user_[uid]) < limits_.ids) return std::nullopt;
   return Refusal{.reason = Reason::quota_reached,
                  .expected = limits_.ids,
-                 .field = "rdma_cm ids of one process"};
+                 .field = trusted ? "rdma_cm ids of one process" : "rdma_cm ids of one user"};
 }
 
 CmId& RdmaCm::create(CmProcess& process, CmId id) {
@@ -159,6 +160,7 @@ CmId& RdmaCm::create(CmProcess& process, CmId id) {
   made->process = &process;
   made->receive_psn = Psn(host_.random());
   made->handle = process.ids.add(made);
+  ++ids_by_user_[made->owner.uid];
   return *made;
 }
 
@@ -186,6 +188,7 @@ void RdmaCm::destroy(CmId& id) {
     }
   }
   for (const uint32_t group : id.groups) id.process->memberships.remove(group);
+  --ids_by_user_[id.owner.uid];
   id.process->ids.remove(id.handle);
 }
 
@@ -299,7 +302,7 @@ bool RdmaCm::admit(const cm::Event& event, const CmId& listener) {
   if (listener.unread_requests >= listener.backlog) {
     return refuse(cm::Rej::consumer, "the listener's backlog is full");
   }
-  Verdict quota = check_id_quota(*listener.process);
+  Verdict quota = check_id_quota(*listener.process, listener.owner.uid);
   if (!quota) quota = check_event_quota(*listener.process);
   if (quota) manager_.refuse(event.id, cm::Rej::no_resources, *quota);
   return !quota;

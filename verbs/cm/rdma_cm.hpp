@@ -11,10 +11,13 @@ namespace uroce::verbs {
 // At a quota a command fails with ENOMEM, and a request gets REJ 3.
 struct CmLimits {
   cm::Limits manager{};
-  size_t ids = 24576;            // Per process, and fewer than there are ephemeral ports.
+  // Per process, and per user for all but root and the daemon's. It is fewer than there are
+  // ephemeral ports or connections, so that nobody can take all of either.
+  size_t ids = 24576;
   size_t memberships = 8192;     // Per process.
   size_t queued_events = 32768;  // Per process. What already exists still gets its last events.
   uint32_t backlog = 1024;       // Unread requests, and the default. Then: REJ 28.
+  uint32_t daemon_uid = 0;
 };
 
 struct CmSnapshot {
@@ -87,7 +90,7 @@ class RdmaCm {
   static ProcessKey key(const Owner& owner) { return {owner.uid, owner.pid}; }
 
   Verdict check_event_quota(const CmProcess& process) const;
-  Verdict check_id_quota(const CmProcess& process) const;
+  Verdict check_id_quota(const CmProcess& process, uint32_t uid);
   CmId& create(CmProcess& process, CmId id);
   void attach(CmId& id, cm::Id connection);
   void destroy(CmId& id);
@@ -106,6 +109,7 @@ class RdmaCm {
   cm::Manager manager_;
   CmPorts ports_;
   std::map<ProcessKey, CmProcess> processes_;
+  std::map<uint32_t, size_t> ids_by_user_;
   std::map<cm::Id, CmId*> by_connection_;
   std::vector<std::unique_ptr<CmId>> static_listeners_;
   std::map<cm::Id, CmId> static_connections_;
