@@ -70,9 +70,8 @@ void Capture::remove_taps(Callback removed) {
 void Capture::on_request(Message request, Respond respond) {
   if (stopped_ || request.code != static_cast<uint32_t>(protocol::Request::close))
     return respond(next_reply());
-  // An empty task first, so that what a program's exit set off, such as a DREQ, is seen.
-  device_.lcores().post_to_all(
-      [](Lcore&, unsigned) {},
+  // So that what a program's exit set off, such as a DREQ, is seen.
+  device_.lcores().when_caught_up(
       [this, respond] { remove_taps([this, respond] { respond(next_reply()); }); });
 }
 

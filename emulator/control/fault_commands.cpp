@@ -36,8 +36,7 @@ Json rules_json(const FaultRules& rules) {
 
 // The answer waits until every lcore has the change.
 void answer_in_force(const Command& command, const Json& result) {
-  command.device.lcores().post_to_all([](Lcore&, unsigned) {},
-                                      [answer = command.answer, result] { answer(result); });
+  command.device.lcores().when_caught_up([answer = command.answer, result] { answer(result); });
 }
 
 }  // namespace

@@ -251,9 +251,8 @@ void report_why(const Command& command) {
   if (clear && !command.caller.is_trusted())
     throw std::runtime_error("only the daemon's user and root may clear it");
   command.device.interface().refresh();
-  // An empty task, so that the answer covers every frame that has already arrived.
-  command.device.lcores().post_to_all(
-      [](Lcore&, unsigned) {},
+  // So that the answer covers every frame that has already arrived.
+  command.device.lcores().when_caught_up(
       [&device = command.device, caller = command.caller, answer = command.answer, clear] {
         const Surroundings surroundings = device.surroundings();
         Json entries = Json::array();

@@ -188,8 +188,7 @@ void Lcore::hold(const Held& frame) {
       std::cmp_greater_equal(std::ranges::count_if(held_, same_user), max_held / 4);
   if (frame.parcel.buffer.mbuf == nullptr || held_.size() == max_held || over_share) {
     Pool::free(frame.parcel.buffer);
-    return report({.refusal = {.reason = Reason::queue_full, .field = "delayed frames'"},
-                   .owner = frame.parcel.owner.value_or(Owner{})});
+    return report_full("delayed frames'", frame.parcel.owner.value_or(Owner{}));
   }
   held_.push_back(frame);
   next_release_ = std::min(next_release_, frame.until);

@@ -134,4 +134,8 @@ void Lcore::report(const Incident& incident) {
   wake_control_ |= reporter_.report(incident, now_);
 }
 
+void Lcore::report_full(const char* queue, const Owner& owner) {
+  report({.refusal = {.reason = Reason::queue_full, .field = queue}, .owner = owner});
+}
+
 }  // namespace uroce::emulator

@@ -145,6 +145,7 @@ class Lcore final : transport::Outlet {
   void send(std::span<const transport::Frame> frames) override;
   void discard(const transport::Frame& frame) override;
   void report(const Incident& incident) override;
+  void report_full(const char* queue, const Owner& owner = {});
   bool has_room(wire::Reach reach) const;
   void unreserve(wire::Reach reach);
   void enqueue(const dpdk::Buffer& frame, wire::Reach reach);

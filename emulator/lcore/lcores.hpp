@@ -33,6 +33,10 @@ class Lcores {
   void post(unsigned lcore, Work work, Done done = {});
   // Runs `work(lcore, index)` on every lcore, and then `done` once.
   void post_to_all(const std::function<void(Lcore&, unsigned)>& work, Done done = {});
+  // Runs `done` once every lcore has run the tasks so far, and its incidents so far are reported.
+  void when_caught_up(Done done) {
+    post_to_all([](Lcore&, unsigned) {}, std::move(done));
+  }
   void send_frame(std::vector<uint8_t> frame, wire::Reach reach, const Owner& owner = {});
 
   // Once this returns, no lcore touches anything. Unfinished tasks are dropped.

@@ -100,7 +100,7 @@ void Lcore::to_lcore(unsigned lcore, const Parcel& parcel) {
     return;
   }
   Pool::free(parcel.buffer);
-  report({.refusal = {.reason = Reason::queue_full, .field = "hand-over"}});
+  report_full("hand-over");
 }
 
 template <class ControlQueue>
@@ -108,7 +108,7 @@ void Lcore::to_control(ControlQueue& queue, const Parcel& parcel, const char* na
   wake_control_ = true;
   if (queue.push(parcel)) return;
   Pool::free(parcel.buffer);
-  report({.refusal = {.reason = Reason::queue_full, .field = name}});
+  report_full(name);
 }
 
 void Lcore::refuse(const Refusal& refusal, const wire::Packet& packet) {

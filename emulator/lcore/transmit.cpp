@@ -71,7 +71,7 @@ void Lcore::send_frame(Bytes frame, Reach reach, const Owner& owner) {
   const dpdk::Buffer buffer = has_room(reach) ? fabric_.pool.copy(frame) : dpdk::Buffer{};
   if (buffer.mbuf != nullptr)
     return hooked_ ? hook_outgoing(buffer, reach, {owner, gsi_qpn}) : enqueue(buffer, reach);
-  report({.refusal = {.reason = Reason::queue_full, .field = "transmit"}, .owner = owner});
+  report_full("transmit", owner);
 }
 
 // There is room for it.
@@ -81,7 +81,7 @@ void Lcore::enqueue(const dpdk::Buffer& frame, Reach reach) {
     if (outgoing.mbuf != nullptr) {
       tx_ring_.push(outgoing);
     } else {
-      report({.refusal = {.reason = Reason::queue_full, .field = "transmit"}});
+      report_full("transmit");
     }
   }
   if (reach != Reach::wire) {
