@@ -1,21 +1,17 @@
 """The daemon's own limits. Those of one context are in tests/unit/limits_test.cpp."""
 import errno
 import json
-import re
 import resource
 import socket
 import struct
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
+from faults.hoarding import hoard, resumes
 from harness import programs, unavailable, wait_until
 from harness.users import User, can_change_user, public_copy
 from wire.rig import PATH, Requests
 
-HOARD = Path(__file__).with_name("hoard.py").read_text()
 FEW_FILES = ["prlimit", "--nofile=300"]
 
 
@@ -29,23 +25,6 @@ def many_files():
     resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
 
 
-def hoard(daemon, kind, **options):
-    """The process, how many it got, and the error that stopped it.
-
-    After a failed open, libibverbs tries another path, so a context's error is that one's.
-    """
-    process = programs.start(daemon, sys.executable, "-c", HOARD, kind, stdin=subprocess.PIPE,
-                             **options)
-    process.wait_for("refused after", timeout=120)
-    count, error = wait_until(lambda: re.findall(r"after (\d+) (\w+)\n", process.output), "it")[0]
-    return process, int(count), error
-
-
-def resumes(process):
-    process.stdin.close()
-    return "resumed" in process.finish()
-
-
 @pytest.mark.parametrize("kind, words", [("context", "1024 open contexts"),
                                          ("channel", "1024 completion channels")])
 def test_the_1025th_is_refused_until_one_is_freed(network, host, many_files, kind, words):
@@ -53,6 +32,17 @@ def test_the_1025th_is_refused_until_one_is_freed(network, host, many_files, kin
     process, count, error = hoard(daemon, kind)
     assert count == 1024 and (error == "ENOMEM" or kind == "context")
     assert words in daemon.why("quota_reached")[0]["message"]
+    assert resumes(process)
+
+
+def test_a_users_qps_are_limited_over_all_processes_until_one_is_freed(network, host):
+    daemon = network.daemon(host)
+    # The provider maps two rings for a QP, and a process may have about 65,000 mappings.
+    for _ in range(8):
+        assert hoard(daemon, "qp", 30000)[1] == 30000
+    process, count, error = hoard(daemon, "qp", 30000)
+    assert (8 * 30000 + count, error) == (262144, "ENOMEM")
+    assert "QPs for one user" in daemon.why("quota_reached")[0]["message"]
     assert resumes(process)
 
 
