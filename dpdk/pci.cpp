@@ -125,20 +125,20 @@ Obstacle PciDevice::absence() const {
                        : "name one of this machine's NICs: " + nics + "."};
 }
 
+// VFIO's own no-IOMMU mode is left out of some kernels, Debian 12's among them.
 Obstacle PciDevice::rebinding(const std::string& cause) const {
-  const std::vector<std::string> interfaces = interfaces_of(folder_);
-  Obstacle obstacle{cause, "bind it to vfio-pci, as root."};
-  if (!interfaces.empty())
+  const std::string wanted = has_iommu() ? "vfio-pci" : "uio_pci_generic";
+  Obstacle obstacle{
+      cause,
+      "bind it to " + wanted + ", as root.",
+      {"modprobe " + wanted, "echo " + wanted + " > " + (folder_ / "driver_override").string()}};
+  if (const std::vector<std::string> interfaces = interfaces_of(folder_); !interfaces.empty())
     obstacle.fix += " The kernel then loses " + interfaces[0] + "; --iface would share it instead.";
-  obstacle.commands = {"modprobe vfio-pci"};
   if (!has_iommu()) {
     obstacle.fix +=
         " It is behind no IOMMU, so it could write anywhere in memory: if you can, turn one on "
         "first, in the firmware and with intel_iommu=on.";
-    obstacle.commands.emplace_back(
-        "echo 1 > /sys/module/vfio/parameters/enable_unsafe_noiommu_mode");
   }
-  obstacle.commands.push_back("echo vfio-pci > " + (folder_ / "driver_override").string());
   if (!driver().empty())
     obstacle.commands.push_back("echo " + address_ + " > " + (folder_ / "driver/unbind").string());
   obstacle.commands.push_back("echo " + address_ + " > /sys/bus/pci/drivers_probe");
