@@ -1,1 +1,1 @@
-"""uroce against Linux's rxe, which runs in QEMU."""
+"""uroce against Linux's rxe, and on emulated PCI NICs, both in QEMU."""

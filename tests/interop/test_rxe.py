@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from interop.sides import PATIENCE, VLAN, Rxe, Uroce
+from interop.guest import PATIENCE
+from interop.sides import VLAN, Rxe, Uroce, assert_rping_validates
 
 interop = pytest.mark.interop
 TAGGED = f'[port]\nvlan = {VLAN}\nip = ["{Uroce.addresses["vlan"]}/24"]'
@@ -48,21 +49,24 @@ def run_pair(sides, *command, cm=False):
     ("ipv4", 64), ("ipv6", 3000), ("vlan", 3000), pytest.param("ipv4", 60000, marks=interop)])
 def test_rping_validates_every_ping(sides, path, size):
     server, client = sides(TAGGED if path == "vlan" else None)
-    port = next(ports)
-    options = ["-a", server.addresses[path], "-p", port, "-S", size, "-C", 5, "-V"]
-    serving = server.start("rping", "-s", *options)
-    server.wait_for_cm_listener(port)
-    output = client.start("rping", "-c", "-v", *options).finish(timeout=PATIENCE)
-    assert re.findall(r"ping data: rdma-ping-(\d+):", output) == list("01234")
-    serving.finish(timeout=PATIENCE)
+    assert_rping_validates(server, client, server.addresses[path], next(ports), size)
 
 
 def test_rxe_writes_to_the_static_listeners_region(rxe, start_uroce):
     uroce = start_uroce(LISTENER)
     address = uroce.addresses["ipv4"]
-    rxe.start("./cm-check", "connect", address, 7471, "--write", "from rxe").finish()
+    rxe.start("cm-check", "connect", address, 7471, "--write", "from rxe").finish()
     assert uroce.daemon.read("memory") == b"from rxe"
     assert uroce.daemon.status()["qps"] == []
+
+
+def test_doctor_finds_the_kernels_rxe_only_where_both_would_answer(rxe):
+    clash = rxe.doctor("--iface", "eth0", status=1)["kernel_rxe"]
+    assert (clash["status"], clash["commands"]) == ("fault", ["rdma link delete rxe0"])
+    apart = rxe.doctor("--iface", "eth0", "--ip", "10.0.0.9/24", status=0)["kernel_rxe"]
+    assert "rxe0 is on eth0, but has other addresses" in apart["message"]
+    elsewhere = rxe.doctor("--iface", "tagged", status=0)["kernel_rxe"]
+    assert "no RoCE device on tagged" in elsewhere["message"]
 
 
 @interop
@@ -107,11 +111,11 @@ def test_udaddy_finds_its_peer_by_sidr(sides):
     pytest.param("rc_ cq_ state_ error_ context_ threads_ limits_advertised", id="heavy",
                  marks=interop)])
 def test_verbs_check_passes_on_rxe(rxe, cases):
-    output = rxe.start("./verbs-check", "--rxe", *cases.split()).finish(timeout=600)
+    output = rxe.start("verbs-check", "--rxe", *cases.split()).finish(timeout=600)
     for prefix in cases.split():
         assert f"ok {prefix}" in output
 
 
 @interop
 def test_cm_check_passes_on_rxe(rxe):
-    assert "ok getaddrinfo" in rxe.start("./cm-check", "options", rxe.addresses["ipv4"]).finish()
+    assert "ok getaddrinfo" in rxe.start("cm-check", "options", rxe.addresses["ipv4"]).finish()
