@@ -1,3 +1,4 @@
+// `uroce explain`.
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/file.h>
@@ -7,6 +8,7 @@
 #include <thread>
 
 #include "emulator/cli/actions.hpp"
+#include "emulator/diagnostics/printable.hpp"
 #include "emulator/explain/report.hpp"
 
 namespace uroce::emulator {
@@ -23,7 +25,7 @@ void await_writer(const Fd& file) {
 
 capture::Reader open_capture(const std::string& file) {
   const auto refuse = [&](const std::string& why) {
-    return std::invalid_argument(fmt::format("{}: {}", capture::harmless(file), why));
+    return std::invalid_argument(fmt::format("{}: {}", printable(file), why));
   };
   if (file == "-" && ::isatty(STDIN_FILENO) != 0) throw refuse("standard input is a terminal");
   Fd fd(file == "-" ? ::dup(STDIN_FILENO) : ::open(file.c_str(), O_RDONLY | O_CLOEXEC));
@@ -40,7 +42,7 @@ void write_page(const std::string& path, const std::string& page) {
   std::ofstream out(path, std::ios::binary);
   out << page;
   out.close();
-  if (!out) throw_errno("cannot write " + capture::harmless(path));
+  if (!out) throw_errno("cannot write " + printable(path));
 }
 
 void print(const std::string& text) { std::fwrite(text.data(), 1, text.size(), stdout); }

@@ -15,7 +15,7 @@ namespace uroce::emulator {
 namespace {
 
 // The daemon serves later runs too, so it keeps nothing of this one's: no session, descriptor,
-// folder, preload, ignored signal or choice of CPUs.
+// folder, preload, blocked signal or choice of CPUs.
 [[noreturn]] void become_daemon(const std::string& program, const std::string& socket, int output) {
   setsid();
   if (fork() != 0) _exit(0);

@@ -6,7 +6,7 @@
 namespace uroce::emulator {
 
 // Returns once it is ready, or has ended: perhaps another run's daemon got the socket first.
-// The result is whatever it said, other than that it is ready.
+// The result is empty if it is ready, and otherwise whatever it said.
 std::string start_daemon_on_demand(const std::string& socket);
 
 }  // namespace uroce::emulator

@@ -5,12 +5,6 @@
 
 namespace uroce::emulator {
 
-std::string printable(std::string text) {
-  std::ranges::replace_if(
-      text, [](unsigned char letter) { return letter < ' ' || letter == 0x7f; }, '?');
-  return text;
-}
-
 void Table::print(bool spaced) const {
   if (rows_.size() == 1) return;
   std::vector<size_t> widths(rows_[0].size());

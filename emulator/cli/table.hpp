@@ -4,10 +4,9 @@
 #include <string>
 #include <vector>
 
-namespace uroce::emulator {
+#include "emulator/diagnostics/printable.hpp"
 
-// Control characters become '?', so that a name cannot drive the terminal.
-std::string printable(std::string text);
+namespace uroce::emulator {
 
 class Table {
  public:

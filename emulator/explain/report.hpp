@@ -10,8 +10,6 @@ std::string as_json(const Analysis& analysis, const std::string& file);
 // Needs Options::for_page.
 std::string as_page(const Analysis& analysis, const std::string& file);
 
-// Control characters, those of UTF-8 included, become '?', so a name cannot drive a terminal.
-std::string harmless(const std::string& name);
 // Such as "8 frames, 3 Sends, 1 Read, 112 payload bytes, 4 ACKs".
 std::string summary_of(const Totals& totals);
 

@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
-#include <algorithm>
-
+#include "emulator/diagnostics/printable.hpp"
 #include "emulator/explain/report.hpp"
 
 namespace uroce::capture {
@@ -72,8 +71,8 @@ std::string summary_of(const Totals& totals) {
 
 std::string as_text(const Analysis& analysis, const std::string& file) {
   const std::vector<const Flow*> connections = analysis.connections();
-  std::string text = fmt::format("{}: {} in {:.6f} s, {} of RoCEv2, {}\n", harmless(file),
-                                 counted(analysis.frames(), "frame"),
+  std::string text = fmt::format("{}: {} in {:.6f} s, {} of RoCEv2, {}\n",
+                                 emulator::printable(file), counted(analysis.frames(), "frame"),
                                  static_cast<double>(analysis.duration()) / 1e9,
                                  analysis.counts().roce, counted(connections.size(), "connection"));
   for (size_t i = 0; i < connections.size(); ++i) text += text_of(*connections[i], i + 1);
@@ -91,24 +90,6 @@ std::string as_text(const Analysis& analysis, const std::string& file) {
   if (findings.shown().size() < findings.total())
     text += fmt::format(". {} are shown; --limit shows more", findings.shown().size());
   return text + ".\n";
-}
-
-std::string harmless(const std::string& name) {
-  std::string text;
-  for (size_t i = 0; i < name.size();) {
-    const auto lead = static_cast<uint8_t>(name[i]);
-    const size_t length = lead < 0x80 ? 1 : std::countl_one(lead);
-    const std::string letter = name.substr(i, length);
-    const bool is_text = lead < 0x80
-                             ? lead >= ' ' && lead != 0x7f
-                             : lead >= 0xc2 && lead <= 0xf4 && letter.size() == length &&
-                                   std::all_of(letter.begin() + 1, letter.end(),
-                                               [](char next) { return (next & 0xc0) == 0x80; }) &&
-                                   (lead != 0xc2 || static_cast<uint8_t>(letter[1]) >= 0xa0);
-    text += is_text ? letter : "?";
-    i += is_text ? length : 1;
-  }
-  return text;
 }
 
 }  // namespace uroce::capture

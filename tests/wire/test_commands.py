@@ -18,7 +18,8 @@ def rows(text):
 
 
 @pytest.mark.parametrize("command", [
-    "", "serve", "status", "stats", "why", "reasons", "mr", "mr read", "mr write", "qp reset"])
+    "", "serve", "run", "env", "fault", "fault add", "fault list", "fault clear", "status", "stats",
+    "why", "reasons", "capture", "explain", "mr", "mr read", "mr write", "qp reset", "doctor"])
 def test_every_command_has_help(host, command):
     assert "Usage:" in host.uroce(*command.split(), "--help").stdout
 
@@ -50,6 +51,13 @@ def test_status_shows_the_port_then_qps_and_regions(rig, fresh):
     assert ["rxe", hex(qp.qpn), "RC", "RTS", PEER_IP, "0x22", "1024", "101", "1",
             "write,read,atomic"] in table
     assert ["memory", hex(ADDRESS), "4 KiB", "0x1234", "write,read,atomic", "-"] in table
+
+
+def test_a_name_cannot_drive_the_terminal(network, host):
+    """U+009B is a terminal's CSI, as ESC [ is."""
+    daemon = network.daemon(host, config='[[qp]]\nname = "\\u00e9\\u009b2J"')
+    for command in ("status", "stats"):
+        assert "é??2J".encode() in daemon.uroce(command, text=False).stdout
 
 
 def test_stats_counts_frames_operations_and_reasons(network):
