@@ -54,6 +54,12 @@ def host(network):
 
 
 @pytest.fixture
+def daemon(network, host):
+    """A loopback device on that host."""
+    return network.daemon(host)
+
+
+@pytest.fixture
 def plain_user(network, host):
     """A Newcomer without privilege."""
     return Newcomer(network, host, plain=True)

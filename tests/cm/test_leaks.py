@@ -1,5 +1,4 @@
 """Connections come and go, some with a killed peer, and leave nothing in either daemon."""
-import re
 from pathlib import Path
 
 import pytest
@@ -15,10 +14,6 @@ def objects(daemon):
     return {**status["cm"],
             **{key: len(status[key]) for key in ("qps", "clients", "listeners")},
             "shared mappings": Path(f"/proc/{daemon.pid}/maps").read_text().count("memfd:")}
-
-
-def private_kib(daemon):
-    return int(re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{daemon.pid}/status").read_text())[1])
 
 
 def churn(near, far, static):
@@ -54,6 +49,6 @@ def test_a_thousand_connections_leave_no_object_descriptor_or_memory(network, st
             wait_until(lambda: objects(daemon) == empty, lambda: f"{empty}, not {objects(daemon)}")
             wait_until(lambda: len(programs.open_files(daemon.pid)) <= count,
                        lambda: f"{count} descriptors, not {programs.open_files(daemon.pid)}")
-        memory.append([private_kib(daemon) for daemon in daemons])
+        memory.append([daemon.heap_kib() for daemon in daemons])
     for first, second in zip(*memory):
         assert second - first < 512

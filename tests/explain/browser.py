@@ -1,5 +1,4 @@
 """Drives headless Chromium over its DevTools pipe."""
-import base64
 import json
 import os
 import select
@@ -83,6 +82,3 @@ class Browser:
     def requests(self):
         urls = [sent["request"]["url"] for sent in self.seen("Network.requestWillBeSent")]
         return [url for url in urls if not url.startswith("data:")]
-
-    def screenshot(self):
-        return base64.b64decode(self.call("Page.captureScreenshot")["data"])

@@ -24,12 +24,6 @@ def rig(shared_rig):
 
 
 @pytest.fixture
-def daemon(network, host):
-    """A loopback device."""
-    return network.daemon(host)
-
-
-@pytest.fixture
 def pair(network):
     """10.0.0.1 and 10.0.0.2."""
     return [network.daemon(host, "--iface", "eth0") for host in network.pair()]

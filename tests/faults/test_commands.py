@@ -6,7 +6,7 @@ import pytest
 from faults.script import add, applied, listed
 from harness import built, programs, wait_until
 from harness.puppet import FLUSHED, RETRY_EXCEEDED, SUCCESS, Puppet
-from harness.users import User, can_change_user, public_copy
+from harness.users import User, public_copy, require_other_users
 
 MISTAKES = {
     "explode": "must be one of: drop, duplicate",
@@ -162,8 +162,7 @@ def test_a_runs_seed_repeats_its_choices(daemon):
 
 
 def test_an_admitted_user_reaches_only_their_own_traffic_and_faults(network, host):
-    if not can_change_user():
-        pytest.skip("only root can act as several users")
+    require_other_users()
     folder = public_copy(network, "verbs-puppet")
     daemon = network.daemon(host, config="daemon.group = 4791", uroce=folder / "uroce")
     victim, meddler = User(folder, 60001, [4791]), User(folder, 60002, [4791])

@@ -4,7 +4,6 @@ import random
 import re
 import threading
 import time
-from pathlib import Path
 
 import pytest
 
@@ -65,10 +64,6 @@ class Flood(threading.Thread):
             time.sleep(0.002)
 
 
-def heap_kib(daemon):
-    return int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{daemon.pid}/status").read_text())[1])
-
-
 def progress(client):
     return int(re.findall(r"progress (\d+)\n", client.output)[-1])
 
@@ -91,7 +86,7 @@ def test_a_connection_goes_on_through_a_flood(network, frames, reason):
     while flood.is_alive():
         flood.join(SECONDS / 4)
         assert daemon.status()["ports"][0]["link"] == "up"
-        heap.append(heap_kib(daemon))
+        heap.append(daemon.heap_kib())
         done.append(progress(client))
         if len(done) == 1:
             newcomer = check.connect(other)

@@ -9,7 +9,7 @@ import pytest
 
 from faults.hoarding import hoard, resumes
 from harness import programs, unavailable, wait_until
-from harness.users import User, can_change_user, public_copy
+from harness.users import User, public_copy, require_other_users
 from wire.rig import PATH, Requests
 
 FEW_FILES = ["prlimit", "--nofile=300"]
@@ -56,8 +56,7 @@ def test_a_user_out_of_descriptors_is_told_why_and_can_go_on(network, host, kind
 
 
 def test_one_user_cannot_take_the_descriptors_that_another_needs(network, host):
-    if not can_change_user():
-        pytest.skip("only root can act as several users")
+    require_other_users()
     folder = public_copy(network, "verbs-check")
     daemon = network.daemon(host, config="daemon.group = 4791", uroce=folder / "uroce",
                             prefix=FEW_FILES)

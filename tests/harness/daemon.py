@@ -1,6 +1,8 @@
 """A running `uroce serve`, and the commands that talk to it."""
 import json
+import re
 import signal
+from pathlib import Path
 
 from .support import UROCE, wait_until
 
@@ -18,6 +20,10 @@ class Daemon:
     @property
     def log(self):
         return self.process.output
+
+    def heap_kib(self):
+        """Its private memory that is resident."""
+        return int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())[1])
 
     def stop(self, signal_number=signal.SIGTERM):
         """Also fails if the daemon has died meanwhile."""

@@ -15,6 +15,8 @@ from .support import PATIENCE, UROCE, require_tool, wait_until
 
 TCP_LISTEN = "0A"
 EXCHANGE_PORT = 18515  # Where the pingpongs and perftest meet.
+# A prefix for programs that spin. With few cores, they must not starve a daemon into a timeout.
+POLITE = ["nice", "-n", "19"]
 
 
 def start(place, program, *arguments, prefix=(), uroce=UROCE, flags=(), env=None, **options):

@@ -5,7 +5,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from .support import UROCE, built
+from . import programs
+from .support import UROCE, built, unavailable
 
 NOBODY = 65534
 
@@ -16,10 +17,15 @@ def can_change_user():
     return os.geteuid() == 0 and any(first <= NOBODY < first + count for first, _, count in ranges)
 
 
-def public_copy(network, *programs):
+def require_other_users():
+    if not can_change_user():
+        unavailable("only real root can act as other users")
+
+
+def public_copy(network, *names):
     """The bin folder of a copy that everyone can read, as the checkout may not be."""
     folder = Path(network.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
-    for source in (UROCE, UROCE.parents[1] / "lib/liburoce-shim.so", *map(built, programs)):
+    for source in (UROCE, UROCE.parents[1] / "lib/liburoce-shim.so", *map(built, names)):
         copy = folder / source.parent.name / source.name
         copy.parent.mkdir(exist_ok=True)
         shutil.copyfile(source, copy)
@@ -44,3 +50,17 @@ class User:
 
     def json(self, host, *arguments):
         return json.loads(self.uroce(host, *arguments, "--json").stdout)
+
+
+def nobody_on(network, host):
+    """A user with no daemon yet. The one that their runs start ends with `network`."""
+    nobody = User(public_copy(network))
+    network.callback(programs.stop_lingering_daemon, host, **nobody.options)
+    return nobody
+
+
+def lasting_loopback(network, host):
+    """Such a user, whose daemon keeps its counters between programs, and the options for those."""
+    nobody = nobody_on(network, host)
+    programs.start(host, "sh", "-c", "echo held; exec sleep 900", **nobody.options).wait_for("held")
+    return nobody, {**nobody.options, "prefix": [*programs.POLITE, *nobody.options["prefix"]]}

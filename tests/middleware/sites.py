@@ -3,10 +3,9 @@ from collections import Counter
 from dataclasses import dataclass
 
 from harness import programs
-from harness.users import User, public_copy
+from harness.programs import POLITE
+from harness.users import lasting_loopback
 
-# Every process spins. With few cores, that must not starve a daemon into an ACK timeout.
-POLITE = ["nice", "-n", "19"]
 DEADLINE = 120
 MIB = 1 << 20
 
@@ -32,11 +31,7 @@ class Site:
 
 
 def loopback(network, host):
-    nobody = User(public_copy(network))
-    network.callback(programs.stop_lingering_daemon, host, **nobody.options)
-    # A run that lasts keeps the daemon, and so its counters, between programs.
-    programs.start(host, "sh", "-c", "echo held; exec sleep 900", **nobody.options).wait_for("held")
-    options = {**nobody.options, "prefix": [*POLITE, *nobody.options["prefix"]]}
+    nobody, options = lasting_loopback(network, host)
     return Site(host, host, "127.0.0.1", lambda: [nobody.json(host, "stats")], options)
 
 

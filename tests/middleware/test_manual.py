@@ -6,9 +6,10 @@ import re
 import pytest
 
 from harness import ROOT, programs, require_tool
+from harness.programs import POLITE
 from harness.users import User, can_change_user, public_copy
 
-from .sites import DEADLINE, MIB, POLITE
+from .sites import DEADLINE, MIB
 
 RECIPES = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/middleware.md").read_text(), re.DOTALL)
 

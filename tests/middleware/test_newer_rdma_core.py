@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 from harness import ROOT, built, programs, unavailable
+from harness.programs import POLITE
 
-from .sites import DEADLINE, POLITE
+from .sites import DEADLINE
 
 PREFIX = ROOT / "build/conda-rdma-core"
 VERBS = {"libibverbs", "librxe"}

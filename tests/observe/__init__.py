@@ -1,0 +1,1 @@
+"""Capture, metrics, hw_counters and congestion notifications."""

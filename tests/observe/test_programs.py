@@ -1,25 +1,18 @@
 """Captures and counters of verbs programs on a loopback device."""
 import json
-import os
-import shutil
-import tempfile
 from pathlib import Path
 
 import pytest
 
-from harness import UROCE, malformed_frames, programs, require_tool, wait_until
+from harness import malformed_frames, programs, require_tool, wait_until
 from harness.roce import CNP, Op
+from harness.users import User, public_copy, require_other_users
 from observe import captures
 
 ROUNDS = 5
 PINGPONG = ["ibv_rc_pingpong", "-g", "1", "-s", "64", "-n", ROUNDS, "-e"]
 COUNTERS = "class/infiniband/rxe0/ports/1/hw_counters"
 GROUP, ALICE, BOB = 4000, 4001, 4002
-
-
-@pytest.fixture
-def daemon(network, host):
-    return network.daemon(host)
 
 
 @pytest.fixture
@@ -97,40 +90,23 @@ def test_a_mark_on_a_looped_frame_is_commented_and_its_cnp_reaches_the_sender(da
     assert (totals["ecn_marked"], totals["cnps_sent"], totals["cnps"]) == (1, 1, 1)
 
 
-@pytest.fixture
-def open_folder():
-    """Any user can write there, and run the copy of the program in it."""
-    if int(Path("/proc/self/uid_map").read_text().split()[2]) <= BOB:
-        pytest.skip("this user namespace has only one user")
-    with tempfile.TemporaryDirectory() as name:
-        os.chmod(name, 0o777)
-        for path in (UROCE, UROCE.parents[1] / "lib/liburoce-shim.so"):
-            Path(name, path.parent.name).mkdir()
-            shutil.copy(path, Path(name, path.parent.name))
-        yield Path(name)
-
-
-def test_on_a_shared_daemon_a_user_captures_only_their_own_frames(host, open_folder):
-    uroce = open_folder / "bin/uroce"
-    config = open_folder / "config.toml"
-    config.write_text(f"[daemon]\ngroup = {GROUP}\n")
-    daemon = host.spawn(uroce, "serve", "-c", config)
-    daemon.wait_for("uroce: ready")
-
-    def user(uid):
-        return [require_tool("setpriv"), f"--reuid={uid}", f"--regid={GROUP}", "--clear-groups"]
-    running = {}
-    for uid in (0, ALICE, BOB):
-        running[uid] = host.spawn(*user(uid), uroce, "capture", "-w", open_folder / str(uid))
-        running[uid].wait_for("capturing")
-    alice = {"prefix": user(ALICE), "uroce": uroce, "cwd": "/"}
-    pingpong(host, server={"uroce": uroce, "flags": ["--fault", "rnr direction=rx count=1"]},
-             client=alice)
-    for capture in running.values():
+def test_on_a_shared_daemon_a_user_captures_only_their_own_frames(network, host):
+    require_other_users()
+    folder = public_copy(network)
+    files = folder.with_name("captures")
+    files.mkdir()
+    files.chmod(0o777)
+    daemon = network.daemon(host, config=f"daemon.group = {GROUP}", uroce=folder / "uroce")
+    users = {uid: User(folder, uid, [GROUP]).options for uid in (0, ALICE, BOB)}
+    running = [host.spawn(*user["prefix"], user["uroce"], "capture", "-w", files / str(uid))
+               for uid, user in users.items()]
+    for capture in running:
+        capture.wait_for("capturing")
+    pingpong(daemon, server={"flags": ["--fault", "rnr direction=rx count=1"]}, client=users[ALICE])
+    for capture in running:
         captures.stop(capture)
-    daemon.terminate()
-    daemon.finish()
-    seen = {uid: captures.frames(open_folder / str(uid)) for uid in running}
+
+    seen = {uid: captures.frames(files / str(uid)) for uid in users}
     assert len(sends(seen[0])) == len(sends(seen[ALICE])) == 2 * ROUNDS
     assert seen[BOB] == []
     # What root's QP made of her frame is explained to root, and only named to her.

@@ -11,14 +11,9 @@ from harness.peer import Peer
 from harness.puppet import (FLUSHED, LOCAL_PROTECTION, REMOTE_ACCESS, RETRY_EXCEEDED, SUCCESS,
                             Puppet)
 from harness.roce import Op
-from harness.users import NOBODY, can_change_user
+from harness.users import NOBODY, require_other_users
 
 LONG = 10_000_000  # Iterations: more than a test lasts.
-
-
-@pytest.fixture
-def daemon(network, host):
-    return network.daemon(host)
 
 
 @pytest.fixture
@@ -56,8 +51,8 @@ def test_a_pingpong_fails_soon_after_its_daemon_is_killed_and_a_new_one_starts(
     programs.run_pair(successor, successor, ["ibv_rc_pingpong", "-g", 1, "-n", 10])
 
 
-@pytest.mark.skipif(not can_change_user(), reason="making another user's folder needs real root")
 def test_a_folder_that_another_user_left_is_passed_over_the_same_way_each_time(network, daemon):
+    require_other_users()
     taken = Path(daemon.status()["sysfs"])
     daemon.kill()
     os.chown(taken, NOBODY, NOBODY)

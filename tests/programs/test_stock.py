@@ -7,10 +7,8 @@ from pathlib import Path
 import pytest
 
 from harness import Network, assert_well_formed, programs, veth
-from harness.users import User, public_copy
-
-# Both ends spin. With few cores, that must not starve a daemon into an ACK timeout.
-POLITE = ["nice", "-n", "19"]
+from harness.programs import POLITE
+from harness.users import lasting_loopback
 
 
 @dataclass
@@ -33,11 +31,7 @@ class Site:
 def loopback(network):
     """No daemon is started first."""
     host = network.host()
-    nobody = User(public_copy(network))
-    network.callback(programs.stop_lingering_daemon, host, **nobody.options)
-    # A run that lasts keeps the daemon, and so its counters, between tests.
-    programs.start(host, "sh", "-c", "echo held; exec sleep 900", **nobody.options).wait_for("held")
-    options = {**nobody.options, "prefix": [*POLITE, *nobody.options["prefix"]]}
+    nobody, options = lasting_loopback(network, host)
     return Site(host, host, "127.0.0.1", 1, 4096, lambda: [nobody.json(host, "stats")], options)
 
 

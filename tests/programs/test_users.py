@@ -3,15 +3,14 @@ import pytest
 
 from harness import programs
 from harness.puppet import SUCCESS, Puppet
-from harness.users import User, can_change_user, public_copy
+from harness.users import User, public_copy, require_other_users
 
 GROUP = 4791
 
 
 @pytest.fixture(scope="module")
 def folder(module_network):
-    if not can_change_user():
-        pytest.skip("only root can act as several users")
+    require_other_users()
     return public_copy(module_network, "verbs-check", "verbs-puppet")
 
 
