@@ -11,14 +11,9 @@ INTRODUCTION = """\
 # Reasons
 
 Every dropped frame, NAK, error completion and refused verb has a reason with a stable id.
-`uroce stats` counts each. `uroce why` shows the latest, with the values and the fix, and
-`uroce why --json` gives the id as `reason`.
+`uroce stats` counts each, [`uroce why`](observing.md#why) shows the latest with their values, and
+`uroce reasons` lists them.
 
-- Repeats merge into one entry with a count. Each reason keeps its first 4 entries beside its
-  latest 28, so a flood does not push the first cause out. `uroce why --clear` forgets them.
-- The log takes at most 3 lines a minute for each reason and user.
-- In a flood `why` sees a sample, at most 256 of a reason in 100 ms on each lcore. The counters
-  in `stats` are exact.
 - A request to a QP in ERR gets `qp_in_error`, which quotes the refusal that put the QP there.
 - UC and UD have no NAKs: there, a request that RC would NAK is dropped.
 
