@@ -111,7 +111,7 @@ void Device::run(const Callback& ready) {
   }
   warn_of_large_mtus();
   // Only once every lcore has its QPs may any take frames: a capture's replay starts at once.
-  lcores_.post_to_all([](Lcore&, unsigned) {}, [this, &ready] { start_serving(ready); });
+  lcores_.when_caught_up([this, &ready] { start_serving(ready); });
   const PortState& port = interface_.state();
   log::info(fmt::format("{} on {} ({}), link {}, RDMA MTU {}, addresses {}", config().port.device,
                         interface_.name(), interface_.driver(), port.up ? "up" : "down",
