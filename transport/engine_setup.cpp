@@ -13,6 +13,7 @@ void Engine::add(Endpoint& endpoint) { endpoints_.emplace(endpoint.qp.qpn, &endp
 void Engine::remove(Endpoint& endpoint) {
   enter(endpoint, QpState::reset);
   endpoint.turn_hook_.unlink();
+  endpoint.touched_hook_.unlink();
   endpoint.timer_hook_.unlink();
   endpoint.share_.join(nullptr);
   endpoints_.erase(endpoint.qp.qpn);
@@ -84,6 +85,7 @@ void Engine::enter(Endpoint& endpoint, QpState state) {
   qp::QueuePair& qp = endpoint.qp;
   const QpState from = qp.state();
   qp.set_state(state);
+  if (state != QpState::sqd) qp.attributes.notify_drained = false;
   if (state == QpState::reset) {
     endpoint.responder_.reset();
     endpoint.requester_.reset();

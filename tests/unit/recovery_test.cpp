@@ -235,5 +235,15 @@ TEST_CASE("a fault of the device flushes the QP's work, and tells its owner") {
   CHECK(b.qp.events == Events{AsyncEvent::qp_fatal});
 }
 
+// Its owner may free it at once, on another thread.
+TEST_CASE("a QP that is failed and removed between two passes is not touched again") {
+  Bench b;
+  b.host.engine.fail(b.qp.endpoint, {{Reason::fault_injected}});
+  b.host.engine.remove(b.qp.endpoint);
+  REQUIRE(b.qp.send_cq.queue.post({}, false));  // A pass over the QP would announce it.
+  b.pass();
+  CHECK(b.qp.send_cq.announcements.empty());
+}
+
 }  // namespace
 }  // namespace uroce::rig

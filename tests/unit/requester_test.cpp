@@ -318,6 +318,17 @@ TEST_CASE("SQD finishes what has begun, says when it has, and holds the rest unt
   CHECK(b.run() == Packets{{op::write_only, 101}});
 }
 
+TEST_CASE("a wish for the drained event ends with its SQD") {
+  Bench b;
+  b.post(write);
+  b.run();
+  b.host.move(b.qp, QpState::sqd, qp::attr::notify_drained, {.notify_drained = true});
+  b.host.move(b.qp, QpState::rts);
+  b.run({b.answer(100)});
+  b.host.move(b.qp, QpState::sqd);
+  CHECK(b.qp.events.empty());
+}
+
 TEST_CASE("ERR flushes all work, even what comes later, and RESET drops it in silence") {
   Bench b;
   b.post(write, 8, 0);
