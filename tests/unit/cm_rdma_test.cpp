@@ -288,7 +288,7 @@ TEST_CASE("a thousand killed clients disconnect their peers and leave nothing", 
 }
 
 TEST_CASE("a process at a quota is refused until it frees something", "[cm]") {
-  Hosts h({.ids = 2, .queued_events = 1});
+  Hosts h({.ids = 2, .queued_events = 1, .daemon_uid = 1000});  // So the quota is per process.
   h.server.listener(here, port);
   const uint32_t spare = h.server.create();
   const rdma_ucm_create_id create{.ps = RDMA_PS_TCP};
