@@ -54,28 +54,4 @@ struct ContextPage {
   }
 };
 
-namespace protocol {
-
-// The variables that `uroce run` sets for the shim.
-constexpr const char* socket_variable = "UROCE_SOCKET";
-constexpr const char* sysfs_variable = "UROCE_SYSFS";
-constexpr const char* run_variable = "UROCE_RUN";
-
-// The body of open_context, which also carries the client's /proc/self/mem, and of open_channel.
-// The reply to open_context carries the shared file and the lcore's eventfd. That to open_channel
-// carries a socket that is readable while there are events.
-struct Open {
-  static constexpr uint32_t current_version = 1;
-
-  uint32_t version = current_version;
-  uint32_t run = 0;
-  uint64_t channel = 0;  // Unique within the process.
-};
-
-// The shim ends each uverbs command with what only it can know.
-struct Note {
-  uint64_t value = 0;  // REG_MR: 1 if the memory is unusable. CREATE_CQ: the channel's inode.
-};
-
-}  // namespace protocol
 }  // namespace uroce

@@ -2,7 +2,7 @@
 #include <random>
 #include <thread>
 
-#include "common/context_page.hpp"
+#include "common/protocol.hpp"
 #include "emulator/cli/actions.hpp"
 #include "emulator/cli/client.hpp"
 #include "emulator/cli/on_demand.hpp"

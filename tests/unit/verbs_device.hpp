@@ -1,6 +1,7 @@
 // A verbs context with a real Engine, in a daemon that is faked and has one thread.
 #pragma once
 
+#include "common/protocol.hpp"
 #include "tests/sim/rig/host.hpp"
 #include "verbs/uverbs/context.hpp"
 

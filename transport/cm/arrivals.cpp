@@ -10,10 +10,6 @@ Duration bounded(uint8_t exponent) {
   return ib_timeout(std::clamp(exponent, timing::response, timing::longest_response));
 }
 
-Refusal refused(Rej reason, const char* why) {
-  return {.reason = Reason::cm_refused, .actual = static_cast<uint16_t>(reason), .field = why};
-}
-
 Refusal stale() {
   return refused(Rej::stale_connection,
                  "the peer's QP or communication id belongs to an earlier connection, which is now "

@@ -57,6 +57,11 @@ struct Counts {
   bool operator==(const Counts&) const = default;
 };
 
+// For a REJ of ours that no other reason explains. `why` is a literal.
+inline Refusal refused(Rej reason, const char* why) {
+  return {.reason = Reason::cm_refused, .actual = static_cast<uint16_t>(reason), .field = why};
+}
+
 // An id from connect() or from a request stays valid until release() or refuse(). A call that
 // returns false did nothing, as the connection is in no state for it.
 class Manager {

@@ -42,11 +42,8 @@ class CmHost {
 
 struct StaticRequest {
   cm::Id id;
-  uint16_t port;
-  uint16_t peer_port;
   wire::Path path;
-  cm::Terms terms;     // All but qpn and receive_psn. The depths are what the peer asks of us.
-  Bytes private_data;  // After the IP header. Valid during the call.
+  cm::Terms terms;  // All but qpn and receive_psn. The depths are what the peer asks of us.
 };
 
 struct StaticReply {

@@ -10,10 +10,6 @@ namespace {
 // Less than any peer waits before it asks again.
 constexpr Duration longest_hold = std::chrono::milliseconds(500);
 
-Refusal refusal_of(cm::Rej reason, const char* why) {
-  return {.reason = Reason::cm_refused, .actual = static_cast<uint16_t>(reason), .field = why};
-}
-
 bool suits(const CmId& listener, const cm::Message& request) {
   if (request.type == cm::Type::sidr_req) return listener.is_datagram();
   return (request.service == cm::Service::rc && listener.qp_type == QpType::rc) ||
@@ -90,7 +86,7 @@ bool RdmaCm::accept_static(cm::Id id, const StaticReply& reply) {
 void RdmaCm::reject_static(cm::Id id, cm::Rej reason, const char* why) {
   const auto entry = static_connections_.find(id);
   if (entry == static_connections_.end()) return;
-  Refusal refusal = refusal_of(reason, why);
+  Refusal refusal = cm::refused(reason, why);
   refusal.detail = entry->second.local.port;
   host_.report({.refusal = refusal, .peer = entry->second.peer.ip});
   manager_.reject(host_.now(), id, reason);
@@ -100,11 +96,6 @@ void RdmaCm::reject_static(cm::Id id, cm::Rej reason, const char* why) {
 
 void RdmaCm::notify_static(cm::Id id) {
   if (static_connections_.contains(id)) manager_.notify(id);
-  flush();
-}
-
-void RdmaCm::disconnect_static(cm::Id id) {
-  if (static_connections_.contains(id)) manager_.disconnect(host_.now(), id);
   flush();
 }
 
@@ -273,11 +264,8 @@ void RdmaCm::on_request(const cm::Event& event, Time hold_until) {
             .mtu = listener->is_datagram() ? mtu_code(host_.rdma_mtu()) : request.mtu,
             .acceptor = listener->acceptor};
   if (listener->acceptor != nullptr) {
-    CmId& id = static_connections_[event.id] = std::move(made);
-    attach(id, event.id);
-    return listener->acceptor->on_request({event.id, id.local.port, id.peer.port, path,
-                                           manager_.connection(event.id).terms,
-                                           request.private_data().subspan(cm::IpHeader::bytes)});
+    attach(static_connections_[event.id] = std::move(made), event.id);
+    return listener->acceptor->on_request({event.id, path, manager_.connection(event.id).terms});
   }
   host_.note_requester(listener->owner, path);
   CmId& id = create(*listener->process, std::move(made));
@@ -289,7 +277,7 @@ void RdmaCm::on_request(const cm::Event& event, Time hold_until) {
 bool RdmaCm::admit(const cm::Event& event, const CmId& listener) {
   const cm::Message& request = event.message;
   const auto refuse = [&](cm::Rej reason, const char* why) {
-    manager_.refuse(event.id, reason, refusal_of(reason, why));
+    manager_.refuse(event.id, reason, cm::refused(reason, why));
     return false;
   };
   if (!suits(listener, request)) {

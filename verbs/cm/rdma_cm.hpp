@@ -77,7 +77,6 @@ class RdmaCm {
   void reject_static(cm::Id id, cm::Rej reason, const char* why);
   // The QP has taken a packet, so the connection stands even if no RTU ever comes.
   void notify_static(cm::Id id);
-  void disconnect_static(cm::Id id);
 
   CmSnapshot snapshot() const;
   CmCounts counts() const;

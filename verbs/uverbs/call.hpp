@@ -4,6 +4,7 @@
 
 #include <coroutine>
 
+#include "common/protocol.hpp"
 #include "verbs/uverbs/context.hpp"
 
 namespace uroce::verbs {
