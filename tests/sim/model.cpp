@@ -173,6 +173,13 @@ void Model::give_up(Side& side, size_t index) {
   }
 }
 
+// Any part of a message may have landed in it.
+void Model::forget(Side& side, const Receive& receive) {
+  for (const Sge& sge : receive.sges) {
+    if (sge.address >= layout::source) shadow_of(side).unknown.push_back(sge);
+  }
+}
+
 void Model::on_receive_completion(Side& side, const Completion& completion) {
   const uint64_t id = completion.wr_id;
   Inbox& inbox = *side.inbox;
@@ -183,16 +190,11 @@ void Model::on_receive_completion(Side& side, const Completion& completion) {
   Receive& receive = inbox.receives[id];
   receive.completed = true;
   const bool reliable = side.link->type == QpType::rc;
-  const auto forget = [&] {
-    for (const Sge& sge : receive.sges) {
-      if (sge.address >= layout::source) shadow_of(side).unknown.push_back(sge);
-    }
-  };
   if (completion.status != WcStatus::success) {
     require(side.is_down(), side, "a receive fails only with its QP", id);
     require(completion.status == WcStatus::flushed || has_posted_flaw(*side.peer), side,
             "the receive is at worst flushed", id);
-    return forget();
+    return forget(side, receive);
   }
 
   Side& sender = *side.peer;
@@ -206,7 +208,7 @@ void Model::on_receive_completion(Side& side, const Completion& completion) {
   require(((completion.flags & wc_flag::immediate) != 0) == !op.is(WrOpcode::send) &&
               (op.is(WrOpcode::send) || completion.immediate == index),
           side, "the receive has the sent immediate", id);
-  if (!reliable) forget();  // It may hold the start of a message that was lost.
+  if (!reliable) forget(side, receive);  // It may hold the start of a message that was lost.
   if (op.is_write()) return require(has_landed(sender, op), side, "the Write has landed", id);
   const Buffer sent = payload_of(sender, op);
   const Buffer received = gather(side, receive.sges);
@@ -220,10 +222,7 @@ void Model::check_side(Side& side) {
   if (side.destroyed) {
     for (size_t i = side.completed; i < side.posted; ++i) give_up(side, i);
     for (const Receive& receive : side.own.receives) {
-      if (receive.completed) continue;
-      for (const Sge& sge : receive.sges) {
-        if (sge.address >= layout::source) shadow_of(side).unknown.push_back(sge);
-      }
+      if (!receive.completed) forget(side, receive);
     }
     return;
   }

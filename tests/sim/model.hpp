@@ -29,6 +29,7 @@ class Model {
   void succeed(Side& side);
   void fail(Side& side, WcStatus status);
   void give_up(Side& side, size_t index);
+  void forget(Side& side, const Receive& receive);
   rig::Buffer fetch(Side& side, const Op& op);
   void expect_in(Side& side, std::span<const Sge> sges, Bytes bytes);
   void check_side(Side& side);

@@ -44,7 +44,6 @@ struct Op {
   bool is_write() const {
     return is(WrOpcode::write) || is(WrOpcode::write_immediate) || is(WrOpcode::atomic_write);
   }
-  bool is_local() const { return is(WrOpcode::bind_window); }
   bool fetches() const { return is(WrOpcode::read) || is_atomic(); }
   bool takes_receive() const { return is_send() || is(WrOpcode::write_immediate); }
 };

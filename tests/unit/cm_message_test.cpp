@@ -1,9 +1,6 @@
-#include <pcap/pcap.h>
-
 #include <algorithm>
-#include <memory>
 
-#include "tests/unit/catch.hpp"
+#include "tests/unit/captures.hpp"
 #include "tests/unit/cm_support.hpp"
 
 namespace uroce::test {
@@ -12,18 +9,11 @@ namespace {
 using namespace cm;
 
 // The CM messages of a capture, each checked to encode back to its own bytes.
-std::vector<Message> captured(const std::string& file) {
-  char error[PCAP_ERRBUF_SIZE];
-  const std::string path = UROCE_SOURCE_DIR "/tests/captures/" + file;
-  const std::unique_ptr<pcap_t, void (*)(pcap_t*)> capture(pcap_open_offline(path.c_str(), error),
-                                                           pcap_close);
-  REQUIRE(capture);
+std::vector<Message> captured(const std::string& name) {
   std::vector<Message> messages;
-  pcap_pkthdr* header = nullptr;
-  const uint8_t* frame = nullptr;
-  while (pcap_next_ex(capture.get(), &header, &frame) == 1) {
+  for (const auto& frame : frames_of(rxe_capture(name))) {
     wire::Packet packet;
-    if (wire::parse({frame, header->caplen}, packet) || packet.dest_qpn != gsi_qpn) continue;
+    if (wire::parse(frame, packet) || packet.dest_qpn != gsi_qpn) continue;
     REQUIRE_FALSE(decode(packet, messages.emplace_back()));
     CHECK(std::ranges::equal(encode(messages.back()), packet.payload));
   }
@@ -31,7 +21,7 @@ std::vector<Message> captured(const std::string& file) {
 }
 
 TEST_CASE("rxe's handshake and teardown decode, and encode back to the same bytes", "[cm]") {
-  const auto messages = captured("rxe-rping.pcap");
+  const auto messages = captured("rping");
   REQUIRE(messages.size() == 5);
   const Message& req = messages[0];
   CHECK(req.type == Type::req);
@@ -63,7 +53,7 @@ TEST_CASE("rxe's handshake and teardown decode, and encode back to the same byte
 }
 
 TEST_CASE("the IP header in rxe's private data decodes and encodes alike", "[cm]") {
-  const Message req = captured(GENERATE("rxe-rping.pcap", "rxe-ipv6.pcap")).at(0);
+  const Message req = captured(GENERATE("rping", "ipv6")).at(0);
   const IpHeader header = IpHeader::decode(req.private_data()).value_or(IpHeader{});
   CHECK(header.source == req.local_gid);
   CHECK(header.destination == req.remote_gid);
@@ -72,7 +62,7 @@ TEST_CASE("the IP header in rxe's private data decodes and encodes alike", "[cm]
 }
 
 TEST_CASE("rxe's REJ for a port with no listener decodes", "[cm]") {
-  const Message rej = captured("rxe-rping-refused.pcap").at(1);
+  const Message rej = captured("rping-refused").at(1);
   CHECK(rej.local_id == Id{});
   CHECK(name(rej.reason) == std::string("invalid service ID"));
 }

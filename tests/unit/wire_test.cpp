@@ -1,38 +1,20 @@
 // The wire format, against frames that other implementations made, and seeded properties of the
 // parser, PSN arithmetic and bounds.
-#include <pcap/pcap.h>
 #include <rapidcheck.h>
 #include <rapidcheck/detail/TestListenerAdapter.h>
 
-#include <filesystem>
 #include <random>
 #include <sstream>
 
 #include "tests/sim/rig/host.hpp"
-#include "tests/unit/catch.hpp"
+#include "tests/unit/captures.hpp"
 #include "transport/wire/icrc.hpp"
 #include "transport/wire/short_crc.hpp"
 
-namespace uroce {
+namespace uroce::test {
 namespace {
 
 using rig::Buffer;
-
-const std::filesystem::path source_root = UROCE_SOURCE_DIR;
-
-std::vector<Buffer> frames_of(const std::filesystem::path& file) {
-  char error[PCAP_ERRBUF_SIZE];
-  const std::unique_ptr<pcap_t, void (*)(pcap_t*)> capture(pcap_open_offline(file.c_str(), error),
-                                                           pcap_close);
-  REQUIRE(capture);
-  std::vector<Buffer> frames;
-  pcap_pkthdr* header = nullptr;
-  const uint8_t* data = nullptr;
-  while (pcap_next_ex(capture.get(), &header, &data) == 1) {
-    frames.emplace_back(data, data + header->caplen);
-  }
-  return frames;
-}
 
 void check_all_valid(const std::filesystem::path& file) {
   INFO(file.filename().string());
@@ -49,7 +31,7 @@ void check_all_valid(const std::filesystem::path& file) {
 TEST_CASE("every frame that rxe sent parses, with a valid ICRC") {
   for (const std::string name :
        {"atomics", "ipv6", "multipacket", "rping", "rping-refused", "uc", "ud"}) {
-    check_all_valid(source_root / "tests/captures" / ("rxe-" + name + ".pcap"));
+    check_all_valid(rxe_capture(name));
   }
 }
 
@@ -72,8 +54,7 @@ TEST_CASE("every RoCEv2 frame from hardware parses with a valid ICRC, and RoCE v
 // where we differ from rxe, so the comparison starts after the BTH's first word.
 TEST_CASE("our writer gives the bytes that rxe sent") {
   for (const std::string name : {"atomics", "ipv6", "multipacket", "uc", "ud"}) {
-    for (const Buffer& frame :
-         frames_of(source_root / "tests/captures" / ("rxe-" + name + ".pcap"))) {
+    for (const Buffer& frame : frames_of(rxe_capture(name))) {
       const wire::Packet theirs = rig::parse_sound(frame);
       const Buffer copy = rig::make_frame(wire::Path::back_to(theirs, {}), theirs, theirs.payload);
       const auto compared = [](const wire::Packet& packet) {
@@ -282,4 +263,4 @@ TEST_CASE("whatever the parser accepts of a damaged frame lies within it") {
 }
 
 }  // namespace
-}  // namespace uroce
+}  // namespace uroce::test

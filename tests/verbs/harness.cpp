@@ -49,6 +49,19 @@ bool passes(const Case& test) {
 
 }  // namespace
 
+int run_program(int argc, char** argv, const char* usage,
+                int (*run)(const std::vector<std::string>& arguments)) {
+  try {
+    return run({argv + 1, argv + argc});
+  } catch (const std::invalid_argument& error) {
+    std::fprintf(stderr, "%s\n%s", error.what(), usage);
+    return 2;
+  } catch (const std::exception& error) {
+    say("FAIL: %s", error.what());
+    return 1;
+  }
+}
+
 int run_cases(const Cases& cases, bool on_rxe) {
   std::signal(SIGALRM, on_hang);
   int status = 0;

@@ -20,6 +20,11 @@ struct Case {
 };
 using Cases = std::vector<Case>;
 
+// The whole of main(). If `run` throws, std::invalid_argument gives the usage and status 2, and any
+// other exception status 1.
+int run_program(int argc, char** argv, const char* usage,
+                int (*run)(const std::vector<std::string>& arguments));
+
 // Prints a line for each case, and returns the program's exit status.
 int run_cases(const Cases& cases, bool on_rxe);
 

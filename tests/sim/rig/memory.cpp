@@ -19,7 +19,7 @@ size_t FakeMemory::reachable(uint64_t address, size_t length) const {
 size_t FakeMemory::copy(mr::Direction direction, std::span<const iovec> buffers,
                         std::span<const iovec> ranges) {
   if (calls != nullptr) {
-    Call& call = calls->emplace_back(Call{direction});
+    Call& call = calls->emplace_back();
     for (const iovec& buffer : buffers) call.buffers.push_back(buffer.iov_len);
     for (const iovec& range : ranges) call.ranges.push_back(range.iov_len);
   }

@@ -17,7 +17,6 @@ class FakeMemory : public mr::Memory {
   static constexpr uint64_t page = 4096;
 
   struct Call {
-    mr::Direction direction;
     std::vector<size_t> buffers;  // Their lengths.
     std::vector<size_t> ranges;
   };
@@ -29,7 +28,6 @@ class FakeMemory : public mr::Memory {
   std::optional<uint64_t> apply(uint64_t address, const mr::AtomicOp& op) override;
 
   void unmap(uint64_t address) { holes_.insert(address / page); }
-  void remap(uint64_t address) { holes_.erase(address / page); }
 
   Buffer get(uint64_t address, size_t length) const;
   void put(uint64_t address, Bytes data);

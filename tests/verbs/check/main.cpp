@@ -1,11 +1,12 @@
 // verbs-check: runs named cases on the first RDMA device, between QPs of this one process.
 #include <algorithm>
-#include <cstdio>
 
 #include "tests/verbs/check/link.hpp"
 
 namespace check {
 namespace {
+
+constexpr const char* usage = "usage: verbs-check [--gid N] [--list] [--rxe] [CASE or PREFIX]...\n";
 
 // A case's full name chooses it alone; any other word chooses the cases that start with it.
 Cases choose(const std::vector<std::string>& words) {
@@ -52,11 +53,5 @@ int run_command(const std::vector<std::string>& arguments) {
 }  // namespace check
 
 int main(int argc, char** argv) {
-  try {
-    return check::run_command({argv + 1, argv + argc});
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "%s\nusage: verbs-check [--gid N] [--list] [--rxe] [CASE or PREFIX]...\n",
-                 error.what());
-    return 2;
-  }
+  return check::run_program(argc, argv, check::usage, check::run_command);
 }

@@ -1,6 +1,4 @@
 // cm-check: rdma_cm servers, clients and observers that a test combines across processes.
-#include <cstdio>
-
 #include "tests/verbs/cm/cm.hpp"
 
 namespace check {
@@ -60,13 +58,5 @@ int run_command(const std::vector<std::string>& words) {
 }  // namespace check
 
 int main(int argc, char** argv) {
-  try {
-    return check::run_command({argv + 1, argv + argc});
-  } catch (const std::invalid_argument& error) {
-    std::fprintf(stderr, "%s\n%s", error.what(), check::usage);
-    return 2;
-  } catch (const std::exception& error) {
-    check::say("FAIL: %s", error.what());
-    return 1;
-  }
+  return check::run_program(argc, argv, check::usage, check::run_command);
 }
