@@ -14,13 +14,15 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
+#include <cstdarg>
 #include <memory>
 
 #include "common/limits.hpp"
 
 namespace {
 int driver_socket = -1;
-}
+bool sharing_interface = false;
+}  // namespace
 
 // The driver always joins a fanout group, even with one queue. That makes the kernel swallow IP
 // fragments before we can name them, hides which frames are outgoing, and fails when two daemons'
@@ -30,6 +32,17 @@ extern "C" int setsockopt(int fd, int level, int name, const void* value, sockle
   if (level == SOL_PACKET && name == PACKET_FANOUT) return 0;
   if (level == SOL_PACKET && name == PACKET_TX_RING) driver_socket = fd;
   return static_cast<int>(syscall(SYS_setsockopt, fd, level, name, value, size));
+}
+
+// Starting a port makes the driver write its idea of the MAC address and the flags to the
+// interface. They are the kernel's, and without CAP_NET_ADMIN the start would fail.
+extern "C" int ioctl(int fd, unsigned long request, ...) noexcept {
+  if (sharing_interface && (request == SIOCSIFHWADDR || request == SIOCSIFFLAGS)) return 0;
+  va_list rest;
+  va_start(rest, request);
+  void* argument = va_arg(rest, void*);
+  va_end(rest);
+  return static_cast<int>(syscall(SYS_ioctl, fd, request, argument));
 }
 
 namespace uroce::dpdk {
@@ -103,7 +116,7 @@ AfPacket::AfPacket(std::string interface) : interface_(std::move(interface)) {
   if (!probe) throw_errno("cannot open a packet socket");
   ifreq request = request_for(interface_);
   if (ioctl(probe.get(), SIOCGIFFLAGS, &request) != 0) throw_errno("cannot read " + interface_);
-  was_promiscuous_ = (request.ifr_flags & IFF_PROMISC) != 0;
+  sharing_interface = true;
 }
 
 // With qdisc_bypass, tcpdump on this side would not see what is sent.

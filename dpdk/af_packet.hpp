@@ -10,11 +10,10 @@ namespace uroce::dpdk {
 
 class AfPacket {
  public:
-  // Checks the privilege, and notes the interface's flags. Then probe devargs(), and attach().
+  // Checks the privilege and the interface. Then probe devargs(), and attach().
   explicit AfPacket(std::string interface);
 
   std::string devargs() const;
-  bool was_promiscuous() const { return was_promiscuous_; }
   // Tunes the driver's socket. With `mac`, frames for that address are received too.
   void attach(const std::optional<Mac>& mac);
 
@@ -27,7 +26,6 @@ class AfPacket {
   void claim_udp_port();
 
   std::string interface_;
-  bool was_promiscuous_ = false;
   int socket_ = -1;  // The driver's.
   Fd udp_;
 };

@@ -177,11 +177,7 @@ void Port::choose_addresses(const PortOptions& options) {
   rte_ether_addr own{};
   check(rte_eth_macaddr_get(id_, &own), "read the MAC address of");
   mac_ = load<Mac>(&own);
-  if (af_packet_) {
-    // Starting the port writes DPDK's idea of this flag to the interface.
-    if (af_packet_->was_promiscuous()) rte_eth_promiscuous_enable(id_);
-    return;
-  }
+  if (af_packet_) return;
   // A tap's own address belongs to the kernel's end of it.
   if (driver_ == "net_tap") mac_.bytes[5] ^= 0x80;
   if (options.mac) {
