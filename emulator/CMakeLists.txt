@@ -3,9 +3,11 @@ find_package(tomlplusplus REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
 pkg_check_modules(mnl REQUIRED IMPORTED_TARGET libmnl)
+pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
 
 uroce_library(emulator uroce_verbs uroce_dpdk spdlog::spdlog tomlplusplus::tomlplusplus
-              nlohmann_json::nlohmann_json CLI11::CLI11 PkgConfig::mnl Threads::Threads)
+              nlohmann_json::nlohmann_json CLI11::CLI11 PkgConfig::mnl PkgConfig::systemd
+              Threads::Threads)
 target_compile_definitions(uroce_emulator PUBLIC UROCE_VERSION="${PROJECT_VERSION}"
                            UROCE_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
 add_subdirectory(explain)

@@ -8,6 +8,7 @@
 #include "emulator/cli/client.hpp"
 #include "emulator/cli/settings.hpp"
 #include "emulator/control/json.hpp"
+#include "emulator/control/service_manager.hpp"
 #include "emulator/device.hpp"
 
 namespace uroce::emulator {
@@ -34,16 +35,28 @@ void displace_idle_daemon(const std::string& socket) {
   }
 }
 
+// Nobody else would answer on a socket that systemd has passed.
+std::string socket_to_serve(const std::string& flag) {
+  std::string chosen = chosen_socket_name(flag);
+  const auto& passed = passed_socket();
+  if (!passed || chosen == passed->name) return chosen;
+  if (chosen.empty()) return passed->name;
+  throw UsageError(flag.empty() ? "UROCE_SOCKET" : "--socket",
+                   "it names " + chosen + ", but the socket unit listens on " + passed->name);
+}
+
 }  // namespace
 
 void serve(const CommonFlags& common, const ServeFlags& flags) {
-  ServeOptions options{config_for(flags), chosen_socket_name(common.socket), flags.eal_arguments,
+  ServeOptions options{config_for(flags), socket_to_serve(common.socket), flags.eal_arguments,
                        flags.on_demand};
   std::signal(SIGPIPE, SIG_IGN);
   allow_many_files();
-  if (!flags.on_demand) displace_idle_daemon(options.socket);
+  if (!flags.on_demand && !passed_socket()) displace_idle_daemon(options.socket);
   Device device(std::move(options));
-  device.run([] {
+  device.run([&flags] {
+    // A daemon that `uroce run` started has the variables of that command's service.
+    if (!flags.on_demand) tell_manager_ready();
     std::puts("uroce: ready");
     std::fflush(stdout);
   });

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/protocol.hpp"
+#include "emulator/control/service_manager.hpp"
 
 namespace uroce::emulator {
 namespace {
@@ -26,6 +27,10 @@ struct Address {
 
 Fd new_socket(int flags) {
   return {socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0), "cannot open a socket"};
+}
+
+bool was_passed(const std::string& name) {
+  return passed_socket() && passed_socket()->name == name;
 }
 
 }  // namespace
@@ -63,7 +68,12 @@ Fd connect_to(const std::string& name) {
   return {};
 }
 
-Listener::Listener(std::string name) : name_(std::move(name)), socket_(new_socket(SOCK_NONBLOCK)) {
+Listener::Listener(std::string name) : name_(std::move(name)) {
+  if (was_passed(name_)) {
+    socket_ = Fd(passed_socket()->fd);
+    return;
+  }
+  socket_ = new_socket(SOCK_NONBLOCK);
   const Address address(name_);
   const bool is_file = name_[0] != '@';
   if (is_file) remove_stale_file();
@@ -80,7 +90,7 @@ Listener::Listener(std::string name) : name_(std::move(name)), socket_(new_socke
 }
 
 Listener::~Listener() {
-  if (name_[0] != '@') unlink(name_.c_str());
+  if (name_[0] != '@' && !was_passed(name_)) unlink(name_.c_str());
 }
 
 void Listener::remove_stale_file() const {

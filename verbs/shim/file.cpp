@@ -78,7 +78,10 @@ int connect_to_daemon(File& file) {
   socklen_t size = sizeof daemon;
   if (getsockopt(file.socket, SOL_SOCKET, SO_PEERCRED, &daemon, &size) != 0) return errno;
   if (daemon.uid != 0 && daemon.uid != geteuid()) return EACCES;
-  if (file.kind == Kind::uverbs && daemon.pid != 0) prctl(PR_SET_PTRACER, daemon.pid);  // For Yama.
+  // For Yama. Only the user's own daemon goes by pid. Behind systemd's socket the pid is 1, and
+  // naming that would open the program to every process of its user.
+  if (file.kind == Kind::uverbs && daemon.pid != 0 && daemon.uid == geteuid())
+    prctl(PR_SET_PTRACER, daemon.pid);
   return 0;
 }
 
