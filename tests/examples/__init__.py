@@ -1,1 +1,1 @@
-"""The examples and the README, run as their readers would."""
+"""The examples, the README and the manual, used as their readers would."""
