@@ -87,7 +87,8 @@ def man_section(command: Command, common: list[Entry]) -> str:
 
 def bash_tables(commands: list[Command]) -> str:
     """Keys are a command's words, and for a value those and the option."""
-    words, values = {}, {}
+    words: dict[str, str] = {}
+    values: dict[str, str] = {}
     for command in commands:
         path = " ".join(["uroce", *command.words])
         words[path] = " ".join(name for entry in command.subcommands + command.options

@@ -9,7 +9,7 @@ root=$PWD/build/clean-root
 
 if ((EUID != 0)); then
     echo "make-root: only root can run debootstrap" >&2
-    exit 0
+    exit 1
 fi
 
 # shellcheck disable=SC2016 # These are apt's fields.
@@ -25,7 +25,7 @@ bootstrap() {
     mirror=$(archives | awk -v release="$release" '$1 == release && !seen++ { print $2 }')
     if [[ -z $mirror ]]; then
         echo "make-root: apt knows no Debian mirror for $release" >&2
-        exit 0
+        exit 1
     fi
     rm -rf --one-file-system "$root.new"
     # Its mounts end with the namespace, however it ends.
