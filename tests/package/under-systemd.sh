@@ -85,6 +85,11 @@ check() {
     /run/uroce.postinst configure 0.0.1 # As an upgrade does.
     replaced "$pid"
 
+    # A client sets off starts until systemd's limit, which emulation may be too slow to reach.
+    mkdir /run/systemd/system/uroce.service.d
+    printf '[Unit]\nStartLimitIntervalSec=1h\n' >/run/systemd/system/uroce.service.d/slow.conf
+    systemctl daemon-reload
+    systemctl reset-failed uroce
     cp /etc/uroce/uroce.toml /tmp/good
     sed -i 's|/var/lib/uroce/kept|/etc/kept|' /etc/uroce/uroce.toml
     if systemctl restart uroce; then exit 1; fi
