@@ -1,5 +1,6 @@
 #include "bench/native/station.hpp"
 
+#include <future>
 #include <thread>
 
 namespace uroce::bench {
@@ -23,16 +24,12 @@ Station::Station(const Arguments& arguments)
       port_(options_, pool_) {}
 
 void Station::run(const std::function<void()>& body) {
-  std::exception_ptr failure;
-  eal_.launch([&](unsigned) {
-    try {
-      body();
-    } catch (...) {
-      failure = std::current_exception();
-    }
-  });
+  std::packaged_task<void()> task(body);
+  std::future<void> result = task.get_future();
+  eal_.launch([&](unsigned) { task(); });
+  result.wait();  // Joining spins, and would take a share of the two cores from what is measured.
   eal_.join();
-  if (failure) std::rethrow_exception(failure);
+  result.get();
 }
 
 void Station::wait_for_link() {
