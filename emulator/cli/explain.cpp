@@ -23,7 +23,7 @@ void await_writer(const Fd& file) {
   flock(file.get(), LOCK_UN);
 }
 
-capture::Reader open_capture(const std::string& file) {
+explain::Reader open_capture(const std::string& file) {
   const auto refuse = [&](const std::string& why) {
     return std::invalid_argument(fmt::format("{}: {}", printable(file), why));
   };
@@ -32,7 +32,7 @@ capture::Reader open_capture(const std::string& file) {
   if (!fd) throw refuse(std::strerror(errno));
   if (file != "-") await_writer(fd);
   try {
-    return capture::Reader(std::move(fd));
+    return explain::Reader(std::move(fd));
   } catch (const std::invalid_argument& error) {
     throw refuse(error.what());
   }
@@ -62,8 +62,8 @@ int explain_capture(const CommonFlags& common, const ExplainFlags& flags) {
   if (std::error_code ignored; std::filesystem::equivalent(file, page, ignored))
     throw std::invalid_argument("the page would overwrite the capture");
 
-  capture::Reader reader = open_capture(file);
-  const capture::Analysis analysis(reader, {flags.limit, flags.html.has_value()});
+  explain::Reader reader = open_capture(file);
+  const explain::Analysis analysis(reader, {flags.limit, flags.html.has_value()});
   if (prints_page) {
     print(as_page(analysis, file));
   } else {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace uroce::capture {
+namespace uroce::explain {
 namespace {
 
 const char* type_of(uint8_t opcode) {
@@ -173,4 +173,4 @@ void Analysis::write_notes() {
   note(open_at_end_, "flow", "with requests open at the end: too soon to call them unanswered.");
 }
 
-}  // namespace uroce::capture
+}  // namespace uroce::explain

@@ -5,7 +5,7 @@
 #include "emulator/explain/flows.hpp"
 #include "transport/cm/message.hpp"
 
-namespace uroce::capture {
+namespace uroce::explain {
 
 struct Options {
   unsigned limit = 10;    // Findings kept for one reason on one flow.
@@ -88,4 +88,4 @@ class Analysis {
 // causes.cpp: why the responder of `flow` may have sent this NAK. `request` may be unknown.
 std::vector<PossibleCause> causes_of(uint8_t syndrome, const Request* request, const Flow* flow);
 
-}  // namespace uroce::capture
+}  // namespace uroce::explain

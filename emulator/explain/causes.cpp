@@ -1,7 +1,7 @@
 // The causes of a NAK that its request, and what the responder took before, leave possible.
 #include "emulator/explain/analysis.hpp"
 
-namespace uroce::capture {
+namespace uroce::explain {
 
 std::vector<PossibleCause> causes_of(uint8_t syndrome, const Request* request, const Flow* flow) {
   using enum wire::Operation;
@@ -64,4 +64,4 @@ std::vector<PossibleCause> causes_of(uint8_t syndrome, const Request* request, c
   return causes;
 }
 
-}  // namespace uroce::capture
+}  // namespace uroce::explain

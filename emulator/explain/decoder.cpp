@@ -5,7 +5,7 @@
 
 #include "emulator/explain/icrc_slips.hpp"
 
-namespace uroce::capture {
+namespace uroce::explain {
 namespace {
 
 using namespace wire;
@@ -144,4 +144,4 @@ bool Decoder::is_copy(const Record& record, size_t ip_bytes) {
   return false;
 }
 
-}  // namespace uroce::capture
+}  // namespace uroce::explain

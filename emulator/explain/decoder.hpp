@@ -8,7 +8,7 @@
 #include "emulator/explain/reader.hpp"
 #include "transport/wire/packet.hpp"
 
-namespace uroce::capture {
+namespace uroce::explain {
 
 struct Frame : wire::Packet {
   uint64_t number = 0;
@@ -57,4 +57,4 @@ class Decoder {
   FrameCounts counts_;
 };
 
-}  // namespace uroce::capture
+}  // namespace uroce::explain

@@ -4,7 +4,7 @@
 
 #include "emulator/diagnostics/sentences.hpp"
 
-namespace uroce::capture {
+namespace uroce::explain {
 namespace {
 
 // The table's advice is for the user of a uroce device. These fit any NIC.
@@ -56,4 +56,4 @@ void Findings::sort() {
   std::ranges::stable_sort(shown_, {}, [](const Finding& finding) { return finding.event.frame; });
 }
 
-}  // namespace uroce::capture
+}  // namespace uroce::explain

@@ -3,7 +3,7 @@
 
 #include "emulator/explain/flow.hpp"
 
-namespace uroce::capture {
+namespace uroce::explain {
 
 struct PossibleCause {
   Reason reason;
@@ -48,4 +48,4 @@ class Findings {
   uint64_t total_ = 0;
 };
 
-}  // namespace uroce::capture
+}  // namespace uroce::explain

@@ -7,7 +7,7 @@
 #include "emulator/explain/timeline.hpp"
 #include "transport/responder/checks.hpp"
 
-namespace uroce::capture {
+namespace uroce::explain {
 
 // A PSN that does not wrap.
 using Position = int64_t;
@@ -117,4 +117,4 @@ struct Flow {
   }
 };
 
-}  // namespace uroce::capture
+}  // namespace uroce::explain

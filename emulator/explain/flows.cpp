@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace uroce::capture {
+namespace uroce::explain {
 namespace {
 
 // The one element that `fits`, or null.
@@ -86,4 +86,4 @@ void Flows::pair_by_response(Flow& flow, const Frame& response) {
   }
 }
 
-}  // namespace uroce::capture
+}  // namespace uroce::explain

@@ -6,7 +6,7 @@
 
 #include "emulator/explain/flow.hpp"
 
-namespace uroce::capture {
+namespace uroce::explain {
 
 // What one host sends to another.
 struct Direction {
@@ -40,4 +40,4 @@ class Flows {
   std::map<std::pair<Ip, Ip>, Direction> directions_;
 };
 
-}  // namespace uroce::capture
+}  // namespace uroce::explain

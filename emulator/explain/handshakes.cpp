@@ -1,7 +1,7 @@
 // Follows the CM's messages: they name both QPs, the first PSNs and the MTU of a connection.
 #include "emulator/explain/analysis.hpp"
 
-namespace uroce::capture {
+namespace uroce::explain {
 namespace {
 
 using cm::Type;
@@ -145,4 +145,4 @@ void Analysis::advance(Handshake& own, const cm::Message& message, const Event& 
   }
 }
 
-}  // namespace uroce::capture
+}  // namespace uroce::explain

@@ -8,7 +8,7 @@
 #include "transport/wire/inet.hpp"
 #include "transport/wire/opcode.hpp"
 
-namespace uroce::capture {
+namespace uroce::explain {
 namespace {
 
 // The fields that count as all ones.
@@ -94,4 +94,4 @@ Verdict check_icrc(Bytes ip, bool is_ipv4) {
   return Refusal{Reason::icrc_mismatch, expected, actual};
 }
 
-}  // namespace uroce::capture
+}  // namespace uroce::explain

@@ -9,7 +9,7 @@
 
 #include "transport/wire/inet.hpp"
 
-namespace uroce::capture {
+namespace uroce::explain {
 namespace {
 
 constexpr unsigned buffer_bytes = 1U << 17;
@@ -116,4 +116,4 @@ void Reader::strip_link_header(Record& record) const {
   record.bytes = frame.subspan(length);
 }
 
-}  // namespace uroce::capture
+}  // namespace uroce::explain

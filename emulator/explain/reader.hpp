@@ -11,7 +11,7 @@
 struct pcap;
 struct gzFile_s;
 
-namespace uroce::capture {
+namespace uroce::explain {
 
 using Nanoseconds = int64_t;
 
@@ -50,4 +50,4 @@ class Reader {
   std::string warning_;
 };
 
-}  // namespace uroce::capture
+}  // namespace uroce::explain

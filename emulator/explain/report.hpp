@@ -3,7 +3,7 @@
 
 #include "emulator/explain/analysis.hpp"
 
-namespace uroce::capture {
+namespace uroce::explain {
 
 std::string as_text(const Analysis& analysis, const std::string& file);
 std::string as_json(const Analysis& analysis, const std::string& file);
@@ -13,4 +13,4 @@ std::string as_page(const Analysis& analysis, const std::string& file);
 // Such as "8 frames, 3 Sends, 1 Read, 112 payload bytes, 4 ACKs".
 std::string summary_of(const Totals& totals);
 
-}  // namespace uroce::capture
+}  // namespace uroce::explain

@@ -7,7 +7,7 @@
 #include "emulator/control/json.hpp"
 #include "emulator/explain/report.hpp"
 
-namespace uroce::capture {
+namespace uroce::explain {
 namespace {
 
 using emulator::Json;
@@ -183,4 +183,4 @@ std::string as_page(const Analysis& analysis, const std::string& file) {
                      fmt::arg("script", page_js));
 }
 
-}  // namespace uroce::capture
+}  // namespace uroce::explain

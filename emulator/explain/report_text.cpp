@@ -3,7 +3,7 @@
 #include "emulator/diagnostics/printable.hpp"
 #include "emulator/explain/report.hpp"
 
-namespace uroce::capture {
+namespace uroce::explain {
 namespace {
 
 std::string counted(uint64_t count, const char* what) {
@@ -92,4 +92,4 @@ std::string as_text(const Analysis& analysis, const std::string& file) {
   return text + ".\n";
 }
 
-}  // namespace uroce::capture
+}  // namespace uroce::explain

@@ -5,7 +5,7 @@
 
 #include "emulator/explain/analysis.hpp"
 
-namespace uroce::capture {
+namespace uroce::explain {
 namespace {
 
 using wire::Operation;
@@ -272,4 +272,4 @@ void Analysis::judge_silence(Flow& flow, const Event& event, const char* what, u
   }
 }
 
-}  // namespace uroce::capture
+}  // namespace uroce::explain

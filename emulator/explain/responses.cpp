@@ -6,7 +6,7 @@
 #include "emulator/explain/analysis.hpp"
 #include "qp/attributes.hpp"
 
-namespace uroce::capture {
+namespace uroce::explain {
 namespace {
 
 using wire::Operation;
@@ -189,4 +189,4 @@ void Analysis::report_rnr_storm(Flow& flow, const Event& event) {
   findings_.add({Reason::rnr_storm, milliseconds + 1, storm}, event, &flow);
 }
 
-}  // namespace uroce::capture
+}  // namespace uroce::explain

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace uroce::capture {
+namespace uroce::explain {
 namespace {
 
 constexpr size_t opening_frames = 120;
@@ -95,4 +95,4 @@ std::vector<Event> Timeline::events(bool with_end) const {
   return all;
 }
 
-}  // namespace uroce::capture
+}  // namespace uroce::explain

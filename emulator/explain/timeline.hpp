@@ -7,7 +7,7 @@
 
 #include "emulator/explain/decoder.hpp"
 
-namespace uroce::capture {
+namespace uroce::explain {
 
 // One frame, as an arrow of the ladder.
 struct Event {
@@ -71,4 +71,4 @@ class Timeline {
   size_t to_follow_ = 0;
 };
 
-}  // namespace uroce::capture
+}  // namespace uroce::explain

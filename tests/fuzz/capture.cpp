@@ -15,12 +15,12 @@ void explain(Bytes bytes) {
   Fd file(::memfd_create("capture", 0), "memfd_create");
   require(::pwrite(file.get(), bytes.data(), bytes.size(), 0) == std::ssize(bytes),
           "the file is written");
-  capture::Reader reader(std::move(file));
-  const capture::Analysis analysis(reader, {.limit = 2, .for_page = true});
-  const capture::FrameCounts& n = analysis.counts();
+  explain::Reader reader(std::move(file));
+  const explain::Analysis analysis(reader, {.limit = 2, .for_page = true});
+  const explain::FrameCounts& n = analysis.counts();
   require(n.roce + n.other + n.roce_v1 + n.copies + n.unreadable == analysis.frames(),
           "every frame is counted once");
-  for (const capture::Finding& finding : analysis.findings().shown()) {
+  for (const explain::Finding& finding : analysis.findings().shown()) {
     require(finding.event.frame >= 1 && finding.event.frame <= analysis.frames(),
             "a finding names a frame of the file");
   }
