@@ -9,7 +9,6 @@
 #include <netinet/in.h>
 #include <pcap/pcap.h>
 #include <sys/ioctl.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -18,6 +17,7 @@
 #include <memory>
 
 #include "common/limits.hpp"
+#include "dpdk/memlock.hpp"
 
 namespace {
 int driver_socket = -1;
@@ -86,20 +86,12 @@ void attach_filter(int fd) {
 // The driver locks an RX and a TX ring in memory. They shrink to what the limit allows.
 size_t ring_blocks() {
   constexpr size_t wanted = 48;
-  rlimit limit{};
-  getrlimit(RLIMIT_MEMLOCK, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_MEMLOCK, &limit);
-  void* probe = mmap(nullptr, 2 * wanted * block_bytes, PROT_NONE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_LOCKED, -1, 0);
-  if (probe != MAP_FAILED) {
-    munmap(probe, 2 * wanted * block_bytes);
-    return wanted;
-  }
-  const size_t blocks = std::min<size_t>(wanted, limit.rlim_cur / (2 * block_bytes));
+  if (can_lock(2 * wanted * block_bytes)) return wanted;
+  const size_t limit = raise_memlock_limit();
+  const size_t blocks = std::min(wanted, limit / (2 * block_bytes));
   if (blocks == 0) {
     throw std::runtime_error("the port's rings need locked memory, and `ulimit -l` is only " +
-                             std::to_string(limit.rlim_cur >> 10) + " KiB: raise it to 8192");
+                             std::to_string(limit >> 10) + " KiB: raise it to 8192");
   }
   return blocks;
 }

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "common/limits.hpp"
 #include "dpdk/devargs.hpp"
 #include "dpdk/handover.hpp"
 #include "dpdk/memif_gate.hpp"
@@ -14,9 +15,6 @@
 
 namespace uroce::dpdk {
 namespace {
-
-// Room for the largest RDMA MTU, which is all that a buffer holds.
-constexpr uint32_t full_mtu = 4200;
 
 bool has_no_wire(const std::string& driver) {
   return driver == "net_memif" || driver == "net_null" || driver == "net_pcap" ||
@@ -42,7 +40,7 @@ rte_mempool* make_xdp_pool() {
 // The largest MTU that both the NIC and our buffers take.
 uint32_t largest_mtu(const rte_eth_dev_info& nic) {
   return std::min<uint32_t>(
-      {full_mtu, nic.max_mtu, nic.max_rx_pktlen - RTE_ETHER_HDR_LEN - RTE_ETHER_CRC_LEN});
+      {limits::link_mtu, nic.max_mtu, nic.max_rx_pktlen - RTE_ETHER_HDR_LEN - RTE_ETHER_CRC_LEN});
 }
 
 }  // namespace
@@ -130,10 +128,10 @@ void Port::configure(const PortOptions& options, Pool& pool) {
   }
   config.intr_conf.rxq = driver_ == "net_tap";
   // The virtual drivers reject a large MTU, yet carry such frames.
-  mtu_ = options.mtu.value_or(has_no_wire(driver_) ? full_mtu : RTE_ETHER_MTU);
+  mtu_ = options.mtu.value_or(has_no_wire(driver_) ? limits::link_mtu : RTE_ETHER_MTU);
   if (options.kind == PortKind::pci) {
     const uint32_t most = largest_mtu(info);
-    if (options.mtu && most < std::min(mtu_, full_mtu)) {
+    if (options.mtu && most < std::min(mtu_, limits::link_mtu)) {
       shortfalls_.push_back("takes an MTU of at most " + std::to_string(most) + ", not " +
                             std::to_string(mtu_));
     }

@@ -30,11 +30,9 @@ class Device {
   // Calls `ready` once frames are being answered, and returns on SIGTERM.
   void run(const Callback& ready);
 
-  EventLoop& loop() { return loop_; }
   const Config& config() const { return options_.config; }
   Journal& journal() { return journal_; }
   Interface& interface() { return interface_; }
-  Neighbours& neighbours() { return neighbours_; }
   Lcores& lcores() { return lcores_; }
   StaticRegions& regions() { return regions_; }
   StaticQps& qps() { return *qps_; }

@@ -93,9 +93,11 @@ void Client::receive(void* into, size_t size) {
     if (count > 0) {
       rest = rest.subspan(static_cast<size_t>(count));
     } else if (count < 0 && errno == EAGAIN) {
-      throw std::runtime_error("the daemon (pid " + std::to_string(peer_of(socket_.get()).pid) +
-                               ") gave no answer in " + std::to_string(patience_seconds) +
-                               " seconds");
+      // Process 1 is systemd, which holds the service's socket.
+      const pid_t pid = peer_of(socket_.get()).pid;
+      throw std::runtime_error(
+          "the daemon" + (pid > 1 ? " (pid " + std::to_string(pid) + ")" : "") +
+          " gave no answer in " + std::to_string(patience_seconds) + " seconds");
     } else if (count == 0 || errno != EINTR) {
       throw DaemonGone();
     }

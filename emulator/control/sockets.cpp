@@ -80,9 +80,10 @@ Listener::Listener(std::string name) : name_(std::move(name)) {
   if (bind(fd(), address.get(), address.length) != 0) {
     if (errno != EADDRINUSE) throw_errno("cannot make the socket " + name_);
     const Fd other = connect_to(name_);
-    throw SocketInUse("a daemon is already running on the socket " + name_ +
-                      (other ? " (pid " + std::to_string(peer_of(other.get()).pid) + ")" : "") +
-                      ". Stop it, or give this one its own with --socket");
+    throw std::runtime_error(
+        "a daemon is already running on the socket " + name_ +
+        (other ? " (pid " + std::to_string(peer_of(other.get()).pid) + ")" : "") +
+        ". Stop it, or give this one its own with --socket");
   }
   // Every connection's credentials are checked, as they must be for an abstract name.
   if (is_file) chmod(name_.c_str(), 0666);

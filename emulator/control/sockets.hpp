@@ -33,14 +33,10 @@ bool peer_is_in_group(int socket, gid_t group);
 // Empty if nothing listens there.
 Fd connect_to(const std::string& name);
 
-struct SocketInUse : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
-
 // A listening socket. It replaces a socket file that nothing listens on, and removes its own.
 class Listener {
  public:
-  // Throws SocketInUse if a daemon has the name.
+  // Throws if a daemon has the name.
   explicit Listener(std::string name);
   Listener(const Listener&) = delete;
   ~Listener();

@@ -81,7 +81,7 @@ class InterfaceChecks {
         config_.qps, {}, [](const QpConfig& qp) { return qp.attributes.mtu; });
     const bool has_qp = largest != config_.qps.end();
     const uint32_t payload = has_qp ? largest->attributes.mtu : 256;
-    const uint32_t needed = payload + headers;
+    const uint32_t needed = payload + limits::header_bytes;
     const auto raising = [&](const std::string& cause, uint32_t to) {
       return dpdk::Obstacle{fmt::format("{} has an MTU of {}, {}.", name_, link_.mtu, cause),
                             "raise it, on both ends of the link.",
@@ -131,8 +131,6 @@ class InterfaceChecks {
     }
     return warning({limit + "so the port's rings may shrink, and lose frames in a burst.", fix});
   }
-
-  static constexpr uint32_t headers = 84;  // The most that a packet has besides its payload.
 
   const Config& config_;
   const std::string name_;

@@ -36,9 +36,8 @@ struct PortState {
 
   // The largest RDMA MTU whose packets fit the link, whatever their headers.
   uint32_t rdma_mtu() const {
-    constexpr uint32_t most_overhead = 84;
     uint32_t mtu = limits::mtu;
-    while (mtu > 256 && mtu + most_overhead > link_mtu) mtu /= 2;
+    while (mtu > 256 && mtu + limits::header_bytes > link_mtu) mtu /= 2;
     return mtu;
   }
 

@@ -8,7 +8,6 @@ namespace {
 using dpdk::PortKind;
 
 constexpr Mac loopback_mac{{2, 0, 0, 0, 0, 1}};
-constexpr uint32_t loopback_mtu = 4200;
 
 // As on rxe, GID 0 is the link-local address and GID 1 the first IPv4 address.
 std::vector<PortAddress> assign_gids(std::vector<PortAddress> table,
@@ -124,7 +123,7 @@ PortState Interface::read_state() {
   const dpdk::PortOptions& options = config_.options;
   PortState state{.loopback = port_ == nullptr, .vlan = config_.vlan, .icrc = config_.icrc};
   if (port_ == nullptr) {
-    state.link_mtu = options.mtu.value_or(loopback_mtu);
+    state.link_mtu = options.mtu.value_or(limits::link_mtu);
     state.kernel_mac = options.mac.value_or(loopback_mac);
   } else {
     const dpdk::LinkStatus link = port_->link();

@@ -15,7 +15,8 @@ std::string text_of(Bytes bytes) { return {bytes.begin(), bytes.end()}; }
 std::string fault_request(Input& in) {
   constexpr std::array values{"",   "1",  "+3",     "0x11", "2%",       "0.5",  "10ms",
                               "tx", "rx", "access", "qp",   "ack,read", "1e400"};
-  FaultFields fields{{"action", name(static_cast<FaultAction>(in.below(11)))}};
+  constexpr size_t actions = static_cast<size_t>(FaultAction::fail_alloc) + 1;
+  FaultFields fields{{"action", name(static_cast<FaultAction>(in.below(actions)))}};
   for (unsigned left = in.below(6); left != 0; --left) {
     std::string& value = fields[fault_fields()[in.below(fault_fields().size())].name];
     value = values[in.below(values.size())];
