@@ -16,7 +16,11 @@ ip -n a address add 10.0.0.1/24 dev eth0
 ip -n b address add 10.0.0.2/24 dev eth0
 ip -n a link set eth0 up
 ip -n b link set eth0 up
-trap '{ ip netns pids a; ip netns pids b; } | xargs -r kill; wait' EXIT
+stop_hosts() {
+    for pid in $(ip netns pids a) $(ip netns pids b); do kill "$pid" || true; done
+    wait
+}
+trap stop_hosts EXIT
 trap 'exit 1' INT TERM
 
 # await HOST TEXT: waits until that host's status has the text.
