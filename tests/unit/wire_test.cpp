@@ -141,7 +141,8 @@ TEST_CASE("the short CRC agrees with one computed bit by bit, at every length") 
       for (int bit = 0; bit < 8; ++bit) expected = (expected >> 1) ^ (expected % 2 * 0xedb88320);
     }
     CAPTURE(size);
-    CHECK(wire::short_crc(seed, bytes, mask.data()) == ~expected);
+    for (const wire::ShortCrc way : wire::short_crc_ways())
+      CHECK(way(seed, bytes, mask.data()) == ~expected);
   }
 }
 

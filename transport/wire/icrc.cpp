@@ -30,6 +30,8 @@ constexpr auto ipv6_mask = [] {
   return mask;
 }();
 
+const ShortCrc short_crc = short_crc_ways().back();
+
 }  // namespace
 
 uint32_t compute_icrc(Bytes ip) {
