@@ -11,7 +11,7 @@ from pathlib import Path
 from suite.lab import TOOLS
 
 # For a Release build with GCC 12 on x86-64: about a tenth above the count.
-BUDGETS = {"write": 1190, "read": 1490, "fetch-add": 1360}
+BUDGETS = {"write": 1100, "read": 1390, "fetch-add": 1290}
 PACKETS = 32000
 
 

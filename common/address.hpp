@@ -20,7 +20,8 @@ struct Mac {
   std::array<uint8_t, 8> eui64() const;
   std::string text() const;
   bool operator==(const Mac& other) const {
-    return std::memcmp(bytes.data(), other.bytes.data(), sizeof bytes) == 0;
+    return load<uint32_t>(&bytes[0]) == load<uint32_t>(&other.bytes[0]) &&
+           load<uint16_t>(&bytes[4]) == load<uint16_t>(&other.bytes[4]);
   }
 };
 

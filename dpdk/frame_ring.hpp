@@ -13,25 +13,32 @@ namespace uroce::dpdk {
 class FrameRing {
  public:
   // `capacity` is a power of two.
-  explicit FrameRing(size_t capacity) : frames_(capacity) {}
+  explicit FrameRing(size_t capacity) : frames_(capacity), mask_(capacity - 1) {}
 
   bool empty() const { return head_ == tail_; }
   size_t size() const { return tail_ - head_; }
-  size_t room() const { return frames_.size() - size() - reserved_; }
+  size_t room() const { return mask_ + 1 - size() - reserved_; }
 
   void reserve() { ++reserved_; }
   void unreserve() { --reserved_; }
-  void push(const Buffer& frame) { frames_[tail_++ & (frames_.size() - 1)] = frame; }
+  // Field by field: a wide copy of what was just written in parts stalls the CPU.
+  void push(const Buffer& frame) {
+    Buffer& slot = frames_[tail_++ & mask_];
+    slot.mbuf = frame.mbuf;
+    slot.data = frame.data;
+    slot.length = frame.length;
+  }
 
   // The oldest frames, as far as they lie together.
   std::span<const Buffer> front(size_t most = Pool::max_burst) const {
-    const size_t start = head_ & (frames_.size() - 1);
+    const size_t start = head_ & mask_;
     return {&frames_[start], std::min({most, size(), frames_.size() - start})};
   }
   void pop(size_t count) { head_ += count; }
 
  private:
   std::vector<Buffer> frames_;
+  size_t mask_;
   size_t head_ = 0;
   size_t tail_ = 0;
   size_t reserved_ = 0;

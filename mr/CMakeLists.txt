@@ -1,1 +1,2 @@
-uroce_library(mr uroce_common)
+find_package(tsl-robin-map REQUIRED)
+uroce_library(mr uroce_common tsl::robin_map)

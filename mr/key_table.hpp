@@ -7,6 +7,7 @@
 
 #include "common/refusal.hpp"
 #include "common/rings.hpp"
+#include "mr/id_map.hpp"
 #include "mr/memory.hpp"
 
 namespace uroce::mr {
@@ -83,7 +84,7 @@ class KeyTable {
   Region* find_region(Rkey key) const;
   Window* find_window(Rkey key) const;
 
-  std::unordered_map<Rkey, Region*> regions_;
+  IdMap<Rkey, Region> regions_;
   std::unordered_map<uint32_t, Window*> windows_;
   // Intrusive, since a bind is on the data path.
   boost::intrusive::multiset<

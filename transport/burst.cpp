@@ -1,5 +1,8 @@
 #include "transport/burst.hpp"
 
+#include <algorithm>
+#include <utility>
+
 #include "transport/wire/icrc.hpp"
 
 namespace uroce::transport {
@@ -13,15 +16,11 @@ bool is_behind_failure(const mr::CopyStream& stream, uint32_t position) {
 
 }  // namespace
 
-Burst::Burst(Outlet& outlet) : outlet_(outlet) {
-  frames_.reserve(max_frames);
-  received_.reserve(max_received);
-}
+Burst::Burst(Outlet& outlet) : outlet_(outlet) { received_.reserve(max_received); }
 
 void Burst::cancel_frame() {
   copies.flush();  // Some may aim at its buffer.
-  outlet_.discard(frames_.back());
-  frames_.pop_back();
+  outlet_.discard(frames_[--frame_count_]);
 }
 
 void Burst::complete_receive(Channel& channel, const mr::CopyStream& stream, uint64_t message,
@@ -61,20 +60,21 @@ void Burst::post_received() {
 
 void Burst::commit() {
   copies.flush();
-  std::erase_if(frames_, [&](const Frame& frame) {
-    if (!is_behind_failure(*frame.stream, frame.position)) return false;
-    outlet_.discard(frame);
-    return true;
-  });
+  const auto dropped =
+      std::ranges::remove_if(std::span(frames_).first(frame_count_), [&](const Frame& frame) {
+        if (!is_behind_failure(*frame.stream, frame.position)) return false;
+        outlet_.discard(frame);
+        return true;
+      });
+  frame_count_ -= dropped.size();
   post_received();
 }
 
 void Burst::send() {
   position_ = 0;
-  if (frames_.empty()) return;
-  for (const Frame& frame : frames_) wire::seal(frame.draft.ip());
-  outlet_.send(frames_);
-  frames_.clear();
+  const auto frames = std::span(frames_).first(std::exchange(frame_count_, 0));
+  for (const Frame& frame : frames) wire::seal(frame.draft.ip());
+  if (!frames.empty()) outlet_.send(frames);
 }
 
 }  // namespace uroce::transport

@@ -2,6 +2,7 @@
 // until the copies are flushed, and what depends on a failed copy never does.
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "mr/copy_batch.hpp"
@@ -46,19 +47,19 @@ class Burst {
                                                   const wire::Route& route,
                                                   const wire::Headers& headers,
                                                   size_t payload_bytes) {
-    if (frames_.size() == max_frames) return nullptr;
+    if (frame_count_ == max_frames) return nullptr;
     const wire::Reach reach = route.path().reach;
     uint8_t* buffer = outlet_.take_buffer(reach);
     if (buffer == nullptr) return nullptr;
     ++channel.counters.tx_packets;
     channel.counters.tx_bytes += payload_bytes;
-    frames_.push_back(
-        {route.write(buffer, headers, payload_bytes), reach, &channel, &stream, ++position_});
-    return &frames_.back().draft;
+    Frame& frame = frames_[frame_count_++];
+    frame = {route.write(buffer, headers, payload_bytes), reach, &channel, &stream, ++position_};
+    return &frame.draft;
   }
   // Takes back the latest frame.
   void cancel_frame();
-  size_t frame_count() const { return frames_.size(); }
+  size_t frame_count() const { return frame_count_; }
 
   // A tag for copies that the latest frame, and all that follows, depend on.
   mr::CopyTag tag_for_frame(PacketId packet, uint64_t message) const {
@@ -98,7 +99,8 @@ class Burst {
 
   Outlet& outlet_;
   uint32_t position_ = 0;
-  std::vector<Frame> frames_;
+  size_t frame_count_ = 0;
+  std::array<Frame, max_frames> frames_{};
   std::vector<Received> received_;
 };
 

@@ -38,6 +38,8 @@ class Endpoint : public Channel {
   Time wake_at_ = never;
   Time errored_at_ = never;
   Time next_cnp_at_{};
+  Time announce_by_ = never;
+  uint64_t settled_bytes_ = 0;  // Sent and received, as of the last pass.
   bool established_ = false;
   std::atomic<uint32_t> published_psn_ = 0;
 };

@@ -10,6 +10,9 @@ using namespace std::chrono_literals;
 constexpr size_t turns_per_pass = 64;
 constexpr size_t frames_per_pass = 64;
 
+constexpr uint64_t bulk_bytes = 32768;  // In one pass.
+constexpr Duration longest_event_delay = 300us;
+
 }  // namespace
 
 Endpoint* Engine::find(Qpn qpn) const {
@@ -17,8 +20,14 @@ Endpoint* Engine::find(Qpn qpn) const {
   return found == endpoints_.end() ? nullptr : found->second;
 }
 
-void Engine::receive(const wire::Packet& packet, wire::Reach from, const Refusal* forced) {
+[[gnu::flatten]] void Engine::receive(const wire::Packet& packet, wire::Reach from,
+                                      const Refusal* forced) {
   if (Endpoint* endpoint = find(packet.dest_qpn)) return deliver(*endpoint, packet, from, forced);
+  deliver_to_group(packet, from, forced);
+}
+
+[[gnu::noinline]] void Engine::deliver_to_group(const wire::Packet& packet, wire::Reach from,
+                                                const Refusal* forced) {
   Reason reason = Reason::unknown_qpn;
   if (packet.dest_qpn == multicast_qpn && packet.destination.is_multicast()) {
     const auto [first, last] = groups_.equal_range(packet.destination);
@@ -33,8 +42,8 @@ void Engine::receive(const wire::Packet& packet, wire::Reach from, const Refusal
                  .address = packet.destination});
 }
 
-[[gnu::flatten]] void Engine::deliver(Endpoint& endpoint, const wire::Packet& packet,
-                                      wire::Reach from, const Refusal* forced) {
+void Engine::deliver(Endpoint& endpoint, const wire::Packet& packet, wire::Reach from,
+                     const Refusal* forced) {
   ++endpoint.counters.rx_packets;
   endpoint.counters.rx_bytes += packet.payload.size();
   if (!admits(endpoint, packet)) return;
@@ -44,16 +53,21 @@ void Engine::receive(const wire::Packet& packet, wire::Reach from, const Refusal
 
   qp::QueuePair& qp = endpoint.qp;
   if (qp.leniency.reply_to_sender && !endpoint.route.leads_back_to(packet)) {
-    wire::Path path = wire::Path::back_to(packet, mac_);
-    path.source_port = wire::source_port_for(0, qp.qpn);
-    path.reach = from;
-    endpoint.route = wire::Route(path);
+    aim_at_sender(endpoint, packet, from);
   }
   if (qp.state() == QpState::rtr && qp.type != QpType::ud && !endpoint.established_) {
     endpoint.established_ = true;
     qp.observer->on_event(AsyncEvent::communication_established);
   }
   endpoint.responder_.on_request(packet, burst_, forced);
+}
+
+[[gnu::noinline]] void Engine::aim_at_sender(Endpoint& endpoint, const wire::Packet& packet,
+                                             wire::Reach from) const {
+  wire::Path path = wire::Path::back_to(packet, mac_);
+  path.source_port = wire::source_port_for(0, endpoint.qp.qpn);
+  path.reach = from;
+  endpoint.route = wire::Route(path);
 }
 
 // The checks that drop a packet without touching the QP.
@@ -76,11 +90,16 @@ bool Engine::admits(Endpoint& endpoint, const wire::Packet& packet) {
   } else {
     return true;
   }
-  Incident incident = endpoint.incident(refusal, packet);
-  incident.address = peer;
-  incident.cause = qp.cause();
-  burst_.report(incident);
+  report_drop(endpoint, packet, refusal);
   return false;
+}
+
+[[gnu::noinline]] void Engine::report_drop(Endpoint& endpoint, const wire::Packet& packet,
+                                           const Refusal& refusal) {
+  Incident incident = endpoint.incident(refusal, packet);
+  incident.address = endpoint.route.path().destination;
+  incident.cause = endpoint.qp.cause();
+  burst_.report(incident);
 }
 
 size_t Engine::finish() {
@@ -157,12 +176,30 @@ void Engine::settle(Endpoint& endpoint) {
   endpoint.published_psn_.store(endpoint.expected_psn().value(), std::memory_order_relaxed);
 
   if (qp.state() == QpState::error) settle_error(endpoint);
-  if (qp.send_cq != nullptr) qp.send_cq->announce();
-  if (qp.receive_cq != nullptr) qp.receive_cq->announce();
+  if (!holds_events_back(endpoint)) announce(endpoint);
   if (qp.attributes.notify_drained && qp.state() == QpState::sqd && !endpoint.is_draining()) {
     qp.attributes.notify_drained = false;
     qp.observer->on_event(AsyncEvent::sq_drained);
   }
+}
+
+// Waking a program costs as much as moving 16 KiB. So while a QP moves bulk data in every pass,
+// its CQ events are spaced out, as a NIC moderates its interrupts. Completions are not delayed.
+bool Engine::holds_events_back(Endpoint& endpoint) {
+  const uint64_t bytes = endpoint.counters.rx_bytes + endpoint.counters.tx_bytes;
+  const bool streams = bytes - std::exchange(endpoint.settled_bytes_, bytes) >= bulk_bytes;
+  if (!streams || endpoint.qp.send_cq == nullptr || endpoint.announce_by_ <= burst_.now)
+    return false;
+  endpoint.announce_by_ = std::min(endpoint.announce_by_, burst_.now + longest_event_delay);
+  schedule(endpoint);  // The next pass sees whether the stream has ended.
+  wake_at(endpoint, endpoint.announce_by_);
+  return true;
+}
+
+void Engine::announce(Endpoint& endpoint) {
+  endpoint.announce_by_ = never;
+  if (endpoint.qp.send_cq != nullptr) endpoint.qp.send_cq->announce();
+  if (endpoint.qp.receive_cq != nullptr) endpoint.qp.receive_cq->announce();
 }
 
 void Engine::settle_error(Endpoint& endpoint) {

@@ -35,8 +35,7 @@ class Engine {
   void detach(const Ip& group, const Endpoint& endpoint);
 
   Endpoint* find(Qpn qpn) const;
-  const std::unordered_map<Qpn, Endpoint*>& endpoints() const { return endpoints_; }
-  bool has_members(const Ip& group) const { return groups_.contains(group); }
+  const mr::IdMap<Qpn, Endpoint>& endpoints() const { return endpoints_; }
   // Of all QPs, destroyed ones too.
   Counters totals() const;
 
@@ -64,7 +63,10 @@ class Engine {
 
   void deliver(Endpoint& endpoint, const wire::Packet& packet, wire::Reach from,
                const Refusal* forced);
+  void deliver_to_group(const wire::Packet& packet, wire::Reach from, const Refusal* forced);
   bool admits(Endpoint& endpoint, const wire::Packet& packet);
+  void report_drop(Endpoint& endpoint, const wire::Packet& packet, const Refusal& refusal);
+  void aim_at_sender(Endpoint& endpoint, const wire::Packet& packet, wire::Reach from) const;
   void notify_congestion(Endpoint& endpoint, const wire::Packet& marked, wire::Reach from);
   void set_path(Endpoint& endpoint, const wire::Path& path);
   void enter(Endpoint& endpoint, QpState state);
@@ -76,10 +78,12 @@ class Engine {
   void run_turns();
   void settle(Endpoint& endpoint);
   void settle_error(Endpoint& endpoint);
+  bool holds_events_back(Endpoint& endpoint);
+  static void announce(Endpoint& endpoint);
 
   Burst burst_;
   Mac mac_;
-  std::unordered_map<Qpn, Endpoint*> endpoints_;
+  mr::IdMap<Qpn, Endpoint> endpoints_;
   std::multimap<Ip, Endpoint*> groups_;
   std::map<Ip, std::weak_ptr<PeerWindow>> windows_;
   size_t windows_after_sweep_ = 0;

@@ -11,6 +11,7 @@ void Engine::set_port(Mac mac, uint32_t rdma_mtu) {
 void Engine::add(Endpoint& endpoint) { endpoints_.emplace(endpoint.qp.qpn, &endpoint); }
 
 void Engine::remove(Endpoint& endpoint) {
+  if (endpoint.announce_by_ != never) announce(endpoint);
   enter(endpoint, QpState::reset);
   endpoint.turn_hook_.unlink();
   endpoint.touched_hook_.unlink();

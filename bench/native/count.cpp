@@ -36,7 +36,7 @@ class Drain : public transport::Outlet {
 [[gnu::noinline]] void respond_to_burst(transport::Engine& engine, std::span<const Bytes> frames) {
   engine.begin(Time{});
   for (const Bytes frame : frames) {
-    wire::Packet packet;
+    wire::Packet packet = wire::blank_packet;
     if (wire::parse(frame, packet) || wire::compute_icrc(packet.ip) != packet.icrc()) {
       throw std::runtime_error("a request is malformed");
     }

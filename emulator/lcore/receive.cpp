@@ -43,8 +43,8 @@ bool Lcore::can_hand_over() {
 }
 
 // Every frame comes through here, and ends in a QP, another thread's queue, or a counter.
-void Lcore::accept(const Parcel& parcel, bool handed_over) {
-  wire::Packet packet;
+[[gnu::flatten]] void Lcore::accept(const Parcel& parcel, bool handed_over) {
+  wire::Packet packet = wire::blank_packet;
   const Verdict parsed = wire::parse(parcel.buffer.bytes(), packet);
   if (!handed_over && lcores_ > 1 && packet.has_bth && hand_over(parcel, packet)) return;
 
@@ -54,11 +54,13 @@ void Lcore::accept(const Parcel& parcel, bool handed_over) {
 
 Lcore::Disposal Lcore::process(const Parcel& parcel, const wire::Packet& packet,
                                const Verdict& parsed, const Refusal* forced) {
-  if (const Verdict refusal = check_addresses(packet, parsed, port_)) {
-    if (refusal->reason == Reason::not_roce && is_for_neighbours(packet))
-      return Disposal::neighbours;
-    refuse(*refusal, packet);
-    return Disposal::release;
+  if (parsed || !is_plainly_ours(packet, port_)) {
+    if (const Verdict refusal = check_addresses(packet, parsed, port_)) {
+      if (refusal->reason == Reason::not_roce && is_for_neighbours(packet))
+        return Disposal::neighbours;
+      refuse(*refusal, packet);
+      return Disposal::release;
+    }
   }
   if (const Verdict refusal = check_icrc(packet, port_.icrc)) {
     refuse(*refusal, packet);
@@ -80,7 +82,7 @@ void Lcore::dispose(const Parcel& parcel, Disposal disposal) {
 
 // RSS cannot see the QP number, so a frame may land on the wrong lcore. Any lcore may have
 // members of a multicast group, so each gets a copy.
-bool Lcore::hand_over(const Parcel& parcel, const wire::Packet& packet) {
+[[gnu::noinline]] bool Lcore::hand_over(const Parcel& parcel, const wire::Packet& packet) {
   if (packet.dest_qpn == multicast_qpn) {
     for (unsigned lcore = 0; lcore < lcores_; ++lcore) {
       if (lcore != index_) to_lcore(lcore, {copy_with_sender(parcel.buffer), parcel.from});
@@ -104,14 +106,15 @@ void Lcore::to_lcore(unsigned lcore, const Parcel& parcel) {
 }
 
 template <class ControlQueue>
-void Lcore::to_control(ControlQueue& queue, const Parcel& parcel, const char* name) {
+[[gnu::noinline]] void Lcore::to_control(ControlQueue& queue, const Parcel& parcel,
+                                         const char* name) {
   wake_control_ = true;
   if (queue.push(parcel)) return;
   Pool::free(parcel.buffer);
   report_full(name);
 }
 
-void Lcore::refuse(const Refusal& refusal, const wire::Packet& packet) {
+[[gnu::noinline]] void Lcore::refuse(const Refusal& refusal, const wire::Packet& packet) {
   if (describe(refusal.reason).volume == Volume::counted) return reporter_.count(refusal.reason);
   transport::Endpoint* endpoint = packet.has_bth ? engine_.find(packet.dest_qpn) : nullptr;
   Incident incident = endpoint != nullptr ? endpoint->incident(refusal) : Incident{refusal};

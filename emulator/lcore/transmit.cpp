@@ -18,7 +18,7 @@ bool Lcore::has_room(Reach reach) const {
          (reach == Reach::wire || loop_ring_.room() != 0);
 }
 
-uint8_t* Lcore::take_buffer(Reach reach) {
+[[gnu::flatten]] uint8_t* Lcore::take_buffer(Reach reach) {
   if (spare_.empty()) {
     spare_.resize(Pool::max_burst / 2);
     if (!fabric_.pool.take(spare_)) spare_.clear();
@@ -44,7 +44,7 @@ void Lcore::discard(const transport::Frame& frame) {
   spare_.push_back(frame.draft.data);
 }
 
-void Lcore::send(std::span<const transport::Frame> frames) {
+[[gnu::flatten]] void Lcore::send(std::span<const transport::Frame> frames) {
   for (const transport::Frame& frame : frames) {
     const wire::Draft& draft = frame.draft;
     // The kernel would drop such a frame, and count it as sent.
@@ -58,11 +58,13 @@ void Lcore::send(std::span<const transport::Frame> frames) {
       continue;
     }
     unreserve(frame.reach);
-    const dpdk::Buffer buffer = fabric_.pool.handle(draft.data, draft.length);
+    const auto buffer = [&] { return fabric_.pool.handle(draft.data, draft.length); };
     if (hooked_) {
-      hook_outgoing(buffer, frame.reach, {frame.channel->qp.owner, frame.channel->qp.qpn});
+      hook_outgoing(buffer(), frame.reach, {frame.channel->qp.owner, frame.channel->qp.qpn});
+    } else if (frame.reach == Reach::wire) {
+      tx_ring_.push(buffer());
     } else {
-      enqueue(buffer, frame.reach);
+      enqueue(buffer(), frame.reach);
     }
   }
 }

@@ -82,7 +82,7 @@ bool Responder::accept_unreliable_psn(const Packet& request, Burst& out) {
   return true;
 }
 
-void Responder::replay(const Packet& request, Burst& out) {
+[[gnu::noinline]] void Responder::replay(const Packet& request, Burst& out) {
   Reason reason = Reason::psn_duplicate;
   if (!needs_response(request.info().operation)) {
     responses_.acknowledge(expected_psn_.previous(), wire::syndrome::ack, msn_, out);
@@ -94,7 +94,7 @@ void Responder::replay(const Packet& request, Burst& out) {
   out.report(channel_.incident(about_psn(reason, expected_psn_, request), request));
 }
 
-void Responder::nak_sequence_once(const Packet& request, Burst& out) {
+[[gnu::noinline]] void Responder::nak_sequence_once(const Packet& request, Burst& out) {
   Incident incident =
       channel_.incident(about_psn(Reason::psn_ahead, expected_psn_, request), request);
   if (nak_sent_) incident.answer = Answer::drop;
@@ -189,7 +189,7 @@ Verdict Responder::execute_atomic(const Packet& request, Burst& out) {
 }
 
 // The first 40 bytes of a UD receive are for the IP header, which ends where they end.
-Verdict Responder::serve_datagram(const Packet& request, Burst& out) {
+[[gnu::noinline]] Verdict Responder::serve_datagram(const Packet& request, Burst& out) {
   static constexpr std::array<uint8_t, wire::grh_bytes - wire::ipv4_bytes> zeros{};
   if (auto refusal = check_opcode_sequence(request, message_)) return refusal;
   if (request.qkey != qp_.attributes.qkey) {

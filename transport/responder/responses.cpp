@@ -54,7 +54,7 @@ Verdict Responses::check_depth() const {
   return std::nullopt;
 }
 
-void Responses::add(const wire::Packet& request, uint32_t msn, uint64_t original) {
+[[gnu::flatten]] void Responses::add(const wire::Packet& request, uint32_t msn, uint64_t original) {
   const wire::Operation operation = request.info().operation;
   const uint32_t mtu = channel_.qp.attributes.mtu;
   if (saved_.full() && saved_.front().owed) --owed_;
@@ -79,14 +79,14 @@ bool Responses::replay(const wire::Packet& request, uint32_t msn) {
   return true;
 }
 
-void Responses::acknowledge(Psn psn, uint8_t syndrome, uint32_t msn, Burst& out) {
+[[gnu::flatten]] void Responses::acknowledge(Psn psn, uint8_t syndrome, uint32_t msn, Burst& out) {
   const Acknowledgement next{psn, syndrome, msn};
   if (!owes() && send_acknowledgement(next, out)) return;
   // A waiting NAK says all that a duplicate's ACK would.
   if (!acknowledgement_ || acknowledgement_->psn != psn + 1) acknowledgement_ = next;
 }
 
-std::optional<Responses::Lapse> Responses::send(Burst& out) {
+[[gnu::flatten]] std::optional<Responses::Lapse> Responses::send(Burst& out) {
   // A frame behind a failed write is dropped, and the response in it would count as sent.
   out.copies.flush_writes();
   if (stream_.failed) return std::nullopt;

@@ -47,7 +47,9 @@ Verdict parse_ipv4(Envelope& out) {
     if (ip[9] != ip_protocol::udp) return not_roce;
     return bad_ip("version and length byte", plain_header, ip[0]);
   }
-  const uint64_t sum = checksum_add({ip, ipv4_bytes});
+  uint64_t sum = 0;
+#pragma GCC unroll 5
+  for (size_t at = 0; at < ipv4_bytes; at += 4) sum += load<uint32_t>(ip + at);
   if (checksum_finish(sum) != 0) {
     const uint16_t right = checksum_finish(sum - (uint64_t{load<uint16_t>(ip + 10)} << 16));
     return bad_ip("checksum", __builtin_bswap16(right), load_be16(ip + 10));
@@ -122,6 +124,8 @@ Verdict parse_transport(Bytes bytes, Packet& out) {
 }
 
 }  // namespace
+
+const Packet blank_packet;
 
 Verdict parse(Bytes frame, Packet& packet) {
   if (auto refusal = parse_ethernet(frame, packet)) return refusal;

@@ -56,6 +56,9 @@ struct Packet : Envelope, Headers {
   uint32_t icrc() const { return load<uint32_t>(&ip[ip.size() - icrc_bytes]); }
 };
 
+// For the data path to copy. GCC clears a new Packet with `rep stos`, which is slow to start.
+extern const Packet blank_packet;
+
 // Fills a new `packet` as far as the frame allows. Well-formed traffic of other protocols gives
 // Reason::not_roce, with the envelope filled. The ICRC is not checked: see icrc.hpp.
 Verdict parse(Bytes frame, Packet& packet);
