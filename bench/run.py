@@ -18,7 +18,7 @@ from suite.lab import Lab
 from suite.rows import Result, Row, heading, measure
 
 GROUPS = {
-    "responder": static.responder_rows(),
+    "responder": static.responder_rows() + static.limit_rows(),
     "idle": static.idle_rows(),
     "lcores": static.lcore_rows(),
     "latency": programs.latency_rows(),

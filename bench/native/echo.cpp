@@ -8,6 +8,9 @@
 
 #include "bench/native/station.hpp"
 #include "common/limits.hpp"
+#include "transport/wire/icrc.hpp"
+#include "transport/wire/inet.hpp"
+#include "transport/wire/opcode.hpp"
 
 namespace uroce::bench {
 namespace {
@@ -18,6 +21,7 @@ Sends each frame back with its MACs swapped. Prints "ready", and its counts on S
   --vdev DEVARGS     or a DPDK virtual device
   --pin              keep to the last allowed CPU, as `uroce serve --poll busy` does
   --reply-bytes N    cut or stretch each frame to the length of the responder's answer
+  --least-work       also do what no responder can leave out: both ICRCs, and the payload's copy
   --sink             only count frames, and nap while there are none
   --seconds S        stop after this long [600]
 )";
@@ -26,8 +30,25 @@ using Frames = std::array<dpdk::Buffer, dpdk::Pool::max_burst>;
 
 std::atomic<bool> stopped = false;
 
+// No header is parsed or checked. Frames are untagged IPv4, as the generator's are.
+void do_least_work(const dpdk::Buffer& frame, uint32_t reply_bytes, MutableBytes memory) {
+  constexpr size_t ip_at = wire::ethernet_bytes;
+  constexpr size_t headers = ip_at + wire::ipv4_bytes + wire::udp_bytes + wire::bth_bytes;
+  if (frame.length < headers + wire::reth_bytes + wire::icrc_bytes) return;
+  store(memory.data(), wire::compute_icrc(frame.bytes().subspan(ip_at)));
+  const auto bytes_from = [](size_t start, size_t length) {
+    return length - std::min(length, start + wire::icrc_bytes);
+  };
+  constexpr size_t request_at = headers + wire::reth_bytes;
+  constexpr size_t reply_at = headers + wire::aeth_bytes;
+  std::memcpy(memory.data(), frame.data + request_at, bytes_from(request_at, frame.length));
+  std::memcpy(frame.data + reply_at, memory.data(), bytes_from(reply_at, reply_bytes));
+  wire::seal({frame.data + ip_at, reply_bytes - ip_at});
+}
+
 // A stretched frame carries whatever its buffer held: the port copies it, and nothing else does.
-void echo(const dpdk::Port& port, uint32_t reply_bytes) {
+void echo(const dpdk::Port& port, uint32_t reply_bytes, bool least_work) {
+  std::vector<uint8_t> memory(limits::frame_bytes);
   Frames frames;
   uint64_t total = 0;
   while (!stopped) {
@@ -44,7 +65,9 @@ void echo(const dpdk::Port& port, uint32_t reply_bytes) {
       const auto destination = load<Mac>(frame.data);
       store(frame.data, load<Mac>(frame.data + sizeof(Mac)));
       store(frame.data + sizeof(Mac), destination);
-      if (reply_bytes != 0) frame.length = reply_bytes;
+      const uint32_t length = reply_bytes != 0 ? reply_bytes : frame.length;
+      if (least_work) do_least_work(frame, length, memory);
+      frame.length = length;
     }
     while (!burst.empty() && !stopped) burst = burst.subspan(port.transmit(0, burst));
     if (!burst.empty()) dpdk::Pool::free(burst);
@@ -87,8 +110,10 @@ void run(const Arguments& arguments) {
   setitimer(ITIMER_REAL, &timer, nullptr);
   std::puts("ready");
   std::fflush(stdout);
-  station.run(
-      [&] { arguments.has("--sink") ? sink(station.port()) : echo(station.port(), reply_bytes); });
+  station.run([&] {
+    if (arguments.has("--sink")) return sink(station.port());
+    echo(station.port(), reply_bytes, arguments.has("--least-work"));
+  });
 }
 
 }  // namespace

@@ -6,14 +6,20 @@ from .perftest import PORT, Test
 from .rows import Row, source
 
 RXE_GUEST = ROOT / "tools/rxe-guest"
-BULK, SMALL, LATENCY = Test("ib_write_bw", 65536), Test("ib_write_bw", 8), Test("ib_send_lat", 8)
-USUAL_RATES = {BULK: 500, SMALL: 10_000, LATENCY: 1000}
+BULK, SMALL = Test("ib_write_bw", 65536), Test("ib_write_bw", 8)
+READ, ATOMIC, SEND = (Test(f"ib_{verb}_lat", 8) for verb in ("read", "atomic", "send"))
+USUAL_RATES = {BULK: 1000, SMALL: 30_000, READ: 4000, ATOMIC: 4000, SEND: 2000}
 
 PRELUDE = f"""
 set -e
 uroce={shlex.quote(str(UROCE))}
-"$uroce" serve >/tmp/daemon 2>&1 &
-until grep -qs 'uroce: ready' /tmp/daemon; do kill -0 $! || exec cat /tmp/daemon; sleep 0.1; done
+serve() {{
+    rm -f /tmp/log
+    "$uroce" serve --poll "$1" >/tmp/log 2>&1 &
+    daemon=$!
+    until grep -qs 'uroce: ready' /tmp/log; do kill -0 $! || exec cat /tmp/log; sleep 0.1; done
+}}
+stop() {{ kill $daemon; wait $daemon; }}
 on_rxe() {{ "$@"; }}
 on_uroce() {{ "$uroce" run -- "$@"; }}
 pair() {{
@@ -27,10 +33,16 @@ pair() {{
 
 
 def boot(lab: Lab) -> Figures:
-    turns = [(device, test) for test in USUAL_RATES for device in ("rxe", "uroce")]
-    script = PRELUDE + "\n".join(
-        f"pair on_{device} {shlex.join(test.command(lab.iterations(USUAL_RATES[test])))}"
-        for device, test in turns)
+    """The lcore has a CPU of its own, except beside ib_send_lat, whose two sides both spin."""
+    def pairs(device: str, tests: list[Test]) -> list[str]:
+        turns.extend((device, test) for test in tests)
+        return [f"pair on_{device} {shlex.join(test.command(lab.iterations(USUAL_RATES[test])))}"
+                for test in tests]
+
+    turns: list[tuple[str, Test]] = []
+    script = "\n".join([PRELUDE, *pairs("rxe", list(USUAL_RATES)),
+                        "serve busy", *pairs("uroce", [BULK, SMALL, READ, ATOMIC]), "stop",
+                        "serve auto", *pairs("uroce", [SEND]), "stop"])
     limit = 120 + round(60 * lab.seconds)
     # The link MTU gives rxe the RDMA MTU that uroce has on loopback. The guest's /tmp starts
     # empty, so a build that lies there is seen only if it is shared.
@@ -49,4 +61,4 @@ def guest_rows() -> list[Row]:
         return Row(f"{test}, in the guest", unit, source("uroce", f"uroce {test} {key}", boot),
                    source("rxe", f"rxe {test} {key}", boot), least, most)
     return [row(BULK, "Gb/s", "Gb/s", 1, None), row(SMALL, "M/s", "M/s", 3, None),
-            row(LATENCY, "mean", "µs", None, 1)]
+            *(row(test, "mean", "µs", None, 1) for test in (READ, ATOMIC, SEND))]

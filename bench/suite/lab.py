@@ -114,7 +114,7 @@ class Lab:
 
     def run(self, command: Command) -> str:
         with Process(command) as process:
-            return process.finish(20 + 20 * self.seconds)
+            return process.finish(60 + 20 * self.seconds)
 
     def iterations(self, per_second: int) -> int:
         """For tools that count rather than time, from the rate that is usual for them."""

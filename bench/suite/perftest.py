@@ -50,11 +50,12 @@ def loopback(lab: Lab, test: Test, poll: str, *client_flags: str) -> Figures:
         return between(lab, test, daemon, daemon, *client_flags)
 
 
-def two_daemons(lab: Lab, test: Test, cable: str) -> Figures:
+def two_daemons(lab: Lab, test: Test, cable: str, own_mac: bool = False) -> Figures:
     """The kernel has neither address, so every RoCE frame crosses the cable."""
+    configs = [f'port.mac = "06:06:06:06:06:0{end}"' if own_mac else "" for end in (1, 2)]
     with lab.cable(cable) as (near, far):
         if cable == "memif":
             near = far = ["--link", lab.folder.name]
-        with (lab.daemon(*near, "--ip", "192.0.2.1/24") as server,
-              lab.daemon(*far, "--ip", "192.0.2.2/24") as client):
+        with (lab.daemon(*near, "--ip", "192.0.2.1/24", config=configs[0]) as server,
+              lab.daemon(*far, "--ip", "192.0.2.2/24", config=configs[1]) as client):
             return between(lab, test, server, client)

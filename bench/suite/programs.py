@@ -42,8 +42,10 @@ def host_rows() -> list[Row]:
     test = BULK[0]
     veth = source("over veth", "Gb/s", two_daemons, test, "veth")
     link = source("over --link", "Gb/s", two_daemons, test, "memif")
-    return [Row(f"{test}, two daemons, veth", "Gb/s", veth,
-                source("bare af_packet", "Gb/s", bare_port, "veth"), at_least=0.7),
+    bare = source("bare af_packet", "Gb/s", bare_port, "veth")
+    return [Row(f"{test}, two daemons, veth", "Gb/s", veth, bare, at_least=0.7),
+            Row(f"{test}, two daemons, veth, own MAC", "Gb/s",
+                source("over veth", "Gb/s", two_daemons, test, "veth", True), bare),
             Row(f"{test}, two daemons, veth, to TCP", "Gb/s", veth, KERNEL_TCP),
             Row(f"{test}, two daemons, link", "Gb/s", link,
                 source("bare memif", "Gb/s", bare_port, "memif")),

@@ -46,11 +46,12 @@ def responder(lab: Lab, cable: str, op: str, size: int) -> Figures:
         return generate(lab, far, op, size)
 
 
-def echo(lab: Lab, cable: str, op: str, size: int) -> Figures:
+def echo(lab: Lab, cable: str, op: str, size: int, *flags: str) -> Figures:
     """Each reply is as long as the responder's, so the port moves the same frames both ways."""
     reply_bytes = ACK_BYTES + (0 if op == "write" else size)
     with (lab.cable(cable) as (near, far),
-          Process([TOOLS / "uroce-echo", *near, "--pin", "--reply-bytes", reply_bytes]) as peer):
+          Process([TOOLS / "uroce-echo", *near, "--pin", "--reply-bytes", reply_bytes,
+                   *flags]) as peer):
         peer.wait_for("ready")
         return generate(lab, far, op, size, "--echo")
 
@@ -101,6 +102,14 @@ def responder_rows() -> list[Row]:
                                                      ("af_packet", "veth", SMALL, "M/s", 0.9),
                                                      ("af_packet", "veth", LARGE, "Gb/s", 0.9)]
             for op, size, name in works]
+
+
+def limit_rows() -> list[Row]:
+    """How near to the bare echo any responder could come."""
+    return [Row(f"memif {name}, least work", unit,
+                source("least work", unit, echo, "memif", op, size, "--least-work"),
+                source("bare echo", unit, echo, "memif", op, size))
+            for works, unit in [(SMALL, "M/s"), (LARGE, "Gb/s")] for op, size, name in works]
 
 
 def idle_rows() -> list[Row]:
