@@ -60,13 +60,13 @@ void Burst::post_received() {
 
 void Burst::commit() {
   copies.flush();
-  const auto dropped =
-      std::ranges::remove_if(std::span(frames_).first(frame_count_), [&](const Frame& frame) {
-        if (!is_behind_failure(*frame.stream, frame.position)) return false;
-        outlet_.discard(frame);
-        return true;
-      });
-  frame_count_ -= dropped.size();
+  Frame* const first = frames_.data();
+  const Frame* const end = std::remove_if(first, first + frame_count_, [&](const Frame& frame) {
+    if (!is_behind_failure(*frame.stream, frame.position)) return false;
+    outlet_.discard(frame);
+    return true;
+  });
+  frame_count_ = end - first;
   post_received();
 }
 
