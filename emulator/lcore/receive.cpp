@@ -26,6 +26,9 @@ size_t Lcore::receive_all() {
       counters_.rx_bytes += frame.length;
       accept({frame, wire::Reach::wire}, false);
     }
+    // The control thread looks at the link only now and then. Until it has, the answers to these
+    // would be dropped if the port could not take them at once.
+    if (count != 0) port_.up = true;
     counters_.rx_frames += count;
     total += count;
   }
