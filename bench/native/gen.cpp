@@ -71,8 +71,10 @@ Plan read_plan(const Arguments& arguments) {
 
 void run(const Arguments& arguments) {
   Plan plan = read_plan(arguments);
-  Station station(arguments);
-  plan.path.source_mac = station.port().mac();
+  // The kernel would try to route answers that came to its own MAC. It gives up early on the
+  // echo's, whose IP length is wrong, so they would cost less than the responder's.
+  plan.path.source_mac = {{6, 6, 6, 6, 6, 7}};
+  Station station(arguments, plan.path.source_mac);
   station.wait_for_link();
   station.run([&] {
     Generator generator(station, plan);

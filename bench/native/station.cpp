@@ -8,17 +8,18 @@ namespace {
 
 constexpr unsigned buffers = 2047;
 
-dpdk::PortOptions port_options(const Arguments& arguments) {
+dpdk::PortOptions port_options(const Arguments& arguments, std::optional<Mac> mac) {
   const bool iface = arguments.has("--iface");
   if (iface == arguments.has("--vdev")) throw std::invalid_argument("give --iface or --vdev");
   return {.kind = iface ? dpdk::PortKind::iface : dpdk::PortKind::vdev,
-          .name = arguments.text(iface ? "--iface" : "--vdev")};
+          .name = arguments.text(iface ? "--iface" : "--vdev"),
+          .mac = mac};
 }
 
 }  // namespace
 
-Station::Station(const Arguments& arguments)
-    : options_(port_options(arguments)),
+Station::Station(const Arguments& arguments, std::optional<Mac> mac)
+    : options_(port_options(arguments, mac)),
       eal_({.pin = arguments.has("--pin"), .megabytes = dpdk::Pool::megabytes_for(buffers)}),
       pool_(buffers),
       port_(options_, pool_) {}

@@ -10,7 +10,7 @@ namespace uroce::bench {
 class Station {
  public:
   // Takes the port from --iface or --vdev. With --pin, the lcore gets the last allowed CPU.
-  explicit Station(const Arguments& arguments);
+  explicit Station(const Arguments& arguments, std::optional<Mac> mac = {});
 
   // Runs `body` on the lcore, and passes on what it throws.
   void run(const std::function<void()>& body);

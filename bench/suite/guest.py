@@ -22,11 +22,16 @@ serve() {{
 stop() {{ kill $daemon; wait $daemon; }}
 on_rxe() {{ "$@"; }}
 on_uroce() {{ "$uroce" run -- "$@"; }}
-pair() {{
+once() {{
     "$@" >/tmp/server 2>&1 &
     until [[ $(ss -Hltn sport = {PORT}) ]]; do kill -0 $! || exec cat /tmp/server; sleep 0.1; done
-    "$@" 127.0.0.1
-    wait $!
+    "$@" 127.0.0.1 >/tmp/client 2>&1 || true
+    wait $! || true
+}}
+# perftest gives no figure if the guest loses its CPU while it calibrates its clock.
+pair() {{
+    for _ in 1 2 3 4; do once "$@"; grep -q 'Correlation coefficient' /tmp/client || break; done
+    cat /tmp/client
     echo end-of-pair
 }}
 """
