@@ -13,12 +13,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from suite import guest, programs, scale, static
+from suite import guest, programs, responder, scale, static
 from suite.lab import Lab
 from suite.rows import Result, Row, heading, measure
 
 GROUPS = {
-    "responder": static.responder_rows() + static.limit_rows(),
+    "responder": responder.responder_rows(),
     "idle": static.idle_rows(),
     "lcores": static.lcore_rows(),
     "latency": programs.latency_rows(),

@@ -1,4 +1,5 @@
 // The generator's command line.
+#include <iostream>
 #include <random>
 #include <set>
 
@@ -21,6 +22,7 @@ Exits 1 on a NAK, a wrong byte or a lost frame.
   --window N         requests in flight on each QP; at most its max_dest_rd_atomic [16]
   --seconds S        stop after this long [1; with --count, 60]
   --count N          stop after this many requests on each QP
+  --turns            run, and print, once for each line of standard input
   --mac MAC          the responder's [06:06:06:06:06:06]
   --ip ADDRESS       the responder's, IPv4 [192.168.3.3]
   --addr N           each QP uses 16 * size bytes from here; Fetch&Adds, this word [0x10000000]
@@ -69,6 +71,17 @@ Plan read_plan(const Arguments& arguments) {
   return plan;
 }
 
+void run_once(Generator& generator, uint32_t size) {
+  const Outcome outcome = generator.run();
+  const double rate = static_cast<double>(outcome.requests) / outcome.seconds;
+  print_result({{"requests", outcome.requests},
+                {"answers", outcome.answers},
+                {"seconds", outcome.seconds},
+                {"requests_per_second", rate},
+                {"gbps", rate * size * 8e-9},
+                {"next_psn", generator.next_psn().value()}});
+}
+
 void run(const Arguments& arguments) {
   Plan plan = read_plan(arguments);
   // The kernel would try to route answers that came to its own MAC. It gives up early on the
@@ -78,14 +91,8 @@ void run(const Arguments& arguments) {
   station.wait_for_link();
   station.run([&] {
     Generator generator(station, plan);
-    const Outcome outcome = generator.run();
-    const double rate = static_cast<double>(outcome.requests) / outcome.seconds;
-    print_result({{"requests", outcome.requests},
-                  {"answers", outcome.answers},
-                  {"seconds", outcome.seconds},
-                  {"requests_per_second", rate},
-                  {"gbps", rate * plan.work.size * 8e-9},
-                  {"next_psn", generator.next_psn().value()}});
+    if (!arguments.has("--turns")) return run_once(generator, plan.work.size);
+    for (std::string line; std::getline(std::cin, line);) run_once(generator, plan.work.size);
   });
 }
 

@@ -68,6 +68,7 @@ void print_result(std::initializer_list<std::pair<const char*, double>> fields) 
     before = ", ";
   }
   std::puts("}");
+  std::fflush(stdout);
 }
 
 int run_tool(int argc, char** argv, const char* usage, void (*body)(const Arguments&)) {

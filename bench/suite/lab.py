@@ -1,4 +1,5 @@
 """The private network namespace, and the processes that run in it."""
+import itertools
 import json
 import os
 import signal
@@ -15,6 +16,7 @@ TOOLS = Path(os.environ.get("UROCE_TOOLS", ROOT / "build/bin")).resolve()
 UROCE = Path(os.environ.get("UROCE", TOOLS / "uroce")).resolve()
 # A daemon on `--poll busy` takes the last CPU, so whatever loads it keeps to the first.
 ON_FIRST_CPU = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+CABLE_NUMBERS = itertools.count()
 
 Command = Sequence[object]
 Figures = dict[str, float]
@@ -35,12 +37,14 @@ def figures_in(output: str) -> Figures:
 class Process:
     """A command in a process group of its own, which ends with the `with` block."""
 
-    def __init__(self, command: Command) -> None:
+    def __init__(self, command: Command, converse: bool = False) -> None:
         self.words = [str(word) for word in command]
         self.log = tempfile.TemporaryFile()
         self.started = time.monotonic()
-        self.child = subprocess.Popen(self.words, stdin=subprocess.DEVNULL, stdout=self.log,
-                                      stderr=subprocess.STDOUT, start_new_session=True)
+        self.child = subprocess.Popen(self.words, start_new_session=True,
+                                      stdin=subprocess.PIPE if converse else subprocess.DEVNULL,
+                                      stdout=subprocess.PIPE if converse else self.log,
+                                      stderr=self.log)
 
     def __enter__(self) -> "Process":
         return self
@@ -49,6 +53,7 @@ class Process:
         for ending in (signal.SIGTERM, signal.SIGKILL):
             if self.child.poll() is None:
                 os.killpg(self.child.pid, ending)
+                os.killpg(self.child.pid, signal.SIGCONT)
                 with suppress(subprocess.TimeoutExpired):
                     self.child.wait(5)
         self.log.close()
@@ -59,6 +64,15 @@ class Process:
     def failure(self, what: str) -> Failure:
         tail = self.output().strip().splitlines()[-4:]
         return Failure("\n".join([f"`{' '.join(self.words)[:200]}` {what}", *tail]))
+
+    def ask(self) -> str:
+        """With `converse`: sends an empty line, and returns the line that answers it."""
+        assert self.child.stdin and self.child.stdout
+        with suppress(BrokenPipeError):
+            os.write(self.child.stdin.fileno(), b"\n")
+        if not (answer := self.child.stdout.readline()):
+            raise self.failure(f"exited with {self.child.wait()}")
+        return answer.decode()
 
     def wait_until(self, is_ready: Callable[[], bool]) -> None:
         deadline = time.monotonic() + 15
@@ -132,12 +146,14 @@ class Lab:
     @contextmanager
     def cable(self, kind: str) -> Iterator[tuple[Command, Command]]:
         """The port flags for the two ends of a link. The first end must start first."""
+        near, far = (f"{end}{next(CABLE_NUMBERS)}" for end in ("near", "far"))
         if kind == "memif":
-            yield ["--vdev", "net_memif0,role=server"], ["--vdev", "net_memif0,role=client"]
+            memif = f"net_memif0,socket=/{near},role="
+            yield ["--vdev", memif + "server"], ["--vdev", memif + "client"]
             return
-        self.run("ip link add near mtu 4200 up type veth peer name far mtu 4200".split())
+        self.run(f"ip link add {near} mtu 4200 up type veth peer name {far} mtu 4200".split())
         try:
-            self.run("ip link set far up".split())
-            yield ["--iface", "near"], ["--iface", "far"]
+            self.run(["ip", "link", "set", far, "up"])
+            yield ["--iface", near], ["--iface", far]
         finally:
-            self.run("ip link del near".split())
+            self.run(["ip", "link", "del", near])

@@ -1,17 +1,14 @@
-"""Rows for static targets: the responder beside a bare echo, two lcores, and an idle daemon."""
+"""Rows for static targets: two lcores, and an idle daemon."""
 import json
 import time
 from pathlib import Path
 
-from .lab import ON_FIRST_CPU, TOOLS, Command, Failure, Figures, Lab, Process, figures_in
+from .lab import TOOLS, Failure, Figures, Lab
 from .rows import Row, source
 
 FIRST_QPN = 0x11
 ADDRESS = 0x10000000
 WINDOW = 128
-ACK_BYTES = 62  # Ethernet, IPv4, UDP, BTH, AETH and ICRC.
-SMALL = [("write", 8, "8 B Write"), ("read", 8, "8 B Read"), ("fetch-add", 8, "Fetch&Add")]
-LARGE = [("write", 4096, "4 KiB Write"), ("read", 4096, "4 KiB Read")]
 
 
 def config(qps: int = 1, psn_check: str = "strict") -> str:
@@ -33,27 +30,6 @@ def config(qps: int = 1, psn_check: str = "strict") -> str:
         max_dest_rd_atomic = {WINDOW}
         psn_check = "{psn_check}"
         """ for index in range(qps))
-
-
-def generate(lab: Lab, port: Command, op: str, size: int, *flags: str) -> Figures:
-    figures = figures_in(lab.run([*ON_FIRST_CPU, TOOLS / "uroce-gen", *port, "--op", op, "--size",
-                                  size, "--window", WINDOW, "--seconds", lab.seconds, *flags]))
-    return {"M/s": figures["requests_per_second"] / 1e6, "Gb/s": figures["gbps"]}
-
-
-def responder(lab: Lab, cable: str, op: str, size: int) -> Figures:
-    with lab.cable(cable) as (near, far), lab.daemon(*near, "--poll", "busy", config=config()):
-        return generate(lab, far, op, size)
-
-
-def echo(lab: Lab, cable: str, op: str, size: int, *flags: str) -> Figures:
-    """Each reply is as long as the responder's, so the port moves the same frames both ways."""
-    reply_bytes = ACK_BYTES + (0 if op == "write" else size)
-    with (lab.cable(cable) as (near, far),
-          Process([TOOLS / "uroce-echo", *near, "--pin", "--reply-bytes", reply_bytes,
-                   *flags]) as peer):
-        peer.wait_for("ready")
-        return generate(lab, far, op, size, "--echo")
 
 
 def replay(lab: Lab, lcores: int) -> Figures:
@@ -92,24 +68,6 @@ def idle(lab: Lab, on_veth: bool) -> Figures:
         share = (cpu_seconds() - before) / lab.seconds
         kibibytes = int((proc / "status").read_text().split("VmRSS:")[1].split()[0])
     return {"%": 100 * share, "MB": kibibytes * 1024 / 1e6, "ms": daemon.start_seconds * 1e3}
-
-
-def responder_rows() -> list[Row]:
-    return [Row(f"{port} {name}", unit, source("uroce", unit, responder, cable, op, size),
-                source("bare echo", unit, echo, cable, op, size), at_least=target)
-            for port, cable, works, unit, target in [("memif", "memif", SMALL, "M/s", 0.7),
-                                                     ("memif", "memif", LARGE, "Gb/s", 0.75),
-                                                     ("af_packet", "veth", SMALL, "M/s", 0.9),
-                                                     ("af_packet", "veth", LARGE, "Gb/s", 0.9)]
-            for op, size, name in works]
-
-
-def limit_rows() -> list[Row]:
-    """How near to the bare echo any responder could come."""
-    return [Row(f"memif {name}, least work", unit,
-                source("least work", unit, echo, "memif", op, size, "--least-work"),
-                source("bare echo", unit, echo, "memif", op, size))
-            for works, unit in [(SMALL, "M/s"), (LARGE, "Gb/s")] for op, size, name in works]
 
 
 def idle_rows() -> list[Row]:
