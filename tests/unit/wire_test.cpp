@@ -3,13 +3,11 @@
 #include <rapidcheck.h>
 #include <rapidcheck/detail/TestListenerAdapter.h>
 
-#include <random>
 #include <sstream>
 
 #include "tests/sim/rig/host.hpp"
 #include "tests/unit/captures.hpp"
 #include "transport/wire/icrc.hpp"
-#include "transport/wire/short_crc.hpp"
 
 namespace uroce::test {
 namespace {
@@ -125,25 +123,6 @@ TEST_CASE("the ICRC covers every byte but those that the network may change") {
   }
   CHECK(free_bytes == (ipv6 ? std::vector<size_t>{0, 1, 2, 3, 7, 46, 47, 52}
                             : std::vector<size_t>{1, 8, 10, 11, 26, 27, 32}));
-}
-
-TEST_CASE("the short CRC agrees with one computed bit by bit, at every length") {
-  std::mt19937 random(1);
-  for (size_t size = 16; size <= wire::longest_short_crc; ++size) {
-    Buffer bytes(size);
-    Buffer mask(size);
-    const auto seed = static_cast<uint32_t>(random());
-    uint32_t expected = ~seed;
-    for (size_t i = 0; i < size; ++i) {
-      bytes[i] = static_cast<uint8_t>(random());
-      mask[i] = random() % 4 == 0 ? 0xff : 0;
-      expected ^= bytes[i] | mask[i];
-      for (int bit = 0; bit < 8; ++bit) expected = (expected >> 1) ^ (expected % 2 * 0xedb88320);
-    }
-    CAPTURE(size);
-    for (const wire::ShortCrc way : wire::short_crc_ways())
-      CHECK(way(seed, bytes, mask.data()) == ~expected);
-  }
 }
 
 // The seed is fixed, so that a failure repeats.

@@ -1,11 +1,7 @@
 #include "transport/wire/icrc.hpp"
 
-#include <isa-l/crc.h>
-
-#include <array>
-
+#include "transport/wire/crc.hpp"
 #include "transport/wire/inet.hpp"
-#include "transport/wire/short_crc.hpp"
 
 namespace uroce::wire {
 namespace {
@@ -16,7 +12,7 @@ constexpr uint32_t after_dummy_lrh = 0x2144df1c;
 // Fields that routers and switches may change count as all ones.
 template <size_t IpBytes>
 constexpr auto mask_with(std::initializer_list<size_t> ip_offsets) {
-  std::array<uint8_t, longest_short_crc> mask{};
+  CrcMask mask{};
   for (const size_t offset : ip_offsets) mask[offset] = 0xff;
   mask[IpBytes + 6] = mask[IpBytes + 7] = 0xff;  // The UDP checksum.
   mask[IpBytes + udp_bytes + 4] = 0xff;          // FECN, BECN and reserved bits.
@@ -30,17 +26,28 @@ constexpr auto ipv6_mask = [] {
   return mask;
 }();
 
-const ShortCrc short_crc = short_crc_ways().back();
+const CrcWay crc = crc_ways().back();
+
+uint32_t crc_of_start(Bytes start) {
+  return crc.of_short(after_dummy_lrh, start, start[0] >> 4 == 4 ? ipv4_mask : ipv6_mask);
+}
 
 }  // namespace
 
 uint32_t compute_icrc(Bytes ip) {
-  constexpr size_t masked_part = 64;
   const Bytes covered = ip.first(ip.size() - icrc_bytes);
-  const uint8_t* mask = ip[0] >> 4 == 4 ? ipv4_mask.data() : ipv6_mask.data();
-  if (covered.size() <= longest_short_crc) return short_crc(after_dummy_lrh, covered, mask);
-  const uint32_t crc = short_crc(after_dummy_lrh, covered.first(masked_part), mask);
-  return crc32_gzip_refl(crc, &covered[masked_part], covered.size() - masked_part);
+  if (covered.size() <= longest_short_crc) return crc_of_start(covered);
+  const size_t start = crc_step + covered.size() % crc_step;  // The masks end within a step.
+  return crc.of_long(crc_of_start(covered.first(start)), covered.subspan(start), nullptr);
+}
+
+void fill_and_seal(MutableBytes ip, Bytes payload) {
+  const size_t pad = -payload.size() & 3;
+  const MutableBytes end = ip.last(pad + icrc_bytes);
+  const MutableBytes headers = ip.first(ip.size() - payload.size() - end.size());
+  uint32_t icrc = crc.of_long(crc_of_start(headers), payload, &ip[headers.size()]);
+  if (pad != 0) icrc = crc.of_long(icrc, end.first(pad), nullptr);
+  store(&end[pad], icrc);
 }
 
 }  // namespace uroce::wire

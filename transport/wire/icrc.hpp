@@ -10,5 +10,7 @@ namespace uroce::wire {
 uint32_t compute_icrc(Bytes ip);
 
 inline void seal(MutableBytes ip) { store(&ip[ip.size() - 4], compute_icrc(ip)); }
+// The same for a packet that has all but its payload, which is copied in as the CRC passes over it.
+void fill_and_seal(MutableBytes ip, Bytes payload);
 
 }  // namespace uroce::wire

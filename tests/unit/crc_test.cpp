@@ -1,0 +1,66 @@
+// Each way of computing the CRC that this CPU offers, against its definition.
+#include "transport/wire/crc.hpp"
+
+#include <random>
+
+#include "tests/sim/rig/host.hpp"
+#include "tests/unit/catch.hpp"
+#include "transport/wire/icrc.hpp"
+
+namespace uroce::rig {
+namespace {
+
+constexpr uint32_t seed = 0x12345678;
+
+uint32_t bit_by_bit(Bytes bytes) {
+  uint32_t crc = ~seed;
+  for (const uint8_t byte : bytes) {
+    crc ^= byte;
+    for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ (crc % 2 * 0xedb88320);
+  }
+  return ~crc;
+}
+
+TEST_CASE("a short CRC is right at every length, under any mask") {
+  std::mt19937 random(1);
+  for (size_t size = 16; size <= wire::longest_short_crc; ++size) {
+    const Buffer bytes = pattern(size, size);
+    Buffer masked = bytes;
+    wire::CrcMask mask{};
+    for (size_t i = 0; i < size; ++i) {
+      mask[i] = random() % 4 == 0 ? 0xff : 0;
+      masked[i] |= mask[i];
+    }
+    CAPTURE(size);
+    for (const wire::CrcWay& way : wire::crc_ways()) {
+      CHECK(way.of_short(seed, bytes, mask) == bit_by_bit(masked));
+    }
+  }
+}
+
+TEST_CASE("a long CRC is right at every length, and copies just its bytes") {
+  const size_t size = GENERATE(range(1, 330), 1024, 4095, 4096);
+  const Buffer bytes = pattern(size, size);
+  Buffer guarded(size + 2, 0xee);
+  std::ranges::copy(bytes, &guarded[1]);
+  CAPTURE(size);
+  for (const wire::CrcWay& way : wire::crc_ways()) {
+    Buffer copy(size + 2, 0xee);
+    CHECK(way.of_long(seed, bytes, nullptr) == bit_by_bit(bytes));
+    CHECK(way.of_long(seed, bytes, &copy[1]) == bit_by_bit(bytes));
+    CHECK((copy == guarded));
+  }
+}
+
+TEST_CASE("filling and sealing in one pass gives the frame that two passes give") {
+  const bool ipv6 = GENERATE(false, true);
+  const uint8_t opcode = GENERATE(wire::op::read_only, wire::op::read_middle);
+  const Buffer payload = pattern(GENERATE(1, 64, 256, 257, 258, 259, 4095, 4096));
+  const Buffer whole = make_frame(path_between(1, 2, ipv6), {.opcode = opcode}, payload);
+  Buffer frame = make_frame(path_between(1, 2, ipv6), {.opcode = opcode}, Buffer(payload.size()));
+  wire::fill_and_seal(MutableBytes(frame).subspan(wire::ethernet_bytes), payload);
+  CHECK((frame == whole));
+}
+
+}  // namespace
+}  // namespace uroce::rig

@@ -1,0 +1,178 @@
+#include "transport/wire/crc.hpp"
+
+#include <isa-l/crc.h>
+
+#include <algorithm>
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+namespace uroce::wire {
+namespace {
+
+uint32_t with_masked_copy(uint32_t crc, Bytes bytes, const CrcMask& mask) {
+  std::array<uint8_t, longest_short_crc> copy;
+  for (size_t i = 0; i < bytes.size(); ++i) copy[i] = bytes[i] | mask[i];
+  return crc32_gzip_refl(crc, copy.data(), bytes.size());
+}
+
+uint32_t after_copying(uint32_t crc, Bytes bytes, uint8_t* copy) {
+  if (copy != nullptr) std::ranges::copy(bytes, copy);
+  return crc32_gzip_refl(crc, copy != nullptr ? copy : bytes.data(), bytes.size());
+}
+
+#ifdef __x86_64__
+
+// Polynomials over GF(2) are reflected here: the lowest bit is the highest power. A carry-less
+// product of two such comes out multiplied by x, so each factor below is one power short.
+constexpr uint32_t polynomial = 0xedb88320;
+
+constexpr uint32_t times_power_of_x(uint32_t value, int exponent) {
+  for (; exponent > 0; --exponent) value = (value >> 1) ^ ((value & 1) != 0 ? polynomial : 0);
+  for (; exponent < 0; ++exponent)
+    value = value >> 31 != 0 ? (value ^ polynomial) << 1 | 1 : value << 1;
+  return value;
+}
+
+constexpr uint32_t one = 1U << 31;
+
+// By the number of bytes from a 16-byte block's start to the end: what its halves are multiplied
+// by, and then the same for the three blocks after it. Bytes past the end must be zeros.
+alignas(64) constexpr auto factors = [] {
+  std::array<std::array<uint64_t, 8>, longest_short_crc + 1> table{};
+  for (int half = 0; half < 8; ++half) {
+    uint32_t factor = times_power_of_x(one, 31 - 64 * (half + 1));
+    for (auto& row : table) {
+      row[half] = factor;
+      factor = times_power_of_x(factor, 8);
+    }
+  }
+  return table;
+}();
+
+constexpr auto zeros_then_ones = [] {
+  std::array<uint8_t, 32> bytes{};
+  for (size_t i = 16; i < bytes.size(); ++i) bytes[i] = 0xff;
+  return bytes;
+}();
+
+[[gnu::target("pclmul")]] __m128i share_of(__m128i block, size_t bytes_left) {
+  const auto factor = load<__m128i>(&factors[bytes_left]);
+  return _mm_clmulepi64_si128(block, factor, 0x00) ^ _mm_clmulepi64_si128(block, factor, 0x11);
+}
+
+// Barrett's reduction of the sum's 64 highest powers, and then its other 32.
+[[gnu::target("pclmul,sse4.1"), gnu::always_inline]] inline uint32_t crc_of(__m128i sum) {
+  constexpr uint64_t x95_over_polynomial = 0xb4e5b025f7011641;
+  const __m128i constants = _mm_set_epi64x(int64_t{polynomial} << 1 | 1, x95_over_polynomial);
+  const __m128i quotient = _mm_clmulepi64_si128(sum, constants, 0x00);
+  return ~_mm_extract_epi32(sum ^ _mm_clmulepi64_si128(quotient, constants, 0x10), 2);
+}
+
+// A CRC is linear, so each block's share is computed apart from the others, and they are added.
+[[gnu::target("pclmul,sse4.1")]] uint32_t block_by_block(uint32_t crc, Bytes bytes,
+                                                         const CrcMask& mask) {
+  const size_t size = bytes.size();
+  const auto block = [&](size_t at) {
+    return load<__m128i>(&bytes[at]) | load<__m128i>(&mask[at]);
+  };
+  __m128i sum = share_of(block(0) ^ _mm_cvtsi32_si128(static_cast<int>(~crc)), size);
+  for (size_t at = 16; at + 16 <= size; at += 16) sum ^= share_of(block(at), size - at);
+  return crc_of(sum ^ share_of(block(size - 16) & load<__m128i>(&zeros_then_ones[size % 16]), 16));
+}
+
+#define WITH_AVX2 gnu::target("pclmul,vpclmulqdq,avx2")
+
+[[WITH_AVX2]] inline __m256i times(__m256i blocks, __m256i factor) {
+  return _mm256_clmulepi64_epi128(blocks, factor, 0x00) ^
+         _mm256_clmulepi64_epi128(blocks, factor, 0x11);
+}
+
+[[WITH_AVX2]] inline __m256i share_of(__m256i blocks, size_t bytes_left) {
+  return times(blocks, _mm256_load_si256(reinterpret_cast<const __m256i*>(&factors[bytes_left])));
+}
+
+[[WITH_AVX2]] inline uint32_t crc_of(__m256i sum) {
+  return crc_of(_mm256_castsi256_si128(sum) ^ _mm256_extracti128_si256(sum, 1));
+}
+
+template <bool Copies>
+[[WITH_AVX2]] inline __m256i take_blocks(Bytes bytes, size_t at, uint8_t* copy) {
+  __m256i blocks = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(&bytes[at]));
+  if constexpr (Copies) {
+    asm("" : "+x"(blocks));  // They must not be loaded twice.
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(copy + at), blocks);
+  }
+  return blocks;
+}
+
+// Two sums take the halves of each step's bytes, and are carried over to those of the next.
+template <bool Copies>
+[[WITH_AVX2]] uint32_t fold_steps(uint32_t crc, Bytes bytes, uint8_t* copy) {
+  constexpr size_t half = crc_step / 2;
+  constexpr int64_t for_low = times_power_of_x(one, 8 * crc_step + 31);
+  constexpr int64_t for_high = times_power_of_x(one, 8 * crc_step - 33);
+  const __m256i over_a_step = _mm256_set_epi64x(for_high, for_low, for_high, for_low);
+  __m256i first = take_blocks<Copies>(bytes, 0, copy) ^ _mm256_set_epi64x(0, 0, 0, ~crc);
+  __m256i second = take_blocks<Copies>(bytes, half, copy);
+  for (size_t at = crc_step; at < bytes.size(); at += crc_step) {
+    first = times(first, over_a_step) ^ take_blocks<Copies>(bytes, at, copy);
+    second = times(second, over_a_step) ^ take_blocks<Copies>(bytes, at + half, copy);
+  }
+  return crc_of(share_of(first, crc_step) ^ share_of(second, half));
+}
+
+uint32_t while_copying(uint32_t crc, Bytes bytes, uint8_t* copy) {
+  const Bytes rest = bytes.last(bytes.size() % crc_step);
+  const Bytes steps = bytes.first(bytes.size() - rest.size());
+  if (!steps.empty()) {
+    crc =
+        copy != nullptr ? fold_steps<true>(crc, steps, copy) : fold_steps<false>(crc, steps, copy);
+  }
+  return rest.empty() ? crc
+                      : after_copying(crc, rest, copy != nullptr ? copy + steps.size() : copy);
+}
+
+// With AVX-512, ISA-L's steps are wider than ours.
+uint32_t by_isa_l_unless_copying(uint32_t crc, Bytes bytes, uint8_t* copy) {
+  return copy != nullptr ? while_copying(crc, bytes, copy) : after_copying(crc, bytes, copy);
+}
+
+[[gnu::target("pclmul,vpclmulqdq,avx512bw,bmi2")]] uint32_t four_blocks_at_once(
+    uint32_t crc, Bytes bytes, const CrcMask& mask) {
+  __m512i start = _mm512_zextsi128_si512(_mm_cvtsi32_si128(static_cast<int>(~crc)));
+  __m512i sum{};
+  for (size_t at = 0; at < bytes.size(); at += 64, start = __m512i{}) {
+    const size_t left = bytes.size() - at;
+    const __mmask64 present = _bzhi_u64(~uint64_t{0}, left);
+    const __m512i blocks =
+        start ^ (_mm512_maskz_loadu_epi8(present, &bytes[at]) | _mm512_loadu_si512(&mask[at]));
+    const __m512i factor = _mm512_load_si512(&factors[left]);
+    sum ^= _mm512_clmulepi64_epi128(blocks, factor, 0x00) ^
+           _mm512_clmulepi64_epi128(blocks, factor, 0x11);
+  }
+  return crc_of(_mm512_maskz_extracti64x4_epi64(0xf, sum, 0) ^
+                _mm512_maskz_extracti64x4_epi64(0xf, sum, 1));
+}
+
+#endif
+
+}  // namespace
+
+std::vector<CrcWay> crc_ways() {
+  std::vector<CrcWay> ways{{with_masked_copy, after_copying}};
+#ifdef __x86_64__
+  __builtin_cpu_init();
+  if (__builtin_cpu_supports("pclmul")) ways.push_back({block_by_block, after_copying});
+  if (__builtin_cpu_supports("vpclmulqdq") && __builtin_cpu_supports("avx2")) {
+    ways.push_back({block_by_block, while_copying});
+    if (__builtin_cpu_supports("avx512bw")) {
+      ways.push_back({four_blocks_at_once, by_isa_l_unless_copying});
+    }
+  }
+#endif
+  return ways;
+}
+
+}  // namespace uroce::wire
