@@ -45,6 +45,17 @@ endfunction()
 foreach(folder common mr qp transport verbs dpdk emulator)
   add_subdirectory(${folder})
 endforeach()
+
+# A packet's path crosses these folders, and is optimized as one piece at link time. The rest would
+# gain nothing, and be compiled again in every link.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_BUILD_TYPE STREQUAL Release AND NOT UROCE_SANITIZE)
+  set(UROCE_LTO -flto=auto)
+  file(GLOB data_path mr/*.cpp qp/*.cpp transport/*.cpp transport/re*/*.cpp transport/wire/*.cpp
+       emulator/lcore/lcore.cpp emulator/lcore/receive.cpp emulator/lcore/transmit.cpp)
+  set_source_files_properties(${data_path} DIRECTORY mr qp transport emulator
+                              PROPERTIES COMPILE_OPTIONS ${UROCE_LTO})
+endif()
+
 foreach(target uroce uroce-shim)
   target_link_options(${target} PRIVATE -Wl,-z,relro,-z,now)
 endforeach()

@@ -22,7 +22,18 @@ struct Refusal {
   bool operator==(const Refusal&) const = default;
 };
 
-using Verdict = std::optional<Refusal>;
+// A refusal, or none. It tells the compiler that refusals are rare: it would take the path that
+// passes forty checks for the unlikely one, and make that small rather than fast.
+struct Verdict : std::optional<Refusal> {
+  Verdict() = default;
+  Verdict(std::nullopt_t) {}
+  Verdict(const Refusal& refusal) : optional(refusal) { is_rare(); }
+
+  explicit operator bool() const { return __builtin_expect(has_value() ? 1 : 0, 0) != 0; }
+
+ private:
+  [[gnu::cold, gnu::noinline]] static void is_rare() { asm(""); }
+};
 
 // The packet that a refusal is about.
 struct PacketId {

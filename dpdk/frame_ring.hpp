@@ -13,17 +13,18 @@ namespace uroce::dpdk {
 class FrameRing {
  public:
   // `capacity` is a power of two.
-  explicit FrameRing(size_t capacity) : frames_(capacity), mask_(capacity - 1) {}
+  explicit FrameRing(size_t capacity) : frames_(capacity), mask_(capacity - 1), room_(capacity) {}
 
   bool empty() const { return head_ == tail_; }
   size_t size() const { return tail_ - head_; }
-  size_t room() const { return mask_ + 1 - size() - reserved_; }
+  size_t room() const { return room_; }
 
-  void reserve() { ++reserved_; }
-  void unreserve() { --reserved_; }
+  void reserve() { --room_; }
+  void unreserve() { ++room_; }
   // Field by field: a wide copy of what was just written in parts stalls the CPU.
   void push(const Buffer& frame) {
     Buffer& slot = frames_[tail_++ & mask_];
+    --room_;
     slot.mbuf = frame.mbuf;
     slot.data = frame.data;
     slot.length = frame.length;
@@ -34,14 +35,17 @@ class FrameRing {
     const size_t start = head_ & mask_;
     return {&frames_[start], std::min({most, size(), frames_.size() - start})};
   }
-  void pop(size_t count) { head_ += count; }
+  void pop(size_t count) {
+    head_ += count;
+    room_ += count;
+  }
 
  private:
   std::vector<Buffer> frames_;
   size_t mask_;
+  size_t room_;
   size_t head_ = 0;
   size_t tail_ = 0;
-  size_t reserved_ = 0;
 };
 
 }  // namespace uroce::dpdk

@@ -1,7 +1,10 @@
 #include "dpdk/pool.hpp"
 
 #include <rte_errno.h>
+#include <rte_ether.h>
+#include <rte_ip.h>
 #include <rte_mbuf.h>
+#include <rte_udp.h>
 
 #include <algorithm>
 #include <array>
@@ -16,9 +19,11 @@ namespace {
 
 constexpr unsigned cache_per_lcore = 256;
 constexpr uint16_t data_room = RTE_PKTMBUF_HEADROOM + limits::frame_bytes;
-// Most payloads follow 54 bytes of headers, and the kernel copies a fifth faster from the start
-// of a cache line.
-constexpr uint16_t headroom = RTE_PKTMBUF_HEADROOM - 54;
+// Most payloads follow just these headers, and the kernel copies a fifth faster from the start of
+// a cache line.
+constexpr uint16_t bth_bytes = 12;
+constexpr uint16_t headroom = RTE_PKTMBUF_HEADROOM - sizeof(rte_ether_hdr) - sizeof(rte_ipv4_hdr) -
+                              sizeof(rte_udp_hdr) - bth_bytes;
 
 }  // namespace
 
@@ -57,6 +62,25 @@ Buffer Pool::copy(Bytes frame) {
   if (frame.size() > limits::frame_bytes || !take({&data, 1})) return {};
   std::ranges::copy(frame, data);
   return handle(data, static_cast<uint32_t>(frame.size()));
+}
+
+void Pool::recycle(std::span<const Buffer> buffers, std::vector<uint8_t*>& spare) const {
+  const size_t had = spare.size();
+  const size_t wanted = std::min(buffers.size(), max_burst - std::min(max_burst, had));
+  spare.resize(had + wanted);
+  size_t kept = 0;
+  for (uint8_t*& data : std::span(spare).subspan(had)) {
+    rte_mbuf* mbuf = buffers[kept].mbuf;
+    const bool is_plain = mbuf->pool == pool_ && mbuf->nb_segs == 1 && RTE_MBUF_DIRECT(mbuf) &&
+                          rte_mbuf_refcnt_read(mbuf) == 1;
+    if (!is_plain) break;
+    mbuf->ol_flags = 0;
+    mbuf->data_off = headroom;
+    data = rte_pktmbuf_mtod(mbuf, uint8_t*);
+    ++kept;
+  }
+  spare.resize(had + kept);
+  free(buffers.subspan(kept));
 }
 
 void Pool::free(std::span<const Buffer> buffers) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "common/bytes.hpp"
 
@@ -37,6 +38,9 @@ class Pool {
   // A new buffer holding `frame`; it has no mbuf if the pool is empty.
   Buffer copy(Bytes frame);
 
+  // Frees received buffers, but keeps some in `spare` as if from take(), which costs less than
+  // freeing one and taking another.
+  void recycle(std::span<const Buffer> buffers, std::vector<uint8_t*>& spare) const;
   static void free(std::span<const Buffer> buffers);
   static void free(const Buffer& buffer) { free({&buffer, 1}); }
 

@@ -8,8 +8,9 @@ CopyBatch::CopyBatch() {
   ranges_.reserve(capacity);
 }
 
-void CopyBatch::stage(Direction direction, Place place, uint8_t* buffer, size_t length, size_t tail,
-                      CopyStream& stream, const CopyTag& tag) {
+[[gnu::noinline]] void CopyBatch::stage(Direction direction, Place place, uint8_t* buffer,
+                                        size_t length, size_t tail, CopyStream& stream,
+                                        CopyTag tag) {
   if (place.memory != memory_ || direction != direction_ || copies_.size() == capacity) flush();
   if (stream.failed || length == 0) return;
   memory_ = place.memory;
@@ -17,7 +18,7 @@ void CopyBatch::stage(Direction direction, Place place, uint8_t* buffer, size_t 
   copies_.push_back({place.address, buffer, length, tail, &stream, tag});
 }
 
-void CopyBatch::execute() {
+[[gnu::noinline]] void CopyBatch::execute() {
   for (std::span<Copy> rest = copies_; !rest.empty();) {
     gather(rest);
     const size_t done = ranges_.empty() ? 0 : memory_->copy(direction_, buffers_, ranges_);

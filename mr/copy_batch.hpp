@@ -42,7 +42,7 @@ class CopyBatch {
     if (stream.failed) return;
     auto* there = reinterpret_cast<uint8_t*>(to.address);
     const size_t body = from.size() - tail;
-    std::memcpy(there, from.data(), body);
+    copy_plain(there, from.data(), body);
     std::atomic_thread_fence(std::memory_order_release);
     if (tail != 0) std::memcpy(there + body, from.data() + body, word);
   }
@@ -53,7 +53,7 @@ class CopyBatch {
       return;
     }
     flush();
-    std::memcpy(to.data(), reinterpret_cast<const void*>(from.address), to.size());
+    copy_plain(to.data(), reinterpret_cast<const uint8_t*>(from.address), to.size());
   }
 
   void flush() {
@@ -79,8 +79,13 @@ class CopyBatch {
     size_t end = 0;  // Bytes that the call has moved once this copy is whole.
   };
 
+  // A call costs more than the commonest small copy does.
+  static void copy_plain(uint8_t* to, const uint8_t* from, size_t size) {
+    if (size == word) return store(to, load<uint64_t>(from));
+    std::memcpy(to, from, size);
+  }
   void stage(Direction direction, Place place, uint8_t* buffer, size_t length, size_t tail,
-             CopyStream& stream, const CopyTag& tag);
+             CopyStream& stream, CopyTag tag);
   void execute();
   void gather(std::span<Copy> copies);
 

@@ -40,7 +40,7 @@ Region* KeyTable::find_region(Rkey key) const {
   return found == regions_.end() ? nullptr : found->second;
 }
 
-Window* KeyTable::find_window(Rkey key) const {
+[[gnu::noinline]] Window* KeyTable::find_window(Rkey key) const {
   const auto found = windows_.find(index_of(key));
   return found == windows_.end() || found->second->key != key ? nullptr : found->second;
 }
@@ -50,10 +50,10 @@ void KeyTable::remove(Window& window) {
   windows_.erase(index_of(window.key));
 }
 
-[[gnu::flatten]] Verdict KeyTable::check_remote(Rkey key, Accessor by, uint64_t address,
-                                                uint64_t length, Access right, Place& place) const {
+Verdict KeyTable::check_remote(Rkey key, Accessor by, uint64_t address, uint64_t length,
+                               Access right, Place& place) const {
   const Grant* grant = nullptr;
-  if (const Region* region = find_region(key)) {
+  if (const Region* region = find_region(key)) [[likely]] {
     if (!region->valid.load(std::memory_order_relaxed)) return about(key, Reason::rkey_invalidated);
     grant = region;
   } else if (const Window* window = find_window(key)) {
@@ -111,7 +111,7 @@ Verdict KeyTable::bind(const SendRequest::Bind& request, Accessor by) {
   return std::nullopt;
 }
 
-Verdict KeyTable::invalidate(Rkey key, Accessor by) {
+[[gnu::noinline]] Verdict KeyTable::invalidate(Rkey key, Accessor by) {
   const auto refuse = [&](const char* why) { return about(key, Reason::invalidate_refused, why); };
   if (Region* region = find_region(key)) {
     if (region->pd != by.pd) return refuse("it is in another protection domain");

@@ -9,6 +9,7 @@ namespace uroce::transport {
 namespace {
 
 constexpr size_t max_received = 256;
+constexpr size_t worth_one_pass = 256;  // The payload from which the CRC also does the copy.
 
 bool is_behind_failure(const mr::CopyStream& stream, uint32_t position) {
   return stream.failed && position >= stream.failed->position;
@@ -23,8 +24,20 @@ void Burst::cancel_frame() {
   outlet_.discard(frames_[--frame_count_]);
 }
 
-void Burst::complete_receive(Channel& channel, const mr::CopyStream& stream, uint64_t message,
-                             const Completion& completion, bool solicited) {
+void Burst::read_payload(mr::Place from, size_t bytes, mr::CopyStream& stream,
+                         const mr::CopyTag& tag) {
+  Frame& frame = frames_[frame_count_ - 1];
+  if (bytes < worth_one_pass || !from.memory->is_plain()) {
+    return copies.read(from, {frame.draft.payload(), bytes}, stream, tag);
+  }
+  copies.flush();
+  wire::fill_and_seal(frame.draft.ip(), {reinterpret_cast<const uint8_t*>(from.address), bytes});
+  frame.sealed = true;
+}
+
+[[gnu::noinline]] void Burst::complete_receive(Channel& channel, const mr::CopyStream& stream,
+                                               uint64_t message, const Completion& completion,
+                                               bool solicited) {
   if (received_.size() == max_received) {
     copies.flush();
     post_received();
@@ -60,20 +73,22 @@ void Burst::post_received() {
 
 void Burst::commit() {
   copies.flush();
-  Frame* const first = frames_.data();
-  const Frame* const end = std::remove_if(first, first + frame_count_, [&](const Frame& frame) {
+  const auto is_lost = [&](const Frame& frame) {
     if (!is_behind_failure(*frame.stream, frame.position)) return false;
     outlet_.discard(frame);
     return true;
-  });
-  frame_count_ = end - first;
+  };
+  Frame* const first = frames_.data();
+  frame_count_ = std::remove_if(first, first + frame_count_, is_lost) - first;
   post_received();
 }
 
 void Burst::send() {
   position_ = 0;
   const auto frames = std::span(frames_).first(std::exchange(frame_count_, 0));
-  for (const Frame& frame : frames) wire::seal(frame.draft.ip());
+  for (const Frame& frame : frames) {
+    if (!frame.sealed) wire::seal(frame.draft.ip());
+  }
   if (!frames.empty()) outlet_.send(frames);
 }
 

@@ -12,10 +12,11 @@ namespace uroce::transport {
 
 struct Frame {
   wire::Draft draft;
-  wire::Reach reach;
   Channel* channel;
   const mr::CopyStream* stream;
   uint32_t position;
+  wire::Reach reach;
+  bool sealed = false;
 };
 
 // The transport's only way out. An lcore, a test or a simulator stands behind it.
@@ -54,9 +55,11 @@ class Burst {
     ++channel.counters.tx_packets;
     channel.counters.tx_bytes += payload_bytes;
     Frame& frame = frames_[frame_count_++];
-    frame = {route.write(buffer, headers, payload_bytes), reach, &channel, &stream, ++position_};
+    frame = {route.write(buffer, headers, payload_bytes), &channel, &stream, ++position_, reach};
     return &frame.draft;
   }
+  // Gives the latest frame its whole payload. Its headers must not change after this.
+  void read_payload(mr::Place from, size_t bytes, mr::CopyStream& stream, const mr::CopyTag& tag);
   // Takes back the latest frame.
   void cancel_frame();
   size_t frame_count() const { return frame_count_; }
@@ -78,7 +81,7 @@ class Burst {
   // The same for a receive. Its slot is freed first, as the program may post again at once.
   void post_receive(Channel& channel, const Completion& completion, bool solicited = false);
 
-  void report(const Incident& incident) { outlet_.report(incident); }
+  [[gnu::cold, gnu::noinline]] void report(const Incident& incident) { outlet_.report(incident); }
 
   // Runs the copies, drops the frames behind those that failed, and posts the completions.
   void commit();

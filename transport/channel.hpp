@@ -74,7 +74,8 @@ struct Channel {
   explicit Channel(const qp::Setup& setup, const AddressBook* book) : qp(setup), addresses(book) {}
 
   // An incident of this QP, for the caller to complete and report.
-  Incident incident(const Refusal& refusal, std::optional<PacketId> packet = {}) {
+  [[gnu::cold, gnu::noinline]] Incident incident(const Refusal& refusal,
+                                                 std::optional<PacketId> packet = {}) {
     if (describe(refusal.reason).volume != Volume::counted) ++counters.refusals;
     return {.refusal = refusal,
             .owner = qp.owner,

@@ -14,7 +14,9 @@ constexpr mr::CopyStream no_copies{};
 }  // namespace
 
 // The CNP has ConnectX's form: UDP source port 0, BECN set, MigReq clear and PSN 0.
-void Engine::notify_congestion(Endpoint& endpoint, const wire::Packet& marked, wire::Reach from) {
+[[gnu::cold, gnu::noinline]] void Engine::notify_congestion(Endpoint& endpoint,
+                                                            const wire::Packet& marked,
+                                                            wire::Reach from) {
   ++endpoint.counters.ecn_marked;
   if (marked.opcode == wire::op::acknowledge || marked.destination.is_multicast() ||
       burst_.now < endpoint.next_cnp_at_) {

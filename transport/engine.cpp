@@ -20,14 +20,17 @@ Endpoint* Engine::find(Qpn qpn) const {
   return found == endpoints_.end() ? nullptr : found->second;
 }
 
-[[gnu::flatten]] void Engine::receive(const wire::Packet& packet, wire::Reach from,
-                                      const Refusal* forced) {
-  if (Endpoint* endpoint = find(packet.dest_qpn)) return deliver(*endpoint, packet, from, forced);
-  deliver_to_group(packet, from, forced);
+Endpoint* Engine::receive(const wire::Packet& packet, wire::Reach from, const Refusal* forced) {
+  if (Endpoint* endpoint = find(packet.dest_qpn)) [[likely]] {
+    return deliver(*endpoint, packet, from, forced) && !packet.met_congestion() ? endpoint
+                                                                                : nullptr;
+  }
+  deliver_to_group_or_drop(packet, from, forced);
+  return nullptr;
 }
 
-[[gnu::noinline]] void Engine::deliver_to_group(const wire::Packet& packet, wire::Reach from,
-                                                const Refusal* forced) {
+[[gnu::noinline]] void Engine::deliver_to_group_or_drop(const wire::Packet& packet,
+                                                        wire::Reach from, const Refusal* forced) {
   Reason reason = Reason::unknown_qpn;
   if (packet.dest_qpn == multicast_qpn && packet.destination.is_multicast()) {
     const auto [first, last] = groups_.equal_range(packet.destination);
@@ -42,14 +45,17 @@ Endpoint* Engine::find(Qpn qpn) const {
                  .address = packet.destination});
 }
 
-void Engine::deliver(Endpoint& endpoint, const wire::Packet& packet, wire::Reach from,
+bool Engine::deliver(Endpoint& endpoint, const wire::Packet& packet, wire::Reach from,
                      const Refusal* forced) {
   ++endpoint.counters.rx_packets;
   endpoint.counters.rx_bytes += packet.payload.size();
-  if (!admits(endpoint, packet)) return;
+  if (!admits(endpoint, packet)) return false;
   if (packet.met_congestion()) notify_congestion(endpoint, packet, from);
   touch(endpoint);
-  if (packet.info().is_response()) return endpoint.requester_.on_response(packet, burst_);
+  if (packet.info().is_response()) {
+    endpoint.requester_.on_response(packet, burst_);
+    return true;
+  }
 
   qp::QueuePair& qp = endpoint.qp;
   if (qp.leniency.reply_to_sender && !endpoint.route.leads_back_to(packet)) {
@@ -60,10 +66,12 @@ void Engine::deliver(Endpoint& endpoint, const wire::Packet& packet, wire::Reach
     qp.observer->on_event(AsyncEvent::communication_established);
   }
   endpoint.responder_.on_request(packet, burst_, forced);
+  return true;
 }
 
-[[gnu::noinline]] void Engine::aim_at_sender(Endpoint& endpoint, const wire::Packet& packet,
-                                             wire::Reach from) const {
+[[gnu::cold, gnu::noinline]] void Engine::aim_at_sender(Endpoint& endpoint,
+                                                        const wire::Packet& packet,
+                                                        wire::Reach from) const {
   wire::Path path = wire::Path::back_to(packet, mac_);
   path.source_port = wire::source_port_for(0, endpoint.qp.qpn);
   path.reach = from;
@@ -94,15 +102,16 @@ bool Engine::admits(Endpoint& endpoint, const wire::Packet& packet) {
   return false;
 }
 
-[[gnu::noinline]] void Engine::report_drop(Endpoint& endpoint, const wire::Packet& packet,
-                                           const Refusal& refusal) {
+[[gnu::cold, gnu::noinline]] void Engine::report_drop(Endpoint& endpoint,
+                                                      const wire::Packet& packet,
+                                                      const Refusal& refusal) {
   Incident incident = endpoint.incident(refusal, packet);
   incident.address = endpoint.route.path().destination;
   incident.cause = endpoint.qp.cause();
   burst_.report(incident);
 }
 
-size_t Engine::finish() {
+[[gnu::noinline]] size_t Engine::finish() {
   run_timers();
   run_turns();
   burst_.commit();

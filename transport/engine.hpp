@@ -41,8 +41,12 @@ class Engine {
 
   void begin(Time now) { burst_.now = now; }
   // The packet has a good ICRC, and its bytes stay until finish(). `from` is the wire, or this
-  // device. A scripted fault passes `forced`.
-  void receive(const wire::Packet& packet, wire::Reach from, const Refusal* forced = nullptr);
+  // device. A scripted fault passes `forced`. Returns the QP, if it would take a train of these.
+  Endpoint* receive(const wire::Packet& packet, wire::Reach from, const Refusal* forced = nullptr);
+  // Takes frames for as long as they follow `first`, the last received, and have good ICRCs.
+  // Returns how many. `endpoint` is what receive() returned.
+  size_t receive_train(const wire::Packet& first, Endpoint& endpoint,
+                       std::span<const Bytes> frames);
   // The QP has new work requests.
   void doorbell(Endpoint& endpoint) { schedule(endpoint); }
   // Runs the timers, gives waiting QPs a turn, and lets everything out. Returns the frames sent.
@@ -61,9 +65,13 @@ class Engine {
       boost::intrusive::member_hook<Endpoint, Endpoint::TimerHook, &Endpoint::timer_hook_>,
       boost::intrusive::compare<WakesEarlier>, boost::intrusive::constant_time_size<false>>;
 
-  void deliver(Endpoint& endpoint, const wire::Packet& packet, wire::Reach from,
+  bool deliver(Endpoint& endpoint, const wire::Packet& packet, wire::Reach from,
                const Refusal* forced);
-  void deliver_to_group(const wire::Packet& packet, wire::Reach from, const Refusal* forced);
+  void deliver_to_group_or_drop(const wire::Packet& packet, wire::Reach from,
+                                const Refusal* forced);
+  static constexpr int any_opcode = -1;
+  template <int KnownOpcode>
+  size_t follow(const wire::Packet& first, Endpoint& endpoint, std::span<const Bytes> frames);
   bool admits(Endpoint& endpoint, const wire::Packet& packet);
   void report_drop(Endpoint& endpoint, const wire::Packet& packet, const Refusal& refusal);
   void aim_at_sender(Endpoint& endpoint, const wire::Packet& packet, wire::Reach from) const;

@@ -13,6 +13,7 @@ Takes 8-byte requests through the parser, the ICRC check and the transport, in b
 Under callgrind, --toggle-collect='*respond_to_burst*' counts just that. Prints JSON.
   --op NAME    write, read or fetch-add [write]
   --count N    requests [32000]
+  --singly     take none as a follower, as when each is for another QP
 )";
 
 constexpr size_t burst_frames = 32;
@@ -33,14 +34,23 @@ class Drain : public transport::Outlet {
   size_t next_ = 0;
 };
 
-[[gnu::noinline]] void respond_to_burst(transport::Engine& engine, std::span<const Bytes> frames) {
+[[gnu::noinline, gnu::flatten]] transport::Endpoint* accept(transport::Engine& engine, Bytes frame,
+                                                            wire::Packet& packet) {
+  packet = wire::blank_packet;
+  if (wire::parse(frame, packet) || wire::compute_icrc(packet.ip) != packet.icrc()) {
+    throw std::runtime_error("a request is malformed");
+  }
+  return engine.receive(packet, wire::Reach::wire);
+}
+
+[[gnu::noinline]] void respond_to_burst(transport::Engine& engine, std::span<const Bytes> frames,
+                                        bool in_trains) {
   engine.begin(Time{});
-  for (const Bytes frame : frames) {
-    wire::Packet packet = wire::blank_packet;
-    if (wire::parse(frame, packet) || wire::compute_icrc(packet.ip) != packet.icrc()) {
-      throw std::runtime_error("a request is malformed");
-    }
-    engine.receive(packet, wire::Reach::wire);
+  wire::Packet packet;
+  while (!frames.empty()) {
+    transport::Endpoint* taker = accept(engine, frames.front(), packet);
+    frames = frames.subspan(1);
+    if (in_trains) frames = frames.subspan(engine.receive_train(packet, *taker, frames));
   }
   do {
     engine.finish();
@@ -82,7 +92,7 @@ void run(const Arguments& arguments) {
     for (size_t i = 0; i < frames.size(); ++i) {
       frames[i] = {buffers[i].data(), requests.write(buffers[i].data(), Psn(0) + done + i)};
     }
-    respond_to_burst(engine, frames);
+    respond_to_burst(engine, frames, !arguments.has("--singly"));
   }
 
   const transport::Counters totals = engine.totals();

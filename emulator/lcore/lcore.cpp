@@ -44,7 +44,7 @@ bool Lcore::pass() {
   size_t frames = receive_all();
   frames += engine_.finish();
   frames += transmit();
-  dpdk::Pool::free(in_use_);
+  if (!in_use_.empty()) fabric_.pool.recycle(in_use_, spare_);
   in_use_.clear();
   ring_bells();
   return frames != 0 || (engine_.is_busy() && !paused_);
@@ -116,6 +116,7 @@ void Lcore::rest() {
 
 void Lcore::set_port(const PortState& state) {
   port_ = state;
+  heard_since_port_state_ = false;
   engine_.set_port(state.mac, state.rdma_mtu());
 }
 
@@ -129,12 +130,12 @@ void Lcore::remove(WorkSource& source) {
   std::erase(sources_, &source);
 }
 
-void Lcore::report(const Incident& incident) {
+[[gnu::cold, gnu::noinline]] void Lcore::report(const Incident& incident) {
   if (hooked_ && !verdict_) verdict_ = incident;
   wake_control_ |= reporter_.report(incident, now_);
 }
 
-void Lcore::report_full(const char* queue, const Owner& owner) {
+[[gnu::cold, gnu::noinline]] void Lcore::report_full(const char* queue, const Owner& owner) {
   report({.refusal = {.reason = Reason::queue_full, .field = queue}, .owner = owner});
 }
 

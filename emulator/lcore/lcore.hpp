@@ -131,6 +131,7 @@ class Lcore final : transport::Outlet {
 
   size_t receive_all();
   bool can_hand_over();
+  void accept_all(std::span<const dpdk::Buffer> frames, wire::Reach from);
   void accept(const Parcel& parcel, bool handed_over);
   Disposal process(const Parcel& parcel, const wire::Packet& packet, const Verdict& parsed,
                    const Refusal* forced);
@@ -150,6 +151,7 @@ class Lcore final : transport::Outlet {
   void unreserve(wire::Reach reach);
   void enqueue(const dpdk::Buffer& frame, wire::Reach reach);
   size_t transmit();
+  bool link_is_down() const;
   size_t push_out(std::span<const dpdk::Buffer> frames);
   void drop_unsendable();
 
@@ -179,7 +181,10 @@ class Lcore final : transport::Outlet {
   dpdk::FrameRing tx_ring_{512};
   dpdk::FrameRing loop_ring_{256};
   std::array<dpdk::Buffer, dpdk::Pool::max_burst> arrived_;
-  std::vector<dpdk::Buffer> in_use_;  // Received frames that staged copies may point into.
+  std::array<Bytes, dpdk::Pool::max_burst> views_;
+  wire::Packet packet_;                   // The last accepted,
+  transport::Endpoint* train_ = nullptr;  // and its QP, if that would take a train of them.
+  std::vector<dpdk::Buffer> in_use_;      // Received frames that staged copies may point into.
   std::vector<uint8_t*> spare_;
 
   bool hooked_ = false;
@@ -196,6 +201,7 @@ class Lcore final : transport::Outlet {
   uint32_t lcores_to_wake_ = 0;
   bool wake_control_ = false;
   bool paused_ = false;  // In this pass, something waited for room.
+  bool heard_since_port_state_ = false;
   bool can_sleep_ = true;
   bool receiving_ = false;
 };

@@ -21,19 +21,15 @@ size_t Lcore::receive_all() {
     }
   }
   if (has_queue_ && receiving_) {
-    const size_t count = fabric_.port->receive(index_, arrived_);
-    for (const dpdk::Buffer& frame : std::span(arrived_).first(count)) {
-      counters_.rx_bytes += frame.length;
-      accept({frame, wire::Reach::wire}, false);
-    }
-    // The control thread looks at the link only now and then. Until it has, the answers to these
-    // would be dropped if the port could not take them at once.
-    if (count != 0) port_.up = true;
-    counters_.rx_frames += count;
-    total += count;
+    const auto frames = std::span(arrived_).first(fabric_.port->receive(index_, arrived_));
+    for (const dpdk::Buffer& frame : frames) counters_.rx_bytes += frame.length;
+    counters_.rx_frames += frames.size();
+    heard_since_port_state_ |= !frames.empty();
+    accept_all(frames, wire::Reach::wire);
+    total += frames.size();
   }
   const auto looped = loop_ring_.front();
-  for (const dpdk::Buffer& frame : looped) accept({frame, wire::Reach::local}, false);
+  accept_all(looped, wire::Reach::local);
   loop_ring_.pop(looped.size());
   return total + looped.size();
 }
@@ -45,9 +41,24 @@ bool Lcore::can_hand_over() {
   });
 }
 
-// Every frame comes through here, and ends in a QP, another thread's queue, or a counter.
-[[gnu::flatten]] void Lcore::accept(const Parcel& parcel, bool handed_over) {
-  wire::Packet packet = wire::blank_packet;
+void Lcore::accept_all(std::span<const dpdk::Buffer> frames, wire::Reach from) {
+  // Hooks must see every frame, and a lenient port must count every one.
+  const bool trains_allowed = !hooked_ && port_.icrc != IcrcPolicy::ignore;
+  std::ranges::transform(frames, views_.begin(), &dpdk::Buffer::bytes);
+  for (size_t next = 0; next < frames.size();) {
+    train_ = nullptr;
+    accept({frames[next++], from}, false);
+    if (train_ == nullptr || !trains_allowed) continue;
+    const auto rest = std::span(views_).first(frames.size()).subspan(next);
+    const auto train = frames.subspan(next, engine_.receive_train(packet_, *train_, rest));
+    in_use_.insert(in_use_.end(), train.begin(), train.end());
+    next += train.size();
+  }
+}
+
+// Any frame may come through here, and ends in a QP, another thread's queue, or a counter.
+[[gnu::flatten, gnu::noinline]] void Lcore::accept(const Parcel& parcel, bool handed_over) {
+  wire::Packet& packet = packet_ = wire::blank_packet;
   const Verdict parsed = wire::parse(parcel.buffer.bytes(), packet);
   if (!handed_over && lcores_ > 1 && packet.has_bth && hand_over(parcel, packet)) return;
 
@@ -57,20 +68,18 @@ bool Lcore::can_hand_over() {
 
 Lcore::Disposal Lcore::process(const Parcel& parcel, const wire::Packet& packet,
                                const Verdict& parsed, const Refusal* forced) {
-  if (parsed || !is_plainly_ours(packet, port_)) {
-    if (const Verdict refusal = check_addresses(packet, parsed, port_)) {
-      if (refusal->reason == Reason::not_roce && is_for_neighbours(packet))
-        return Disposal::neighbours;
-      refuse(*refusal, packet);
-      return Disposal::release;
-    }
+  if (const Verdict refusal = check_addresses(packet, parsed, port_)) {
+    if (refusal->reason == Reason::not_roce && is_for_neighbours(packet))
+      return Disposal::neighbours;
+    refuse(*refusal, packet);
+    return Disposal::release;
   }
   if (const Verdict refusal = check_icrc(packet, port_.icrc)) {
     refuse(*refusal, packet);
     if (describe(refusal->reason).answer != Answer::accepted) return Disposal::release;
   }
   if (packet.dest_qpn == gsi_qpn) return Disposal::cm;
-  engine_.receive(packet, parcel.from, forced);
+  train_ = engine_.receive(packet, parcel.from, forced);
   return Disposal::release;
 }
 
@@ -117,7 +126,8 @@ template <class ControlQueue>
   report_full(name);
 }
 
-[[gnu::noinline]] void Lcore::refuse(const Refusal& refusal, const wire::Packet& packet) {
+[[gnu::cold, gnu::noinline]] void Lcore::refuse(const Refusal& refusal,
+                                                const wire::Packet& packet) {
   if (describe(refusal.reason).volume == Volume::counted) return reporter_.count(refusal.reason);
   transport::Endpoint* endpoint = packet.has_bth ? engine_.find(packet.dest_qpn) : nullptr;
   Incident incident = endpoint != nullptr ? endpoint->incident(refusal) : Incident{refusal};

@@ -13,16 +13,14 @@ inline uint64_t as_number(const Mac& mac) {
   return number;
 }
 
-// What nearly every frame is. check_addresses() would pass it, only more slowly.
-inline bool is_plainly_ours(const wire::Packet& packet, const PortState& port) {
-  return packet.destination_mac() == port.mac && port.find(packet.destination) != nullptr &&
-         packet.ip.size() <= port.link_mtu;
-}
-
 // `parsed` is what wire::parse() said. Another host's frame is called that, whatever else is
 // wrong with it, and the other traffic on a link is nobody's mistake.
-[[gnu::noinline]] inline Verdict check_addresses(const wire::Packet& packet, const Verdict& parsed,
-                                                 const PortState& port) {
+inline Verdict check_addresses(const wire::Packet& packet, const Verdict& parsed,
+                               const PortState& port) {
+  if (!parsed && packet.destination_mac() == port.mac && port.find(packet.destination) != nullptr &&
+      packet.ip.size() <= port.link_mtu) [[likely]] {
+    return std::nullopt;
+  }
   if (packet.frame.empty() || (parsed && parsed->reason == Reason::not_roce)) return parsed;
   const Mac mac = packet.destination_mac();
   const bool for_group = packet.destination.is_multicast();

@@ -19,11 +19,11 @@ bool Lcore::has_room(Reach reach) const {
 }
 
 [[gnu::flatten]] uint8_t* Lcore::take_buffer(Reach reach) {
-  if (spare_.empty()) {
+  if (spare_.empty()) [[unlikely]] {
     spare_.resize(Pool::max_burst / 2);
     if (!fabric_.pool.take(spare_)) spare_.clear();
   }
-  if (spare_.empty() || !has_room(reach)) {
+  if (spare_.empty() || !has_room(reach)) [[unlikely]] {
     if (!std::exchange(paused_, true)) ++counters_.tx_pauses;
     return nullptr;
   }
@@ -58,13 +58,11 @@ void Lcore::discard(const transport::Frame& frame) {
       continue;
     }
     unreserve(frame.reach);
-    const auto buffer = [&] { return fabric_.pool.handle(draft.data, draft.length); };
-    if (hooked_) {
-      hook_outgoing(buffer(), frame.reach, {frame.channel->qp.owner, frame.channel->qp.qpn});
-    } else if (frame.reach == Reach::wire) {
-      tx_ring_.push(buffer());
+    const dpdk::Buffer buffer = fabric_.pool.handle(draft.data, draft.length);
+    if (hooked_) [[unlikely]] {
+      hook_outgoing(buffer, frame.reach, {frame.channel->qp.owner, frame.channel->qp.qpn});
     } else {
-      enqueue(buffer(), frame.reach);
+      enqueue(buffer, frame.reach);
     }
   }
 }
@@ -109,11 +107,16 @@ size_t Lcore::transmit() {
   }
   if (tx_ring_.empty() || total != 0) {
     tx_stuck_since_ = never;
-  } else if (tx_stuck_since_ = std::min(tx_stuck_since_, now_);
-             !port_.up || fabric_.port == nullptr || now_ - tx_stuck_since_ > longest_stall) {
-    drop_unsendable();
+  } else {
+    tx_stuck_since_ = std::min(tx_stuck_since_, now_);
+    if (link_is_down() || now_ - tx_stuck_since_ > longest_stall) drop_unsendable();
   }
   return total;
+}
+
+// The control thread looks at the link only now and then, so frames may come before it is up.
+bool Lcore::link_is_down() const {
+  return fabric_.port == nullptr || (!port_.up && !heard_since_port_state_);
 }
 
 size_t Lcore::push_out(std::span<const dpdk::Buffer> frames) {

@@ -26,7 +26,7 @@ class Session {
   void step() {
     const size_t index = in_.below(device_.qps.size());
     rig::Qp& qp = *device_.qps[index];
-    switch (in_.below(10)) {
+    switch (in_.below(11)) {
       case 0: return pass();
       case 1: now_ += ib_timeout(in_.below(20)); return pass();
       case 2: host_.room = in_.byte(); return;
@@ -38,7 +38,18 @@ class Session {
         burst_.emplace_back(raw_frame.begin(), raw_frame.end());
         return;
       }
+      case 7: return add_train(crafted(qp));
       default: burst_.push_back(crafted(qp));
+    }
+  }
+
+  void add_train(const Buffer& frame) {
+    wire::Packet packet = rig::parse_sound(frame);
+    const wire::Path path = rig::path_between(2, 1, !packet.is_ipv4());
+    for (unsigned left = 2 + in_.below(6); left != 0; --left) {
+      burst_.push_back(rig::make_frame(path, packet, packet.payload));
+      packet.psn = packet.psn + in_.mostly(uint32_t{1});
+      packet.address += in_.mostly(uint64_t{8});
     }
   }
 
@@ -104,11 +115,14 @@ class Session {
   // The ICRC is computed and then let pass, as with icrc = "warn".
   void pass() {
     host_.engine.begin(now_);
-    for (const Buffer& frame : burst_) {
+    const std::vector<Bytes> frames(burst_.begin(), burst_.end());
+    for (size_t next = 0; next < frames.size();) {
       wire::Packet packet;
-      if (wire::parse(frame, packet)) continue;
+      if (wire::parse(frames[next++], packet)) continue;
       wire::compute_icrc(packet.ip);
-      host_.engine.receive(packet, wire::Reach::wire);
+      if (transport::Endpoint* taker = host_.engine.receive(packet, wire::Reach::wire)) {
+        next += host_.engine.receive_train(packet, *taker, std::span(frames).subspan(next));
+      }
     }
     host_.pass(now_);
     burst_.clear();

@@ -235,6 +235,22 @@ def test_the_interface_is_left_as_it_was_found(network, promiscuous, ending):
     assert near.link() == before
 
 
+@pytest.mark.parametrize("policy, accepted, reasons", [
+    ("check", [100, 101, 103], {"icrc_mismatch": 1}),
+    ("warn", [100, 101, 102, 103], {"icrc_tolerated": 1}),
+    ("ignore", [100, 101, 102, 103], {"icrc_ignored": 4})])
+def test_each_frame_of_a_burst_to_one_qp_meets_the_icrc_policy(network, policy, accepted, reasons):
+    rig = Rig.on_veth(network, f'[port]\nicrc = "{policy}"\n{TARGET}psn_check = "resync"')
+    burst = [PATH.frame(Requests().write(psn, icrc=1 if psn == 102 else None))
+             for psn in range(100, 104)]
+    rig.daemon.process.send_signal(signal.SIGSTOP)
+    rig.peer.send(*burst)
+    rig.daemon.process.send_signal(signal.SIGCONT)
+    assert [rig.peer.receive().psn for _ in accepted] == accepted
+    assert {reason: count for reason, count in rig.daemon.reasons().items()
+            if reason.startswith("icrc")} == reasons
+
+
 def test_frames_lost_to_a_full_ring_are_counted(network):
     rig = Rig.on_veth(network, TARGET)
     frame = PATH.frame(Requests(0x999).write(100))

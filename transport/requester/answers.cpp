@@ -20,7 +20,7 @@ std::pair<WcStatus, const char*> meaning_of_nak(uint8_t syndrome) {
 
 }  // namespace
 
-void Requester::on_response(const wire::Packet& response, Burst& out) {
+[[gnu::noinline]] void Requester::on_response(const wire::Packet& response, Burst& out) {
   const Sequence packet = acked_ + response.psn.since(psn_of(acked_));
   if (packet >= sent_) {
     const uint32_t age = psn_of(acked_).since(response.psn);

@@ -6,7 +6,7 @@
 
 namespace uroce::transport {
 
-Verdict Receiver::acquire() {
+[[gnu::noinline]] Verdict Receiver::acquire() {
   const qp::QueuePair& qp = channel_.qp;
   if (holding_ || qp.leniency.sink) return std::nullopt;
   if (qp.receives == nullptr ||
@@ -19,8 +19,8 @@ Verdict Receiver::acquire() {
   return std::nullopt;
 }
 
-Verdict Receiver::place(uint64_t offset, Bytes bytes, bool ends_message, const mr::CopyTag& tag,
-                        Burst& out) {
+[[gnu::noinline]] Verdict Receiver::place(uint64_t offset, Bytes bytes, bool ends_message,
+                                          const mr::CopyTag& tag, Burst& out) {
   if (!holding_) return std::nullopt;  // A sink.
   const qp::QueuePair& qp = channel_.qp;
   if (receive_.malformed)

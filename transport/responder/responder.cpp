@@ -41,12 +41,12 @@ void Responder::reset() {
   receiver_.reset();
 }
 
-[[gnu::flatten]] void Responder::on_request(const Packet& request, Burst& out,
-                                            const Refusal* forced) {
-  if (qp_.type == QpType::rc && !accept_reliable_psn(request, out)) return;
-  if (qp_.type == QpType::uc && !accept_unreliable_psn(request, out)) return;
+void Responder::on_request(const Packet& request, Burst& out, const Refusal* forced) {
+  const QpType type = wire::op::service_of(request.opcode);  // Only the QP's own comes here.
+  if (type == QpType::rc && !accept_reliable_psn(request, out)) return;
+  if (type == QpType::uc && !accept_unreliable_psn(request, out)) return;
   if (forced != nullptr) return refuse(channel_.incident(*forced, request), out);
-  const auto refusal = qp_.type == QpType::ud ? serve_datagram(request, out) : serve(request, out);
+  const auto refusal = type == QpType::ud ? serve_datagram(request, out) : serve(request, out);
   if (refusal) refuse(channel_.incident(*refusal, request), out);
 }
 
@@ -82,7 +82,7 @@ bool Responder::accept_unreliable_psn(const Packet& request, Burst& out) {
   return true;
 }
 
-[[gnu::noinline]] void Responder::replay(const Packet& request, Burst& out) {
+[[gnu::cold, gnu::noinline]] void Responder::replay(Packet request, Burst& out) {
   Reason reason = Reason::psn_duplicate;
   if (!needs_response(request.info().operation)) {
     responses_.acknowledge(expected_psn_.previous(), wire::syndrome::ack, msn_, out);
@@ -94,7 +94,7 @@ bool Responder::accept_unreliable_psn(const Packet& request, Burst& out) {
   out.report(channel_.incident(about_psn(reason, expected_psn_, request), request));
 }
 
-[[gnu::noinline]] void Responder::nak_sequence_once(const Packet& request, Burst& out) {
+[[gnu::cold, gnu::noinline]] void Responder::nak_sequence_once(Packet request, Burst& out) {
   Incident incident =
       channel_.incident(about_psn(Reason::psn_ahead, expected_psn_, request), request);
   if (nak_sent_) incident.answer = Answer::drop;
@@ -160,15 +160,15 @@ Verdict Responder::execute_write(const Packet& request, Burst& out) {
 }
 
 Verdict Responder::execute_read(const Packet& request, Burst& out) {
+  mr::Place place;
   if (request.length != 0) {
-    mr::Place place;
     if (auto refusal = qp_.keys->check_remote(request.rkey, qp_.accessor(), request.address,
                                               request.length, rights::remote_read, place)) {
       return refusal;
     }
   }
   ++channel_.counters.reads;
-  advance_with_response(request, 0, out);
+  advance_with_response(request, place, 0, out);
   return std::nullopt;
 }
 
@@ -184,12 +184,12 @@ Verdict Responder::execute_atomic(const Packet& request, Burst& out) {
   const auto original = place.memory->apply(place.address, atomic_op_of(request));
   if (!original) return Refusal{Reason::memory_fault};
   ++channel_.counters.atomics;
-  advance_with_response(request, *original, out);
+  advance_with_response(request, place, *original, out);
   return std::nullopt;
 }
 
 // The first 40 bytes of a UD receive are for the IP header, which ends where they end.
-[[gnu::noinline]] Verdict Responder::serve_datagram(const Packet& request, Burst& out) {
+Verdict Responder::serve_datagram(const Packet& request, Burst& out) {
   static constexpr std::array<uint8_t, wire::grh_bytes - wire::ipv4_bytes> zeros{};
   if (auto refusal = check_opcode_sequence(request, message_)) return refusal;
   if (request.qkey != qp_.attributes.qkey) {
@@ -228,28 +228,31 @@ void Responder::advance(const Packet& request, Burst& out) {
     msn_ = (msn_ + 1) & mask24;
   }
   expected_psn_ = request.psn + 1;
-  if (request.ack_request && qp_.type == QpType::rc) {
+  if (request.ack_request && wire::op::service_of(request.opcode) == QpType::rc) {
     responses_.acknowledge(request.psn, wire::syndrome::ack, msn_, out);
   }
 }
 
 // Moves past a Read or an atomic. Its response starts now, unless others wait for their turn.
-void Responder::advance_with_response(const Packet& request, uint64_t original, Burst& out) {
-  const bool waiting = responses_.owes();
+void Responder::advance_with_response(const Packet& request, mr::Place place, uint64_t original,
+                                      Burst& out) {
   msn_ = (msn_ + 1) & mask24;
   expected_psn_ = request.psn + packets_for(request.length, qp_.attributes.mtu);
+  if (responses_.answer_at_once(request, msn_, place, original, out)) [[likely]]
+    return;
+  const bool waiting = responses_.owes();
   responses_.add(request, msn_, original);
   if (!waiting) take_turn(out);
 }
 
-void Responder::take_turn(Burst& out) {
+[[gnu::flatten, gnu::noinline]] void Responder::take_turn(Burst& out) {
   if (const auto lapse = responses_.send(out)) {
     responses_.rewind_to(expected_psn_, lapse->psn);
     refuse(channel_.incident(lapse->refusal, PacketId{wire::op::read_request, lapse->psn}), out);
   }
 }
 
-[[gnu::noinline]] void Responder::refuse(Incident incident, Burst& out) {
+[[gnu::cold, gnu::noinline]] void Responder::refuse(Incident incident, Burst& out) {
   const Reason reason = incident.refusal.reason;
   receiver_.fail(reason, msn_, out);
   if (qp_.type != QpType::rc) {

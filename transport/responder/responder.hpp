@@ -32,8 +32,9 @@ class Responder {
  private:
   bool accept_reliable_psn(const wire::Packet& request, Burst& out);
   bool accept_unreliable_psn(const wire::Packet& request, Burst& out);
-  void replay(const wire::Packet& request, Burst& out);
-  void nak_sequence_once(const wire::Packet& request, Burst& out);
+  // These two take a copy, so that the compiler can keep the original in registers.
+  void replay(wire::Packet request, Burst& out);
+  void nak_sequence_once(wire::Packet request, Burst& out);
 
   Verdict serve(const wire::Packet& request, Burst& out);
   Verdict check_resources(const wire::Packet& request);
@@ -43,7 +44,8 @@ class Responder {
   Verdict execute_atomic(const wire::Packet& request, Burst& out);
   Verdict serve_datagram(const wire::Packet& request, Burst& out);
   void advance(const wire::Packet& request, Burst& out);
-  void advance_with_response(const wire::Packet& request, uint64_t original, Burst& out);
+  void advance_with_response(const wire::Packet& request, mr::Place place, uint64_t original,
+                             Burst& out);
 
   void refuse(Incident incident, Burst& out);
   void fail(Incident& incident);

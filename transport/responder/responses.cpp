@@ -48,18 +48,44 @@ Verdict Responses::check_depth() const {
   const size_t depth = saved_.capacity();
   if (depth == 0) return Refusal{Reason::rd_atomic_depth_zero};
   // A replay may be overwritten: the new request shows that the requester has the original.
-  if (saved_.full() && saved_.front().owed && !saved_.front().replayed) {
+  if (owed_ != 0 && saved_.full() && saved_.front().owed && !saved_.front().replayed) {
     return Refusal{Reason::rd_atomic_depth_exceeded, depth, depth + 1};
   }
   return std::nullopt;
 }
 
-[[gnu::flatten]] void Responses::add(const wire::Packet& request, uint32_t msn, uint64_t original) {
+// In place: a wide copy of what was just written in parts stalls the CPU.
+Responses::Response& Responses::save(const wire::Packet& request, uint32_t packets,
+                                     uint64_t original) {
+  saved_.push_back();
+  Response& response = saved_.back();
+  response.operation = request.info().operation;
+  response.first = request.psn;
+  response.packets = packets;
+  response.original = original;
+  return response;
+}
+
+bool Responses::answer_at_once(const wire::Packet& request, uint32_t msn, mr::Place place,
+                               uint64_t original, Burst& out) {
+  if (owes() || request.length > channel_.qp.attributes.mtu || !writes_have_landed(out))
+      [[unlikely]]
+    return false;
   const wire::Operation operation = request.info().operation;
-  const uint32_t mtu = channel_.qp.attributes.mtu;
+  const bool sent =
+      operation == wire::Operation::read
+          ? send_data(wire::op::read_only, request.psn, msn, place, request.length, out)
+          : send_atomic(operation, request.psn, msn, original, out);
+  if (sent) save(request, 1, original);
+  return sent;
+}
+
+void Responses::add(const wire::Packet& request, uint32_t msn, uint64_t original) {
   if (saved_.full() && saved_.front().owed) --owed_;
-  saved_.push_back({operation, request.psn, packets_for(request.length, mtu), original});
-  saved_.back().aim_at(request, msn);
+  Response& response =
+      save(request, packets_for(request.length, channel_.qp.attributes.mtu), original);
+  response.aim_at(request, msn);
+  response.owed = true;
   ++owed_;
   acknowledgement_.reset();  // This response acknowledges all before it.
 }
@@ -79,26 +105,25 @@ bool Responses::replay(const wire::Packet& request, uint32_t msn) {
   return true;
 }
 
-[[gnu::flatten]] void Responses::acknowledge(Psn psn, uint8_t syndrome, uint32_t msn, Burst& out) {
+void Responses::acknowledge(Psn psn, uint8_t syndrome, uint32_t msn, Burst& out) {
   const Acknowledgement next{psn, syndrome, msn};
-  if (!owes() && send_acknowledgement(next, out)) return;
+  if (!owes() && send_acknowledgement(next, out)) [[likely]]
+    return;
   // A waiting NAK says all that a duplicate's ACK would.
   if (!acknowledgement_ || acknowledgement_->psn != psn + 1) acknowledgement_ = next;
 }
 
-[[gnu::flatten]] std::optional<Responses::Lapse> Responses::send(Burst& out) {
-  // A frame behind a failed write is dropped, and the response in it would count as sent.
-  out.copies.flush_writes();
-  if (stream_.failed) return std::nullopt;
-  for (uint32_t budget = slice_packets; owed_ != 0;) {
+std::optional<Responses::Lapse> Responses::send(Burst& out) {
+  if (!writes_have_landed(out)) return std::nullopt;
+  for (uint32_t budget = slice_packets; owed_ != 0; --owed_) {
     Response& response = oldest_owed();
     if (response.operation != wire::Operation::read) {
-      if (!send_atomic(response, out)) return std::nullopt;
+      response.owed =
+          !send_atomic(response.operation, response.next, response.msn, response.original, out);
     } else if (auto refusal = send_read(response, budget, out)) {
       return Lapse{*refusal, response.next};
-    } else if (response.owed) {
-      return std::nullopt;
     }
+    if (response.owed) return std::nullopt;
   }
   if (acknowledgement_ && send_acknowledgement(*acknowledgement_, out)) acknowledgement_.reset();
   return std::nullopt;
@@ -110,9 +135,10 @@ Responses::Response& Responses::oldest_owed() {
   return *at;
 }
 
-void Responses::settle(Response& response) {
-  response.owed = false;
-  --owed_;
+// A frame behind a failed write is dropped, and the response in it would count as sent.
+bool Responses::writes_have_landed(Burst& out) {
+  out.copies.flush_writes();
+  return !stream_.failed;
 }
 
 bool Responses::send_acknowledgement(const Acknowledgement& acknowledgement, Burst& out) {
@@ -124,18 +150,33 @@ bool Responses::send_acknowledgement(const Acknowledgement& acknowledgement, Bur
   return out.frame(channel_, stream_, channel_.route, headers, 0) != nullptr;
 }
 
-bool Responses::send_atomic(Response& response, Burst& out) {
+bool Responses::send_atomic(wire::Operation operation, Psn psn, uint32_t msn, uint64_t original,
+                            Burst& out) {
   // An Atomic Write is answered like a Read of no bytes.
-  const bool is_write = response.operation == wire::Operation::atomic_write;
+  const bool is_write = operation == wire::Operation::atomic_write;
   const wire::Headers headers{
       .opcode = is_write ? wire::op::read_only : wire::op::atomic_acknowledge,
       .syndrome = wire::syndrome::ack,
       .dest_qpn = channel_.qp.attributes.dest_qpn,
-      .psn = response.next,
-      .msn = response.msn,
-      .operand = response.original};
-  if (out.frame(channel_, stream_, channel_.route, headers, 0) == nullptr) return false;
-  settle(response);
+      .psn = psn,
+      .msn = msn,
+      .operand = original};
+  return out.frame(channel_, stream_, channel_.route, headers, 0) != nullptr;
+}
+
+bool Responses::send_data(uint8_t opcode, Psn psn, uint32_t msn, mr::Place from, uint32_t size,
+                          Burst& out) {
+  const wire::Headers headers{.opcode = opcode,
+                              .syndrome = wire::syndrome::ack,
+                              .dest_qpn = channel_.qp.attributes.dest_qpn,
+                              .psn = psn,
+                              .msn = msn};
+  if (out.frame(channel_, stream_, channel_.route, headers, size) == nullptr) [[unlikely]]
+    return false;
+  if (size != 0) {
+    const PacketId id{wire::op::read_request, psn};
+    out.read_payload(from, size, stream_, out.tag_for_frame(id, (msn - 1) & mask24));
+  }
   return true;
 }
 
@@ -151,24 +192,14 @@ Verdict Responses::send_read(Response& response, uint32_t& budget, Burst& out) {
   for (; budget != 0 && response.owed; --budget) {
     const uint32_t size = std::min(response.remaining, qp.attributes.mtu);
     const bool last = size == response.remaining;
-    const wire::Headers headers{.opcode = read_opcode(!response.begun, last),
-                                .syndrome = wire::syndrome::ack,
-                                .dest_qpn = qp.attributes.dest_qpn,
-                                .psn = response.next,
-                                .msn = response.msn};
-    const wire::Draft* draft = out.frame(channel_, stream_, channel_.route, headers, size);
-    if (draft == nullptr) break;
-    if (size != 0) {
-      const PacketId id{wire::op::read_request, response.next};
-      out.copies.read(place, {draft->payload(), size}, stream_,
-                      out.tag_for_frame(id, (response.msn - 1) & mask24));
-    }
+    const uint8_t opcode = read_opcode(!response.begun, last);
+    if (!send_data(opcode, response.next, response.msn, place, size, out)) break;
     place.address += size;
     response.address += size;
     response.remaining -= size;
     response.next = response.next + 1;
     response.begun = true;
-    if (last) settle(response);
+    response.owed = !last;
   }
   return std::nullopt;
 }

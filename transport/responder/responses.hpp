@@ -27,8 +27,12 @@ class Responses {
   bool owes() const { return owed_ != 0 || acknowledgement_.has_value(); }
   Verdict check_depth() const;
 
-  // `original` is an atomic's result.
-  void add(const wire::Packet& request, uint32_t msn, uint64_t original = 0);
+  // Sends and saves a response of one packet, if nothing is owed and there is room. `place` is
+  // what a Read was just allowed to reach, and `original` an atomic's result.
+  bool answer_at_once(const wire::Packet& request, uint32_t msn, mr::Place place, uint64_t original,
+                      Burst& out);
+  // Saves any response, as owed.
+  void add(const wire::Packet& request, uint32_t msn, uint64_t original);
   // Owes a saved response again. Returns false if none matches the request.
   bool replay(const wire::Packet& request, uint32_t msn);
   void acknowledge(Psn psn, uint8_t syndrome, uint32_t msn, Burst& out);
@@ -38,12 +42,12 @@ class Responses {
 
  private:
   struct Response {
-    wire::Operation operation;
-    Psn first;  // The PSNs that the request took.
-    uint32_t packets;
-    uint64_t original;
+    wire::Operation operation{};
+    Psn first{};  // The PSNs that the request took.
+    uint32_t packets = 0;
+    uint64_t original = 0;
 
-    bool owed = true;
+    bool owed = false;
     bool replayed = false;
     bool begun = false;
     uint32_t msn = 0;
@@ -61,10 +65,12 @@ class Responses {
     uint32_t msn;
   };
 
+  Response& save(const wire::Packet& request, uint32_t packets, uint64_t original);
   Response& oldest_owed();
-  void settle(Response& response);
+  bool writes_have_landed(Burst& out);
   bool send_acknowledgement(const Acknowledgement& acknowledgement, Burst& out);
-  bool send_atomic(Response& response, Burst& out);
+  bool send_atomic(wire::Operation operation, Psn psn, uint32_t msn, uint64_t original, Burst& out);
+  bool send_data(uint8_t opcode, Psn psn, uint32_t msn, mr::Place from, uint32_t size, Burst& out);
   Verdict send_read(Response& response, uint32_t& budget, Burst& out);
 
   Channel& channel_;

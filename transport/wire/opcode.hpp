@@ -59,6 +59,10 @@ constexpr uint8_t cnp = 0x81;
 constexpr uint8_t service(QpType type) {
   return type == QpType::rc ? rc : type == QpType::uc ? uc : ud;
 }
+constexpr QpType service_of(uint8_t opcode) {
+  const int bits = opcode & service_mask;
+  return bits == rc ? QpType::rc : bits == uc ? QpType::uc : QpType::ud;
+}
 }  // namespace op
 
 // The AETH's syndrome: a kind in bits 5 and 6, then a credit count, RNR timer or NAK code.
@@ -109,7 +113,8 @@ struct OpcodeInfo {
   }
 };
 
-inline constexpr std::array<OpcodeInfo, 256> opcode_table = [] {
+// Not inline: GCC cannot look into a table at link time if it keeps another object file's copy.
+constexpr std::array<OpcodeInfo, 256> opcode_table = [] {
   using enum Operation;
   using namespace has;
   std::array<OpcodeInfo, 256> table{};

@@ -72,6 +72,13 @@ Verdict parse_ipv6(Envelope& out) {
   return cut_to_length(out, ipv6_bytes + load_be16(ip + 4));
 }
 
+constexpr size_t psn_at = 8;  // In the BTH, with AckReq.
+
+void parse_psn(const uint8_t* bth, Headers& out) {
+  out.ack_request = (bth[psn_at] & 0x80) != 0;
+  out.psn = Psn(load_be32(bth + psn_at));
+}
+
 void parse_extension_headers(const uint8_t* at, const OpcodeInfo& info, Headers& out) {
   if (info.carries(has::deth)) {
     out.qkey = load_be32(at);
@@ -105,8 +112,7 @@ Verdict parse_transport(Bytes bytes, Packet& out) {
   out.solicited = (bth[1] & 0x80) != 0;
   out.pad = (bth[1] >> 4) & 3;
   out.dest_qpn = Qpn{load_be32(bth + 4) & mask24};
-  out.ack_request = (bth[8] & 0x80) != 0;
-  out.psn = Psn(load_be32(bth + 8));
+  parse_psn(bth, out);
 
   if (const unsigned version = bth[1] & 15) return Refusal{Reason::header_version, 0, version};
   // The top bit is membership: this port is a full member, so it admits limited ones.
@@ -121,6 +127,22 @@ Verdict parse_transport(Bytes bytes, Packet& out) {
   parse_extension_headers(bth + bth_bytes, info, out);
   out.payload = bytes.subspan(info.header_bytes, bytes.size() - overhead);
   return std::nullopt;
+}
+
+template <size_t Size>
+bool are_same(const uint8_t* a, const uint8_t* b) {
+  return std::memcmp(a, b, Size) == 0;
+}
+
+// From the EtherType to the PSN. If the identification and the checksum add up to the same, one
+// checksum is as right as the other.
+bool have_same_ipv4_headers(const uint8_t* a, const uint8_t* b) {
+  const auto changing = [](const uint8_t* ip) {
+    return uint32_t{load<uint16_t>(ip + 4)} + load<uint16_t>(ip + 10);
+  };
+  if (!are_same<8>(a - 4, b - 4) || !are_same<8 + udp_bytes + psn_at>(a + 12, b + 12)) return false;
+  if (are_same<8>(a + 4, b + 4)) return true;
+  return are_same<4>(a + 6, b + 6) && changing(a) % 0xffff == changing(b) % 0xffff;
 }
 
 }  // namespace
@@ -145,6 +167,26 @@ Verdict parse(Bytes frame, Packet& packet) {
   const uint16_t length = load_be16(&udp[4]);
   if (length != udp.size()) return Refusal{Reason::udp_length_mismatch, udp.size(), length};
   return parse_transport(udp.subspan(udp_bytes), packet);
+}
+
+bool is_follower(Bytes frame, const Packet& packet) {
+  if (frame.size() != packet.frame.size()) return false;
+  const uint8_t* const known = packet.ip.data();
+  const uint8_t* const ip = frame.data() + (known - packet.frame.data());
+  return are_same<ethernet_bytes + 2>(frame.data(), packet.frame.data()) &&
+         (packet.is_ipv4() ? have_same_ipv4_headers(ip, known)
+                           : are_same<2 + ipv6_bytes + udp_bytes + psn_at>(ip - 2, known - 2));
+}
+
+void parse_follower(Bytes frame, Packet& packet) {
+  const uint8_t* const ip = frame.data() + (packet.ip.data() - packet.frame.data());
+  const uint8_t* const bth = ip + (packet.is_ipv4() ? ipv4_bytes : ipv6_bytes) + udp_bytes;
+  const OpcodeInfo& info = packet.info();
+  packet.frame = frame;
+  packet.ip = {ip, packet.ip.size()};
+  packet.payload = {bth + info.header_bytes, packet.payload.size()};
+  parse_psn(bth, packet);
+  parse_extension_headers(bth + bth_bytes, info, packet);
 }
 
 }  // namespace uroce::wire

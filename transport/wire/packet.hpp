@@ -63,4 +63,10 @@ extern const Packet blank_packet;
 // Reason::not_roce, with the envelope filled. The ICRC is not checked: see icrc.hpp.
 Verdict parse(Bytes frame, Packet& packet);
 
+// Has `frame` the size of `packet`, in which parse() found no fault, and its headers up to the PSN?
+// IPv4's identification may differ.
+bool is_follower(Bytes frame, const Packet& packet);
+// Makes of such a packet what parse() would make of its follower.
+void parse_follower(Bytes frame, Packet& packet);
+
 }  // namespace uroce::wire

@@ -66,7 +66,7 @@ Route::Route(const Path& path) : path_(path) {
     uint8_t* ip = &prefix_[ip_offset_];
     store_be16(ip + 2, 0);
     store_be16(ip + 10, 0);
-    ipv4_sum_ = checksum_add({ip, ipv4_bytes});
+    ipv4_sum_ = checksum_finish(checksum_add({ip, ipv4_bytes})) ^ 0xffffU;
   }
 }
 

@@ -70,7 +70,7 @@ class Route {
   std::array<uint8_t, 80> prefix_{};
   uint8_t ip_offset_ = 0;
   uint8_t bth_offset_ = 0;
-  uint64_t ipv4_sum_ = 0;  // Of the header, with its length and checksum as 0.
+  uint32_t ipv4_sum_ = 0;  // In 16 bits: of the header, with its length and checksum as 0.
 };
 
 // Inline, as most callers know their opcode, and the rest then folds away.
@@ -111,7 +111,8 @@ class Route {
   if (ipv4_sum_ != 0) {
     const uint16_t total = __builtin_bswap16(static_cast<uint16_t>(length - ip_offset_));
     store(ip + 2, total);
-    store(ip + 10, checksum_finish(ipv4_sum_ + total));
+    const uint32_t sum = ipv4_sum_ + total;
+    store(ip + 10, static_cast<uint16_t>(~(sum + (sum >> 16))));
   } else {
     store_be16(ip + 4, udp_length);
   }

@@ -98,7 +98,16 @@ uint64_t Host::post(Qp& qp, const Wr& wr) {
 
 void Host::pass(Time now, std::span<const Buffer> frames, const Refusal* forced) {
   engine.begin(now);
-  for (const Buffer& frame : frames) engine.receive(parse_sound(frame), wire::Reach::wire, forced);
+  const std::vector<Bytes> all(frames.begin(), frames.end());
+  for (std::span<const Bytes> rest = all; !rest.empty();) {
+    const wire::Packet packet = parse_sound(rest.front());
+    rest = rest.subspan(1);
+    transport::Endpoint* taker = engine.receive(packet, wire::Reach::wire, forced);
+    if (taker == nullptr || forced != nullptr || !takes_trains) continue;
+    const size_t taken = engine.receive_train(packet, *taker, rest);
+    rest = rest.subspan(taken);
+    followers += taken;
+  }
   engine.finish();
   if (!lent_.empty()) throw std::logic_error("a buffer was neither sent nor discarded");
 }

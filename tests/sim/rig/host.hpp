@@ -72,6 +72,8 @@ class Host : public transport::Outlet {
   transport::Engine engine{*this};
 
   size_t room = unlimited;  // Buffers that can be out at once.
+  bool takes_trains = true;
+  size_t followers = 0;  // Frames that trains have taken.
   std::vector<Buffer> sent;
   std::vector<Incident> incidents;
 
