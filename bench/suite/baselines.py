@@ -1,4 +1,5 @@
 """What uroce is compared with: TCP as a user without RDMA would run it, and bare ceilings."""
+import json
 import re
 from contextlib import ExitStack
 
@@ -46,7 +47,11 @@ def copy_ceiling(lab: Lab) -> Figures:
     return {"Gb/s": figures_in(lab.run([TOOLS / "uroce-copy", "--seconds", lab.seconds]))["gbps"]}
 
 
-def bare_port(lab: Lab, cable: str) -> Figures:
+def mac_of(lab: Lab, interface: object) -> str:
+    return str(json.loads(lab.run(["ip", "-json", "link", "show", interface]))[0]["address"])
+
+
+def bare_port(lab: Lab, cable: str, to_interface: bool = False) -> Figures:
     """Payload that arrives one way in 4 KiB frames, while a process spins as perftest does."""
     with ExitStack() as stack:
         near, far = stack.enter_context(lab.cable(cable))
@@ -54,8 +59,20 @@ def bare_port(lab: Lab, cable: str) -> Figures:
         sink.wait_for("ready")
         spinner = ["timeout", 30 + lab.seconds, "sh", "-c", "while :; do :; done"]
         stack.enter_context(Process(spinner))
-        lab.run([TOOLS / "uroce-gen", *far, "--one-way", "--size", 4096, "--seconds", lab.seconds])
+        mac = ["--mac", mac_of(lab, near[1])] if to_interface else []
+        lab.run([TOOLS / "uroce-gen", *far, *mac, "--one-way", "--size", 4096,
+                 "--seconds", lab.seconds])
         figures = figures_in(sink.stop())
     if figures["seconds"] == 0:
         raise Failure("no frame crossed the bare port")
     return {"Gb/s": figures["frames"] * 4096 * 8e-9 / figures["seconds"]}
+
+
+def veth_limit(lab: Lab) -> Figures:
+    """The most that two daemons could move on the core that a spinning program leaves them.
+
+    Their frames are for the interface's MAC, so they also climb the kernel's IP stack, and each
+    byte is copied and checked twice as well.
+    """
+    parts = [bare_port(lab, "veth", to_interface=True), copy_ceiling(lab)]
+    return {"Gb/s": 1 / sum(1 / part["Gb/s"] for part in parts)}

@@ -1,5 +1,5 @@
 """Rows for stock verbs programs: on one daemon, between two, and under loss."""
-from .baselines import bare_port, copy_ceiling, tcp_bandwidth, tcp_latency, ucx
+from .baselines import bare_port, copy_ceiling, tcp_bandwidth, tcp_latency, ucx, veth_limit
 from .perftest import Test, loopback, two_daemons
 from .rows import Row, Source, source
 
@@ -44,6 +44,8 @@ def host_rows() -> list[Row]:
     link = source("over --link", "Gb/s", two_daemons, test, "memif")
     bare = source("bare af_packet", "Gb/s", bare_port, "veth")
     return [Row(f"{test}, two daemons, veth", "Gb/s", veth, bare, at_least=0.7),
+            Row(f"{test}, two daemons, veth, limit", "Gb/s", veth,
+                source("port, copies and CRCs", "Gb/s", veth_limit)),
             Row(f"{test}, two daemons, veth, own MAC", "Gb/s",
                 source("over veth", "Gb/s", two_daemons, test, "veth", True), bare),
             Row(f"{test}, two daemons, veth, to TCP", "Gb/s", veth, KERNEL_TCP),

@@ -16,9 +16,8 @@ Lcore::Lcore(Fabric& fabric, unsigned index)
   in_use_.reserve((lcores_ + 4) * dpdk::Pool::max_burst);
   spare_.reserve(2 * transport::Burst::max_frames);
   if (has_queue_ && !fabric.busy_poll) {
-    const int fd = fabric.port->wake_fd(index);
-    can_sleep_ = fd >= 0;
-    if (can_sleep_) mailbox_.sleeper.watch(fd);
+    port_fd_ = fabric.port->wake_fd(index);
+    can_sleep_ = port_fd_ >= 0;
   }
 }
 
@@ -102,6 +101,7 @@ void Lcore::rest() {
     longest = std::min(longest, std::clamp<Duration>(idle / 8, 20us, 5ms));
   }
 
+  watch_port(true);
   for (WorkSource* source : sources_) source->set_asleep(true);
   mailbox_.sleeper.announce();
   if (poll_sources() || has_mail()) {
@@ -112,6 +112,12 @@ void Lcore::rest() {
   }
   for (WorkSource* source : sources_) source->set_asleep(false);
   if (link_ != nullptr) link_->set_asleep(false);
+}
+
+// Starting to watch also reports what has come meanwhile.
+void Lcore::watch_port(bool wanted) {
+  if (port_fd_ < 0 || std::exchange(watches_port_, wanted) == wanted) return;
+  wanted ? mailbox_.sleeper.watch(port_fd_) : mailbox_.sleeper.forget(port_fd_);
 }
 
 void Lcore::set_port(const PortState& state) {

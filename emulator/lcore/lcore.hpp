@@ -126,6 +126,7 @@ class Lcore final : transport::Outlet {
   bool run_tasks();
   bool poll_sources();
   void rest();
+  void watch_port(bool wanted);
   bool has_mail();
   void ring_bells();
 
@@ -202,6 +203,8 @@ class Lcore final : transport::Outlet {
   bool wake_control_ = false;
   bool paused_ = false;  // In this pass, something waited for room.
   bool heard_since_port_state_ = false;
+  int port_fd_ = -1;  // To sleep on.
+  bool watches_port_ = false;
   bool can_sleep_ = true;
   bool receiving_ = false;
 };

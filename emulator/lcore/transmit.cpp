@@ -10,6 +10,9 @@ using wire::Reach;
 // A port that takes nothing for this long is as good as down. Its frames are dropped, so that
 // their requests time out rather than wait for ever.
 constexpr Duration longest_stall = std::chrono::seconds(1);
+// The kernel tells a socket's watcher of each frame that has left. From this many on, that costs
+// more than not watching until the next sleep.
+constexpr size_t long_burst = 32;
 
 }  // namespace
 
@@ -126,6 +129,7 @@ size_t Lcore::push_out(std::span<const dpdk::Buffer> frames) {
     lcores_to_wake_ |= 1U << sender;
     return fabric_.mailboxes[sender].lanes[index_].to_send.push(frames.data(), frames.size());
   }
+  if (frames.size() >= long_burst && link_ == nullptr) watch_port(false);
   const size_t sent = fabric_.port->transmit(index_, frames);
   if (link_ != nullptr && sent != 0) link_->ring_peer();
   counters_.tx_frames += sent;

@@ -7,8 +7,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Each turn's last packet asks for an ACK, so one is asked for several times a window.
-constexpr uint32_t turn_packets = 32;
+// Each turn's last packet asks for an ACK, so the window is refilled while half is in flight.
+constexpr uint32_t turn_packets = limits::qp_window / 2;
 // A peer that is a process may be off its core for milliseconds, so shorter timeouts are raised.
 constexpr unsigned least_timeout = 12;
 // Packets unanswered for this long have left the peer's ring, one way or the other. A QP whose
