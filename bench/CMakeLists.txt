@@ -13,6 +13,8 @@ uroce_port_tool(uroce-gen native/gen.cpp native/generator.cpp)
 
 add_executable(uroce-copy native/copy.cpp)
 target_link_libraries(uroce-copy PRIVATE uroce_bench)
+add_executable(uroce-relay native/relay.cpp)
+target_link_libraries(uroce-relay PRIVATE uroce_bench uroce_dpdk)
 add_executable(uroce-count native/count.cpp)
 target_link_libraries(uroce-count PRIVATE uroce_bench)
 target_compile_options(uroce-count PRIVATE ${UROCE_LTO})

@@ -2,13 +2,12 @@
 // the sender's CRC and the receiver's, and is copied into another.
 #include <isa-l/crc.h>
 #include <sys/uio.h>
-#include <sys/wait.h>
 
 #include <array>
-#include <csignal>
 #include <cstring>
 #include <numeric>
 
+#include "bench/native/child.hpp"
 #include "bench/native/tool.hpp"
 #include "common/fd.hpp"
 #include "common/limits.hpp"
@@ -25,33 +24,6 @@ CRCs, on one core. Prints JSON.
 constexpr size_t packets = 16;
 constexpr size_t message_bytes = packets * limits::mtu;
 
-// A copy of this process that only holds memory. It ends when its pipe closes.
-class Holder {
- public:
-  Holder() {
-    std::array<int, 2> ends{};
-    if (pipe(ends.data()) != 0) throw_errno("cannot make a pipe");
-    const Fd reader(ends[0]);
-    writer_ = Fd(ends[1]);
-    pid_ = fork();
-    if (pid_ < 0) throw_errno("cannot fork");
-    if (pid_ != 0) return;
-    writer_ = Fd();
-    char byte = 0;
-    _exit(static_cast<int>(read(reader.get(), &byte, 1)));
-  }
-  ~Holder() {
-    kill(pid_, SIGKILL);
-    waitpid(pid_, nullptr, 0);
-  }
-
-  pid_t pid() const { return pid_; }
-
- private:
-  Fd writer_;
-  pid_t pid_;
-};
-
 void expect_whole(ssize_t copied) {
   if (copied != message_bytes) throw_errno("cannot copy between processes");
 }
@@ -59,9 +31,9 @@ void expect_whole(ssize_t copied) {
 void run(const Arguments& arguments) {
   const double seconds = arguments.seconds(1);
   const Mapping message(message_bytes);
-  const Holder receiver;
+  const Child receiver;
   std::iota(message.data(), message.data() + message_bytes, uint8_t{1});
-  const Holder sender;
+  const Child sender;
 
   const Mapping frames(packets * limits::frame_bytes);
   std::array<iovec, packets> payloads{};

@@ -47,6 +47,11 @@ def copy_ceiling(lab: Lab) -> Figures:
     return {"Gb/s": figures_in(lab.run([TOOLS / "uroce-copy", "--seconds", lab.seconds]))["gbps"]}
 
 
+def relay(lab: Lab, op: str) -> Figures:
+    output = lab.run([TOOLS / "uroce-relay", "--op", op, "--seconds", lab.seconds])
+    return {"mean": figures_in(output)["mean_us"]}
+
+
 def mac_of(lab: Lab, interface: object) -> str:
     return str(json.loads(lab.run(["ip", "-json", "link", "show", interface]))[0]["address"])
 

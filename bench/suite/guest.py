@@ -1,7 +1,7 @@
 """Rows for perftest on uroce and on Linux's rxe, in turns inside one emulated guest."""
 import shlex
 
-from .lab import ROOT, UROCE, Failure, Figures, Lab, Process
+from .lab import ROOT, TOOLS, UROCE, Failure, Figures, Lab, Process, figures_in
 from .perftest import PORT, Test
 from .rows import Row, source
 
@@ -9,6 +9,7 @@ RXE_GUEST = ROOT / "tools/rxe-guest"
 BULK, SMALL = Test("ib_write_bw", 65536), Test("ib_write_bw", 8)
 READ, ATOMIC, SEND = (Test(f"ib_{verb}_lat", 8) for verb in ("read", "atomic", "send"))
 USUAL_RATES = {BULK: 1000, SMALL: 30_000, READ: 4000, ATOMIC: 4000, SEND: 2000}
+RELAYED = {ATOMIC: "fetch-add", SEND: "send"}
 
 PRELUDE = f"""
 set -e
@@ -34,6 +35,7 @@ pair() {{
     cat /tmp/client
     echo end-of-pair
 }}
+relay() {{ {shlex.quote(str(TOOLS / "uroce-relay"))} "$@"; echo end-of-pair; }}
 """
 
 
@@ -44,10 +46,17 @@ def boot(lab: Lab) -> Figures:
         return [f"pair on_{device} {shlex.join(test.command(lab.iterations(USUAL_RATES[test])))}"
                 for test in tests]
 
+    def relays() -> list[str]:
+        turns.extend(("relay", test) for test in RELAYED)
+        return [f"relay --op {op} --seconds {lab.seconds}" for op in RELAYED.values()]
+
+    def figures(device: str, test: Test, report: str) -> Figures:
+        return {"mean": figures_in(report)["mean_us"]} if device == "relay" else test.figures(report)
+
     turns: list[tuple[str, Test]] = []
     script = "\n".join([PRELUDE, *pairs("rxe", list(USUAL_RATES)),
                         "serve busy", *pairs("uroce", [BULK, SMALL, READ, ATOMIC]), "stop",
-                        "serve auto", *pairs("uroce", [SEND]), "stop"])
+                        "serve auto", *pairs("uroce", [SEND]), "stop", *relays()])
     limit = 120 + round(60 * lab.seconds)
     # The link MTU gives rxe the RDMA MTU that uroce has on loopback. The guest's /tmp starts
     # empty, so a build that lies there is seen only if it is shared.
@@ -58,12 +67,17 @@ def boot(lab: Lab) -> Figures:
         raise Failure(f"the guest stopped early: {rest.strip()[-400:]}")
     return {f"{device} {test} {key}": value
             for (device, test), report in zip(turns, reports)
-            for key, value in test.figures(report).items()}
+            for key, value in figures(device, test, report).items()}
 
 
 def guest_rows() -> list[Row]:
     def row(test: Test, key: str, unit: str, least: float | None, most: float | None) -> Row:
         return Row(f"{test}, in the guest", unit, source("uroce", f"uroce {test} {key}", boot),
                    source("rxe", f"rxe {test} {key}", boot), least, most)
+
+    def limit(test: Test) -> Row:
+        return Row(f"{test}, in the guest, limit", "µs", source("uroce", f"uroce {test} mean", boot),
+                   source("bare relay", f"relay {test} mean", boot))
     return [row(BULK, "Gb/s", "Gb/s", 1, None), row(SMALL, "M/s", "M/s", 3, None),
-            *(row(test, "mean", "µs", None, 1) for test in (READ, ATOMIC, SEND))]
+            *(row(test, "mean", "µs", None, 1) for test in (READ, ATOMIC, SEND)),
+            *map(limit, RELAYED)]

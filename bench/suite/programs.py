@@ -1,5 +1,6 @@
 """Rows for stock verbs programs: on one daemon, between two, and under loss."""
-from .baselines import bare_port, copy_ceiling, tcp_bandwidth, tcp_latency, ucx, veth_limit
+from .baselines import (bare_port, copy_ceiling, relay, tcp_bandwidth, tcp_latency, ucx,
+                        veth_limit)
 from .perftest import Test, loopback, two_daemons
 from .rows import Row, Source, source
 
@@ -35,6 +36,9 @@ def loopback_rows(poll: str) -> list[Row]:
     rows.append(row(Test("ib_write_bw", 8), "M/s", "to UCX", ucx_put("M/s", 8), least=5))
     for test in (Test("ib_read_lat", 8), Test("ib_atomic_lat", 8)):
         rows += [row(test, "mean", "mean", fetch_add, most=0.5), row(test, "p99", "p99", None)]
+    if poll == "busy":
+        bare = source("bare relay", "mean", relay, "fetch-add")
+        rows.append(row(Test("ib_atomic_lat", 8), "mean", "limit", bare))
     return rows
 
 

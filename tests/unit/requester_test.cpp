@@ -378,7 +378,7 @@ TEST_CASE("a program that scribbles on its rings harms only its own QP") {
 TEST_CASE("a QP that streams delays its CQ's event, but not its completions, and never for long") {
   Bench b({}, with_mtu(4096));
   b.post(WrOpcode::write);
-  for (int i = 0; i < 3; ++i) b.post(WrOpcode::write, 32 * 4096);
+  for (int i = 0; i < 3; ++i) b.post(WrOpcode::write, 64 * 4096);
   b.pass();
   b.pass({b.answer(100)});
   CHECK(statuses(b.qp.send_cq) == Statuses{WcStatus::success});
@@ -387,7 +387,7 @@ TEST_CASE("a QP that streams delays its CQ's event, but not its completions, and
   SECTION("until the stream ends") { b.run(); }
   SECTION("until its time is up") {
     b.now += std::chrono::microseconds(300);
-    CHECK(b.pass().size() == 32);
+    CHECK(b.pass({b.answer(100 + 64)}).size() == 64);
   }
   SECTION("until the QP is destroyed") { b.host.engine.remove(b.qp.endpoint); }
   CHECK(b.qp.send_cq.announcements.size() == 1);
