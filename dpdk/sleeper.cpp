@@ -3,9 +3,9 @@
 #include <sched.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/timerfd.h>
 
 #include <algorithm>
 #include <array>
@@ -14,8 +14,10 @@ namespace uroce::dpdk {
 
 Sleeper::Sleeper()
     : epoll_(epoll_create1(EPOLL_CLOEXEC), "cannot create an epoll set"),
-      event_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot create an eventfd") {
+      event_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot create an eventfd"),
+      timer_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "cannot create a timer") {
   watch(event_.get());
+  watch(timer_.get());
 }
 
 // Since Linux 6.12 any thread may ask for a short time slice, and then preempts those with
@@ -28,7 +30,6 @@ void Sleeper::prefer_prompt_wakeups() {
     uint32_t priority;
     uint64_t runtime, deadline, period;
   } attributes{};
-  prctl(PR_SET_TIMERSLACK, 10'000UL);
   if (sched_getscheduler(0) != SCHED_OTHER) return;
   attributes.size = sizeof attributes;
   attributes.nice = getpriority(PRIO_PROCESS, 0);
@@ -44,20 +45,19 @@ void Sleeper::watch(int fd) {
 
 void Sleeper::forget(int fd) { epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr); }
 
-void Sleeper::sleep(Duration longest) {
+// A timeout would cost every sleep a kernel timer. Most sleeps end long before their deadline, and
+// the next has the same or a later one, so one timer is left running.
+void Sleeper::sleep(Time now, Time until) {
   using namespace std::chrono_literals;
-  std::array<epoll_event, 16> events;
-  const bool endless = longest == Duration::max();
-  longest = std::clamp<Duration>(longest, 0s, 1h);
-  if (has_fine_timeouts_) {
-    const timespec timeout{longest / 1s, (longest % 1s).count()};
-    const long result = syscall(SYS_epoll_pwait2, epoll_.get(), events.data(), events.size(),
-                                endless ? nullptr : &timeout, nullptr, 0);
-    has_fine_timeouts_ = result >= 0 || errno == EINTR;  // Linux has it since 5.11.
-  } else {
-    const auto timeout = std::chrono::ceil<std::chrono::milliseconds>(longest).count();
-    epoll_wait(epoll_.get(), events.data(), events.size(), static_cast<int>(timeout));
+  if (timer_set_for_ <= now) timer_set_for_ = never;
+  if (until < timer_set_for_) {
+    const Duration time = std::max<Duration>(until.time_since_epoch(), 1ns);  // Zero would stop it.
+    const itimerspec setting{.it_interval = {}, .it_value = {time / 1s, (time % 1s).count()}};
+    timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
+    timer_set_for_ = until;
   }
+  std::array<epoll_event, 16> events;
+  epoll_wait(epoll_.get(), events.data(), events.size(), -1);
   stay_awake();
 }
 

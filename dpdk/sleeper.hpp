@@ -25,8 +25,8 @@ class Sleeper {
     std::atomic_thread_fence(std::memory_order_seq_cst);
   }
   void stay_awake() { asleep_.store(false, std::memory_order_relaxed); }
-  // Duration::max() is no limit.
-  void sleep(Duration longest);
+  // It may return early. `now` must have been read since the last sleep.
+  void sleep(Time now, Time until);
 
   // From any thread, after it has queued work. It makes a system call only if the lcore sleeps.
   void wake();
@@ -34,7 +34,8 @@ class Sleeper {
  private:
   Fd epoll_;
   Fd event_;
-  bool has_fine_timeouts_ = true;
+  Fd timer_;
+  Time timer_set_for_ = never;
   alignas(64) std::atomic<bool> asleep_ = false;
 };
 

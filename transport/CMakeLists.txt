@@ -1,2 +1,3 @@
 pkg_check_modules(isal REQUIRED IMPORTED_TARGET GLOBAL libisal)
-uroce_library(transport uroce_qp Boost::headers PkgConfig::isal)
+find_package(ZLIB REQUIRED)
+uroce_library(transport uroce_qp Boost::headers PkgConfig::isal ${ZLIB_LIBRARIES})

@@ -36,7 +36,7 @@ void Lcore::run() {
 
 // Returns true if it did something, or the next pass will.
 bool Lcore::pass() {
-  now_ = std::chrono::steady_clock::now();
+  now_ = clock_.now();
   paused_ = false;
   engine_.begin(now_);
   poll_sources();
@@ -95,10 +95,9 @@ void Lcore::rest() {
     link_->set_asleep(true);
     if (pass()) return link_->set_asleep(false);
   }
-  const Time deadline = std::min(engine_.deadline(), next_release_);
-  Duration longest = deadline == never ? Duration::max() : deadline - now_;
+  Time until = std::min(engine_.deadline(), next_release_);
   if (!can_sleep_ || paused_ || !tx_ring_.empty()) {
-    longest = std::min(longest, std::clamp<Duration>(idle / 8, 20us, 5ms));
+    until = std::min(until, now_ + std::clamp<Duration>(idle / 8, 20us, 5ms));
   }
 
   watch_port(true);
@@ -108,7 +107,8 @@ void Lcore::rest() {
     mailbox_.sleeper.stay_awake();
   } else {
     ++counters_.sleeps;
-    mailbox_.sleeper.sleep(longest);
+    mailbox_.sleeper.sleep(now_, until);
+    clock_.synchronize();
   }
   for (WorkSource* source : sources_) source->set_asleep(false);
   if (link_ != nullptr) link_->set_asleep(false);

@@ -5,6 +5,7 @@
 
 #include <memory>
 
+#include "dpdk/clock.hpp"
 #include "dpdk/frame_ring.hpp"
 #include "dpdk/port.hpp"
 #include "emulator/faults/matcher.hpp"
@@ -196,6 +197,7 @@ class Lcore final : transport::Outlet {
   Refusal forced_;
   std::optional<Incident> verdict_;  // The first incident of the frame in the hook.
 
+  dpdk::Clock clock_;
   Time now_{};
   Time last_work_{};
   Time tx_stuck_since_ = never;

@@ -1,5 +1,7 @@
 #include "emulator/lcore/lcores.hpp"
 
+#include "emulator/crc_choice.hpp"
+
 namespace uroce::emulator {
 
 // Each lcore's own, the port's descriptors, and the lanes between lcores. Should the lanes of
@@ -18,6 +20,7 @@ Lcores::Lcores(EventLoop& loop, dpdk::Eal& eal, dpdk::Pool& pool, dpdk::Port* po
   for (unsigned i = 0; i < count; ++i) fabric_.mailboxes.emplace_back(count);
   for (unsigned i = 0; i < count; ++i) lcores_.emplace_back(fabric_, i);
   bell_.when_readable([this] { collect(); });
+  choose_crc();
   eal_.launch([this](unsigned index) { lcores_[index].run(); });
 }
 

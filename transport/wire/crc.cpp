@@ -1,6 +1,7 @@
 #include "transport/wire/crc.hpp"
 
 #include <isa-l/crc.h>
+#include <zlib.h>
 
 #include <algorithm>
 
@@ -11,15 +12,29 @@
 namespace uroce::wire {
 namespace {
 
-uint32_t with_masked_copy(uint32_t crc, Bytes bytes, const CrcMask& mask) {
-  std::array<uint8_t, longest_short_crc> copy;
-  for (size_t i = 0; i < bytes.size(); ++i) copy[i] = bytes[i] | mask[i];
-  return crc32_gzip_refl(crc, copy.data(), bytes.size());
+uint32_t by_table(uint32_t crc, Bytes bytes) {
+  return static_cast<uint32_t>(crc32_z(crc, bytes.data(), bytes.size()));
 }
 
+uint32_t by_isa_l(uint32_t crc, Bytes bytes) {
+  return crc32_gzip_refl(crc, bytes.data(), bytes.size());
+}
+
+template <auto Library>
+uint32_t with_masked_copy(uint32_t crc, Bytes bytes, const CrcMask& mask) {
+  std::array<uint8_t, longest_short_crc> copy;
+  size_t at = 0;
+  for (; at + 8 <= bytes.size(); at += 8) {
+    store(&copy[at], load<uint64_t>(&bytes[at]) | load<uint64_t>(&mask[at]));
+  }
+  for (; at < bytes.size(); ++at) copy[at] = bytes[at] | mask[at];
+  return Library(crc, {copy.data(), bytes.size()});
+}
+
+template <auto Library = by_isa_l>
 uint32_t after_copying(uint32_t crc, Bytes bytes, uint8_t* copy) {
   if (copy != nullptr) std::ranges::copy(bytes, copy);
-  return crc32_gzip_refl(crc, copy != nullptr ? copy : bytes.data(), bytes.size());
+  return Library(crc, {copy != nullptr ? copy : bytes.data(), bytes.size()});
 }
 
 #ifdef __x86_64__
@@ -161,10 +176,11 @@ uint32_t by_isa_l_unless_copying(uint32_t crc, Bytes bytes, uint8_t* copy) {
 }  // namespace
 
 std::vector<CrcWay> crc_ways() {
-  std::vector<CrcWay> ways{{with_masked_copy, after_copying}};
+  std::vector<CrcWay> ways{{with_masked_copy<by_table>, after_copying<by_table>},
+                           {with_masked_copy<by_isa_l>, after_copying<by_isa_l>}};
 #ifdef __x86_64__
   __builtin_cpu_init();
-  if (__builtin_cpu_supports("pclmul")) ways.push_back({block_by_block, after_copying});
+  if (__builtin_cpu_supports("pclmul")) ways.push_back({block_by_block, after_copying<>});
   if (__builtin_cpu_supports("vpclmulqdq") && __builtin_cpu_supports("avx2")) {
     ways.push_back({block_by_block, while_copying});
     if (__builtin_cpu_supports("avx512bw")) {

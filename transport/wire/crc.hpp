@@ -21,7 +21,7 @@ struct CrcWay {
   uint32_t (*of_long)(uint32_t crc, Bytes bytes, uint8_t* copy);
 };
 
-// The ways that this CPU offers, the fastest last.
+// The ways that this CPU offers: first a table, and last the fastest on real hardware.
 std::vector<CrcWay> crc_ways();
 
 }  // namespace uroce::wire

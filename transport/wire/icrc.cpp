@@ -26,13 +26,15 @@ constexpr auto ipv6_mask = [] {
   return mask;
 }();
 
-const CrcWay crc = crc_ways().back();
+CrcWay crc = crc_ways().back();
 
 uint32_t crc_of_start(Bytes start) {
   return crc.of_short(after_dummy_lrh, start, start[0] >> 4 == 4 ? ipv4_mask : ipv6_mask);
 }
 
 }  // namespace
+
+void use_for_icrc(const CrcWay& way) { crc = way; }
 
 uint32_t compute_icrc(Bytes ip) {
   const Bytes covered = ip.first(ip.size() - icrc_bytes);

@@ -5,6 +5,11 @@
 
 namespace uroce::wire {
 
+struct CrcWay;
+
+// In place of the last of crc_ways(). It changes the speed, never the result.
+void use_for_icrc(const CrcWay& way);
+
 // The ICRC that an IP packet should end in. `ip` is the whole packet, its last four bytes
 // included, with at least a BTH and no IP options. The value is stored little-endian.
 uint32_t compute_icrc(Bytes ip);

@@ -1,0 +1,69 @@
+// The lcores' clock, on a cycle counter that misbehaves.
+#include "common/interpolated_clock.hpp"
+#include "tests/unit/catch.hpp"
+
+namespace uroce {
+namespace {
+
+using namespace std::chrono_literals;
+
+struct Machine {
+  uint64_t cycles = 1'000'000;
+  Time time{1s};
+  int readings = 0;
+
+  void run_for(Duration span) {
+    time += span;
+    cycles += 2 * span.count();
+  }
+};
+
+struct Counter {
+  Machine* machine;
+
+  static uint64_t ticks_per_second() { return 2'000'000'000; }
+  uint64_t ticks() const { return machine->cycles; }
+  Time now() const {
+    ++machine->readings;
+    return machine->time;
+  }
+};
+
+using Clock = InterpolatedClock<Counter>;
+
+TEST_CASE("the clock keeps time, and seldom reads the system's") {
+  Machine machine;
+  Clock clock({&machine});
+  for (int step = 0; step < 1000; ++step) {
+    machine.run_for(1us);
+    REQUIRE((clock.now() == machine.time));
+  }
+  CHECK(machine.readings == 11);
+}
+
+TEST_CASE("a counter that jumps neither turns the clock back nor takes it far off") {
+  Machine machine;
+  Clock clock({&machine});
+  machine.run_for(50us);
+  Time before = clock.now();
+  machine.cycles += GENERATE(-900'000, -60'000, 60'000, 900'000'000);
+  for (int step = 0; step < 300; ++step) {
+    machine.run_for(1us);
+    const Time now = clock.now();
+    REQUIRE((now >= before));
+    REQUIRE((std::chrono::abs(now - machine.time) <= Clock::longest_estimate));
+    before = now;
+  }
+  CHECK((before == machine.time));
+}
+
+TEST_CASE("the clock catches up after a sleep in which the counter stood still") {
+  Machine machine;
+  Clock clock({&machine});
+  machine.time += 10s;
+  clock.synchronize();
+  CHECK((clock.now() == machine.time));
+}
+
+}  // namespace
+}  // namespace uroce
