@@ -66,6 +66,24 @@ def machine() -> dict[str, object]:
             "cores": len(os.sched_getaffinity(0)), "kernel": os.uname().release}
 
 
+def cpu_times() -> tuple[int, int]:
+    """All CPUs' time so far, and the part in which a hypervisor kept them from running."""
+    ticks = [int(word) for word in Path("/proc/stat").read_text().split()[1:9]]
+    return sum(ticks), ticks[7]
+
+
+def measure_group(lab: Lab, group: str, rows: list[Row], rounds: int) -> list[Result]:
+    print(heading(group), flush=True)
+    before = cpu_times()
+    results = measure(lab, group, rows, rounds)
+    passed, stolen = (now - then for now, then in zip(cpu_times(), before))
+    print(*(result.text() for result in results), sep="\n")
+    if stolen > passed / 10:
+        print(f"  The host took {stolen / passed:.0%} of the CPUs' time: measure these again.")
+    print(flush=True)
+    return results
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(
         prog="./dev bench", description=__doc__,
@@ -92,10 +110,8 @@ def main() -> int:
     results: list[Result] = []
     with tempfile.TemporaryDirectory(prefix="uroce-bench-") as folder:
         for group, rows in chosen.items():
-            print(heading(group), flush=True)
-            measured = measure(Lab(Path(folder), options.seconds), group, rows, options.rounds)
-            print(*(result.text() for result in measured), sep="\n", end="\n\n", flush=True)
-            results += measured
+            lab = Lab(Path(folder), options.seconds)
+            results += measure_group(lab, group, rows, options.rounds)
             if options.json:
                 report = {"machine": machine(), "seconds": options.seconds,
                           "rows": [result.as_json() for result in results]}

@@ -60,7 +60,7 @@ bool Pool::take(std::span<uint8_t*> data) {
 Buffer Pool::copy(Bytes frame) {
   uint8_t* data = nullptr;
   if (frame.size() > limits::frame_bytes || !take({&data, 1})) return {};
-  std::ranges::copy(frame, data);
+  std::copy_n(frame.data(), frame.size(), data);
   return handle(data, static_cast<uint32_t>(frame.size()));
 }
 

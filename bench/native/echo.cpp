@@ -8,6 +8,7 @@
 
 #include "bench/native/station.hpp"
 #include "common/limits.hpp"
+#include "transport/wire/crc.hpp"
 #include "transport/wire/icrc.hpp"
 #include "transport/wire/inet.hpp"
 #include "transport/wire/opcode.hpp"
@@ -42,8 +43,11 @@ void do_least_work(const dpdk::Buffer& frame, uint32_t reply_bytes, MutableBytes
   constexpr size_t request_at = headers + wire::reth_bytes;
   constexpr size_t reply_at = headers + wire::aeth_bytes;
   std::memcpy(memory.data(), frame.data + request_at, bytes_from(request_at, frame.length));
-  std::memcpy(frame.data + reply_at, memory.data(), bytes_from(reply_at, reply_bytes));
-  wire::seal({frame.data + ip_at, reply_bytes - ip_at});
+  const MutableBytes reply{frame.data + ip_at, reply_bytes - ip_at};
+  const Bytes payload = memory.first(bytes_from(reply_at, reply_bytes));
+  if (payload.size() > wire::longest_short_crc) return wire::fill_and_seal(reply, payload);
+  std::memcpy(frame.data + reply_at, payload.data(), payload.size());
+  wire::seal(reply);
 }
 
 // A stretched frame carries whatever its buffer held: the port copies it, and nothing else does.

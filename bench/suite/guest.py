@@ -51,7 +51,9 @@ def boot(lab: Lab) -> Figures:
         return [f"relay --op {op} --seconds {lab.seconds}" for op in RELAYED.values()]
 
     def figures(device: str, test: Test, report: str) -> Figures:
-        return {"mean": figures_in(report)["mean_us"]} if device == "relay" else test.figures(report)
+        if device == "relay":
+            return {"mean": figures_in(report)["mean_us"]}
+        return test.figures(report)
 
     turns: list[tuple[str, Test]] = []
     script = "\n".join([PRELUDE, *pairs("rxe", list(USUAL_RATES)),
@@ -76,7 +78,8 @@ def guest_rows() -> list[Row]:
                    source("rxe", f"rxe {test} {key}", boot), least, most)
 
     def limit(test: Test) -> Row:
-        return Row(f"{test}, in the guest, limit", "µs", source("uroce", f"uroce {test} mean", boot),
+        return Row(f"{test}, in the guest, limit", "µs",
+                   source("uroce", f"uroce {test} mean", boot),
                    source("bare relay", f"relay {test} mean", boot))
     return [row(BULK, "Gb/s", "Gb/s", 1, None), row(SMALL, "M/s", "M/s", 3, None),
             *(row(test, "mean", "µs", None, 1) for test in (READ, ATOMIC, SEND)),

@@ -126,9 +126,9 @@ class Lab:
     folder: Path
     seconds: float  # Roughly how long one measurement lasts.
 
-    def run(self, command: Command) -> str:
+    def run(self, command: Command, extra_seconds: float = 0) -> str:
         with Process(command) as process:
-            return process.finish(60 + 20 * self.seconds)
+            return process.finish(60 + 20 * self.seconds + extra_seconds)
 
     def iterations(self, per_second: int) -> int:
         """For tools that count rather than time, from the rate that is usual for them."""

@@ -28,7 +28,8 @@ def cm_client(lab: Lab, flag: str, count: int) -> str:
     with (lab.daemon() as daemon,
           Process(daemon.program([TOOLS / "cm-check", "serve", *CM_ADDRESS])) as server):
         server.wait_for("listening")
-        return lab.run(daemon.program([TOOLS / "cm-check", "connect", *CM_ADDRESS, flag, count]))
+        return lab.run(daemon.program([TOOLS / "cm-check", "connect", *CM_ADDRESS, flag, count]),
+                       extra_seconds=count / 20)  # A busy host slows each of their wake-ups.
 
 
 def cycles(lab: Lab) -> Figures:

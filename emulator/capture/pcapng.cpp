@@ -56,7 +56,7 @@ class Block {
 
  private:
   Block& append(Bytes bytes) {
-    std::ranges::copy(bytes, out_.insert(out_.end(), bytes.size(), 0));
+    std::copy(bytes.begin(), bytes.end(), out_.insert(out_.end(), bytes.size(), 0));
     return *this;
   }
 

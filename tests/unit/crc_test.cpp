@@ -39,7 +39,7 @@ TEST_CASE("a short CRC is right at every length, under any mask") {
 }
 
 TEST_CASE("a long CRC is right at every length, and copies just its bytes") {
-  const size_t size = GENERATE(range(1, 330), 1024, 4095, 4096);
+  const size_t size = GENERATE(range(1, 330), 511, 512, 513, 1024, 4095, 4096);
   const Buffer bytes = pattern(size, size);
   Buffer guarded(size + 2, 0xee);
   std::ranges::copy(bytes, &guarded[1]);

@@ -3,7 +3,7 @@
 #include <isa-l/crc.h>
 #include <zlib.h>
 
-#include <algorithm>
+#include <cstring>
 
 #ifdef __x86_64__
 #include <immintrin.h>
@@ -33,7 +33,7 @@ uint32_t with_masked_copy(uint32_t crc, Bytes bytes, const CrcMask& mask) {
 
 template <auto Library = by_isa_l>
 uint32_t after_copying(uint32_t crc, Bytes bytes, uint8_t* copy) {
-  if (copy != nullptr) std::ranges::copy(bytes, copy);
+  if (copy != nullptr) std::memcpy(copy, bytes.data(), bytes.size());
   return Library(crc, {copy != nullptr ? copy : bytes.data(), bytes.size()});
 }
 
@@ -149,13 +149,57 @@ uint32_t while_copying(uint32_t crc, Bytes bytes, uint8_t* copy) {
                       : after_copying(crc, rest, copy != nullptr ? copy + steps.size() : copy);
 }
 
-// With AVX-512, ISA-L's steps are wider than ours.
-uint32_t by_isa_l_unless_copying(uint32_t crc, Bytes bytes, uint8_t* copy) {
-  return copy != nullptr ? while_copying(crc, bytes, copy) : after_copying(crc, bytes, copy);
+#define WITH_AVX512 gnu::target("pclmul,vpclmulqdq,avx512bw,bmi2")
+
+[[WITH_AVX512]] inline __m512i times(__m512i blocks, __m512i factor) {
+  return _mm512_clmulepi64_epi128(blocks, factor, 0x00) ^
+         _mm512_clmulepi64_epi128(blocks, factor, 0x11);
 }
 
-[[gnu::target("pclmul,vpclmulqdq,avx512bw,bmi2")]] uint32_t four_blocks_at_once(
-    uint32_t crc, Bytes bytes, const CrcMask& mask) {
+[[WITH_AVX512]] inline __m512i share_of(__m512i blocks, size_t bytes_left) {
+  return times(blocks, _mm512_load_si512(&factors[bytes_left]));
+}
+
+[[WITH_AVX512]] inline uint32_t crc_of(__m512i sum) {
+  return crc_of(_mm512_maskz_extracti64x4_epi64(0xf, sum, 0) ^
+                _mm512_maskz_extracti64x4_epi64(0xf, sum, 1));
+}
+
+template <int Distance>
+[[WITH_AVX512]] inline __m512i carried_over(__m512i sum) {
+  constexpr int64_t for_low = times_power_of_x(one, 8 * Distance + 31);
+  constexpr int64_t for_high = times_power_of_x(one, 8 * Distance - 33);
+  return times(sum, _mm512_set4_epi64(for_high, for_low, for_high, for_low));
+}
+
+[[WITH_AVX512]] inline __m512i copy_blocks(Bytes bytes, size_t at, uint8_t* copy) {
+  __m512i blocks = _mm512_loadu_si512(&bytes[at]);
+  asm("" : "+x"(blocks));  // They must not be loaded twice.
+  _mm512_storeu_si512(copy + at, blocks);
+  return blocks;
+}
+
+// As fold_steps, with four sums over steps of 256 bytes. With nothing to copy, ISA-L is as fast.
+[[WITH_AVX512]] uint32_t in_wide_steps(uint32_t crc, Bytes bytes, uint8_t* copy) {
+  constexpr int step = 256;
+  if (copy == nullptr || bytes.size() < step) return after_copying(crc, bytes, copy);
+  __m512i first = copy_blocks(bytes, 0, copy) ^ _mm512_maskz_set1_epi32(1, static_cast<int>(~crc));
+  __m512i second = copy_blocks(bytes, 64, copy);
+  __m512i third = copy_blocks(bytes, 128, copy);
+  __m512i fourth = copy_blocks(bytes, 192, copy);
+  size_t at = step;
+  for (; at + step <= bytes.size(); at += step) {
+    first = carried_over<step>(first) ^ copy_blocks(bytes, at, copy);
+    second = carried_over<step>(second) ^ copy_blocks(bytes, at + 64, copy);
+    third = carried_over<step>(third) ^ copy_blocks(bytes, at + 128, copy);
+    fourth = carried_over<step>(fourth) ^ copy_blocks(bytes, at + 192, copy);
+  }
+  crc = crc_of(share_of(carried_over<128>(first) ^ third, 128) ^
+               share_of(carried_over<128>(second) ^ fourth, 64));
+  return at == bytes.size() ? crc : after_copying(crc, bytes.subspan(at), copy + at);
+}
+
+[[WITH_AVX512]] uint32_t four_blocks_at_once(uint32_t crc, Bytes bytes, const CrcMask& mask) {
   __m512i start = _mm512_zextsi128_si512(_mm_cvtsi32_si128(static_cast<int>(~crc)));
   __m512i sum{};
   for (size_t at = 0; at < bytes.size(); at += 64, start = __m512i{}) {
@@ -163,12 +207,9 @@ uint32_t by_isa_l_unless_copying(uint32_t crc, Bytes bytes, uint8_t* copy) {
     const __mmask64 present = _bzhi_u64(~uint64_t{0}, left);
     const __m512i blocks =
         start ^ (_mm512_maskz_loadu_epi8(present, &bytes[at]) | _mm512_loadu_si512(&mask[at]));
-    const __m512i factor = _mm512_load_si512(&factors[left]);
-    sum ^= _mm512_clmulepi64_epi128(blocks, factor, 0x00) ^
-           _mm512_clmulepi64_epi128(blocks, factor, 0x11);
+    sum ^= share_of(blocks, left);
   }
-  return crc_of(_mm512_maskz_extracti64x4_epi64(0xf, sum, 0) ^
-                _mm512_maskz_extracti64x4_epi64(0xf, sum, 1));
+  return crc_of(sum);
 }
 
 #endif
@@ -184,7 +225,7 @@ std::vector<CrcWay> crc_ways() {
   if (__builtin_cpu_supports("vpclmulqdq") && __builtin_cpu_supports("avx2")) {
     ways.push_back({block_by_block, while_copying});
     if (__builtin_cpu_supports("avx512bw")) {
-      ways.push_back({four_blocks_at_once, by_isa_l_unless_copying});
+      ways.push_back({four_blocks_at_once, in_wide_steps});
     }
   }
 #endif
