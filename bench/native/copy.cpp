@@ -1,6 +1,5 @@
 // The ceiling for loopback between two programs: each byte is copied out of one process, passes
 // the sender's CRC and the receiver's, and is copied into another.
-#include <isa-l/crc.h>
 #include <sys/uio.h>
 
 #include <array>
@@ -11,6 +10,7 @@
 #include "bench/native/tool.hpp"
 #include "common/fd.hpp"
 #include "common/limits.hpp"
+#include "transport/wire/crc.hpp"
 
 namespace uroce::bench {
 namespace {
@@ -41,8 +41,8 @@ void run(const Arguments& arguments) {
     payloads[i] = {frames.data() + i * limits::frame_bytes, limits::mtu};
   }
   const iovec range{message.data(), message_bytes};
-  const auto crc = [](const iovec& payload) {
-    return crc32_gzip_refl(0, static_cast<uint8_t*>(payload.iov_base), payload.iov_len);
+  const auto crc = [fastest = wire::crc_ways().back().of_long](const iovec& payload) {
+    return fastest(0, {static_cast<uint8_t*>(payload.iov_base), payload.iov_len}, nullptr);
   };
 
   double messages = 0;

@@ -13,7 +13,7 @@ Takes 8-byte requests through the parser, the ICRC check and the transport, in b
 Under callgrind, --toggle-collect='*respond_to_burst*' counts just that. Prints JSON.
   --op NAME    write, read or fetch-add [write]
   --count N    requests [32000]
-  --singly     take none as a follower, as when each is for another QP
+  --singly     make them form no trains, as when each is for another QP
 )";
 
 constexpr size_t burst_frames = 32;
@@ -43,14 +43,13 @@ class Drain : public transport::Outlet {
   return engine.receive(packet, wire::Reach::wire);
 }
 
-[[gnu::noinline]] void respond_to_burst(transport::Engine& engine, std::span<const Bytes> frames,
-                                        bool in_trains) {
+[[gnu::noinline]] void respond_to_burst(transport::Engine& engine, std::span<const Bytes> frames) {
   engine.begin(Time{});
   wire::Packet packet;
   while (!frames.empty()) {
     transport::Endpoint* taker = accept(engine, frames.front(), packet);
     frames = frames.subspan(1);
-    if (in_trains) frames = frames.subspan(engine.receive_train(packet, *taker, frames));
+    frames = frames.subspan(engine.receive_train(packet, *taker, frames));
   }
   do {
     engine.finish();
@@ -60,7 +59,8 @@ class Drain : public transport::Outlet {
 void run(const Arguments& arguments) {
   const Work work{.opcode = opcode_named(arguments.text("--op", "write")),
                   .qpn = Qpn{0x11},
-                  .rkey = Rkey{0x1234}};
+                  .rkey = Rkey{0x1234},
+                  .singly = arguments.has("--singly")};
   const uint64_t count = arguments.number("--count", 32000, 1, UINT32_MAX);
   constexpr std::array<uint8_t, 8> hosts{192, 0, 2, 1, 192, 0, 2, 2};
   const Requests requests({.source = Ip::from_v4(&hosts[0]), .destination = Ip::from_v4(&hosts[4])},
@@ -92,7 +92,7 @@ void run(const Arguments& arguments) {
     for (size_t i = 0; i < frames.size(); ++i) {
       frames[i] = {buffers[i].data(), requests.write(buffers[i].data(), Psn(0) + done + i)};
     }
-    respond_to_burst(engine, frames, !arguments.has("--singly"));
+    respond_to_burst(engine, frames);
   }
 
   const transport::Counters totals = engine.totals();

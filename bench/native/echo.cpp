@@ -59,7 +59,7 @@ void echo(const dpdk::Port& port, uint32_t reply_bytes, bool least_work) {
     auto burst = std::span(frames).first(port.receive(0, frames));
     total += burst.size();
     // A tighter spin slows the generator, whose CPU may be this one's hyperthread, and so would
-    // flatter the responder. Reading the clock is what an idle lcore does between polls.
+    // flatter the responder. An idle lcore, too, does other things between polls.
     if (burst.empty()) {
       for (const Stopwatch idle; idle.seconds() < 200e-9;) {
       }

@@ -22,6 +22,7 @@ Exits 1 on a NAK, a wrong byte or a lost frame.
   --window N         requests in flight on each QP; at most its max_dest_rd_atomic [16]
   --seconds S        stop after this long [1; with --count, 60]
   --count N          stop after this many requests on each QP
+  --singly           make the frames form no trains, as when each is for another QP
   --turns            run, and print, once for each line of standard input
   --mac MAC          the responder's [06:06:06:06:06:06]
   --ip ADDRESS       the responder's, IPv4 [192.168.3.3]
@@ -56,7 +57,8 @@ Plan read_plan(const Arguments& arguments) {
                .size = number("--size", 8, 8, opcode == wire::op::fetch_add ? 8 : limits::mtu),
                .rkey = Rkey{number("--rkey", 0x1234, 0, UINT32_MAX)},
                .address = arguments.number("--addr", 0x10000000),
-               .seed = std::random_device()()},
+               .seed = std::random_device()(),
+               .singly = arguments.has("--singly")},
       .psn = Psn(number("--psn", 0, 0, mask24)),
       .window = number("--window", 16, 1, 512),
       .count = arguments.number("--count", UINT64_MAX, 1),

@@ -47,6 +47,8 @@ Generator::Generator(Station& station, Plan plan) : station_(station), plan_(std
 
 Outcome Generator::run() {
   const uint8_t opcode = plan_.work.opcode;
+  // An echo may just have been woken. A responder gets an untimed exchange too, below.
+  if (plan_.peer == Peer::echo) exchange(opcode, Requests::slots, patience_seconds);
   if (plan_.peer != Peer::responder) return exchange(opcode, plan_.count, plan_.seconds);
   if (opcode == op::fetch_add) return run_fetch_adds();
 

@@ -16,15 +16,16 @@ uint8_t opcode_named(const std::string& name) {
   throw std::invalid_argument("--op is \"" + name + "\", but must be write, read or fetch-add");
 }
 
-Requests::Requests(const wire::Path& path, const Work& work)
+Requests::Requests(wire::Path path, const Work& work)
     : is_write_(work.opcode == wire::op::write_only), size_(work.size) {
-  const wire::Route route(path);
   std::mt19937_64 random(work.seed);
   std::array<uint8_t, limits::frame_bytes> buffer{};
   const uint64_t stride = work.opcode == wire::op::fetch_add ? 0 : work.size;
   const size_t payload_bytes = is_write_ ? work.size : 0;
   wire::Draft draft;
   for (uint32_t slot = 0; slot < slots; ++slot) {
+    if (work.singly) path.source_port ^= 1;
+    const wire::Route route(path);
     draft = route.write(buffer.data(),
                         {.opcode = work.opcode,
                          .dest_qpn = work.qpn,

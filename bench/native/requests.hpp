@@ -17,7 +17,8 @@ struct Work {
   Qpn qpn{};
   Rkey rkey{};
   uint64_t address = 0;
-  uint64_t seed = 0;  // Of a Write's payload.
+  uint64_t seed = 0;    // Of a Write's payload.
+  bool singly = false;  // Neighbours differ in their UDP source port, and so form no train.
 };
 
 // Writes and Reads go round `slots` places from the address on; Fetch&Adds add 1 to the word there.
@@ -27,7 +28,7 @@ class Requests {
   static constexpr uint32_t slots = 16;
   static size_t slot_of(Psn psn) { return psn.value() % slots; }
 
-  Requests(const wire::Path& path, const Work& work);
+  Requests(wire::Path path, const Work& work);
 
   // Returns the frame's length.
   uint32_t write(uint8_t* buffer, Psn psn) const {

@@ -44,21 +44,22 @@ def start_target(stack: ExitStack, lab: Lab, name: str, port: Command, reply_byt
     return echo
 
 
-def enter(stack: ExitStack, lab: Lab, name: str, cable: str, op: str, size: int) -> Contender:
+def enter(stack: ExitStack, lab: Lab, name: str, cable: str, op: str, size: int,
+          flags: Command) -> Contender:
     """An echo's reply is as long as the responder's, so the port moves the same frames."""
     near, far = stack.enter_context(lab.cable(cable))
     target = start_target(stack, lab, name, near, ACK_BYTES + (0 if op == "write" else size))
     generator = stack.enter_context(Process(
         [*ON_FIRST_CPU, TOOLS / "uroce-gen", *far, "--op", op, "--size", size, "--window", WINDOW,
-         "--turns", "--seconds", TURN_SECONDS, *["--echo"] * (name in (ECHO, LEAST_WORK))],
+         "--turns", "--seconds", TURN_SECONDS, *flags, *["--echo"] * (name in (ECHO, LEAST_WORK))],
         converse=True))
     Contender(target, generator).take_turn()  # It touches the rings' pages, and is not counted.
     return Contender(target, generator)
 
 
-def contest(lab: Lab, cable: str, op: str, size: int) -> Figures:
+def contest(lab: Lab, cable: str, op: str, size: int, *flags: str) -> Figures:
     with ExitStack() as stack:
-        contenders = {name: enter(stack, lab, name, cable, op, size)
+        contenders = {name: enter(stack, lab, name, cable, op, size, flags)
                       for name in (ECHO, LEAST_WORK, UROCE)}
         for _ in range(max(1, round(lab.seconds / TURN_SECONDS))):
             for contender in contenders.values():
@@ -72,7 +73,7 @@ def responder_rows() -> list[Row]:
     def side(name: str, unit: str, *work: object) -> Source:
         return source(name, f"{name} {unit}", contest, *work)
 
-    return [Row(f"{port} {title}{note}", unit, side(name, unit, cable, op, size),
+    rows = [Row(f"{port} {title}{note}", unit, side(name, unit, cable, op, size),
                 side(ECHO, unit, cable, op, size), at_least=target if name == UROCE else None)
             for name, note in [(UROCE, ""), (LEAST_WORK, ", least work")]
             for port, cable, works, unit, target in [("memif", "memif", SMALL, "M/s", 0.7),
@@ -80,3 +81,6 @@ def responder_rows() -> list[Row]:
                                                      ("af_packet", "veth", SMALL, "M/s", 0.9),
                                                      ("af_packet", "veth", LARGE, "Gb/s", 0.9)]
             for op, size, title in works]
+    singly = ("memif", "write", 8, "--singly")
+    return [*rows, Row("memif 8 B Write, no trains", "M/s", side(UROCE, "M/s", *singly),
+                       side(ECHO, "M/s", *singly))]
