@@ -30,8 +30,11 @@ class InterpolatedClock {
 
   // Due after a sleep, in which the counter may have stood still.
   void synchronize() {
-    base_ticks_ = source_.ticks();  // First, so that a pause here counts as time passed.
+    const uint64_t before = source_.ticks();
     base_ = source_.now();
+    base_ticks_ = source_.ticks();
+    // If the thread was interrupted here, the two do not belong together: use no estimate.
+    if (base_ticks_ - before > most_ticks_ / 10) base_ticks_ -= most_ticks_;
     latest_ = std::max(latest_, base_);
   }
 

@@ -38,9 +38,12 @@ void Sleeper::prefer_prompt_wakeups() {
 }
 
 void Sleeper::watch(int fd) {
+  if (!try_to_watch(fd)) throw_errno("cannot watch a wake-up");
+}
+
+bool Sleeper::try_to_watch(int fd) {
   epoll_event event{.events = EPOLLIN | EPOLLET, .data = {}};
-  if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) != 0)
-    throw_errno("cannot watch a wake-up");
+  return epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) == 0;
 }
 
 void Sleeper::forget(int fd) { epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr); }

@@ -18,6 +18,7 @@ class Sleeper {
 
   // Each new event on `fd` ends a sleep. Nothing is read from it.
   void watch(int fd);
+  bool try_to_watch(int fd);
   void forget(int fd);
 
   void announce() {

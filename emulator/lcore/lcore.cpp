@@ -95,12 +95,12 @@ void Lcore::rest() {
     link_->set_asleep(true);
     if (pass()) return link_->set_asleep(false);
   }
+  watch_port(true);
   Time until = std::min(engine_.deadline(), next_release_);
   if (!can_sleep_ || paused_ || !tx_ring_.empty()) {
     until = std::min(until, now_ + std::clamp<Duration>(idle / 8, 20us, 5ms));
   }
 
-  watch_port(true);
   for (WorkSource* source : sources_) source->set_asleep(true);
   mailbox_.sleeper.announce();
   if (poll_sources() || has_mail()) {
@@ -114,10 +114,16 @@ void Lcore::rest() {
   if (link_ != nullptr) link_->set_asleep(false);
 }
 
-// Starting to watch also reports what has come meanwhile.
+// Starting to watch also reports what has come meanwhile. If the kernel has no memory for that,
+// the lcore naps instead, and tries again.
 void Lcore::watch_port(bool wanted) {
-  if (port_fd_ < 0 || std::exchange(watches_port_, wanted) == wanted) return;
-  wanted ? mailbox_.sleeper.watch(port_fd_) : mailbox_.sleeper.forget(port_fd_);
+  if (port_fd_ < 0 || watches_port_ == wanted) return;
+  if (wanted) {
+    can_sleep_ = watches_port_ = mailbox_.sleeper.try_to_watch(port_fd_);
+  } else {
+    mailbox_.sleeper.forget(port_fd_);
+    watches_port_ = false;
+  }
 }
 
 void Lcore::set_port(const PortState& state) {

@@ -1,4 +1,6 @@
 // The lcores' clock, on a cycle counter that misbehaves.
+#include <utility>
+
 #include "common/interpolated_clock.hpp"
 #include "tests/unit/catch.hpp"
 
@@ -11,6 +13,8 @@ struct Machine {
   uint64_t cycles = 1'000'000;
   Time time{1s};
   int readings = 0;
+  Duration pause_before{};  // Around the next reading.
+  Duration pause_after{};
 
   void run_for(Duration span) {
     time += span;
@@ -25,7 +29,10 @@ struct Counter {
   uint64_t ticks() const { return machine->cycles; }
   Time now() const {
     ++machine->readings;
-    return machine->time;
+    machine->run_for(std::exchange(machine->pause_before, {}));
+    const Time time = machine->time;
+    machine->run_for(std::exchange(machine->pause_after, {}));
+    return time;
   }
 };
 
@@ -55,6 +62,14 @@ TEST_CASE("a counter that jumps neither turns the clock back nor takes it far of
     before = now;
   }
   CHECK((before == machine.time));
+}
+
+TEST_CASE("an interruption while the clock reads the system's leaves no error") {
+  Machine machine;
+  (GENERATE(false, true) ? machine.pause_before : machine.pause_after) = 60us;
+  Clock clock({&machine});
+  machine.run_for(1us);
+  CHECK((clock.now() == machine.time));
 }
 
 TEST_CASE("the clock catches up after a sleep in which the counter stood still") {
