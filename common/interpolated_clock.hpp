@@ -13,7 +13,7 @@ namespace uroce {
 template <class Source>
 class InterpolatedClock {
  public:
-  static constexpr Duration longest_estimate = std::chrono::microseconds(100);
+  static constexpr Duration longest_estimate = std::chrono::microseconds(500);
 
   explicit InterpolatedClock(Source source = {}) : source_(source) { synchronize(); }
 

@@ -42,6 +42,12 @@ bool Lcore::pass() {
   poll_sources();
   size_t frames = receive_all();
   frames += engine_.finish();
+  // A program may be waiting on a lone request that loops back, and then on its answer. Beside
+  // other lcores, receive_all() must first see that there is room to hand it over.
+  for (int hops = 0; hops < 2 && loop_ring_.size() == 1 && lcores_ == 1; ++hops) {
+    frames += receive_looped();
+    frames += engine_.finish();
+  }
   frames += transmit();
   if (!in_use_.empty()) fabric_.pool.recycle(in_use_, spare_);
   in_use_.clear();

@@ -132,6 +132,7 @@ class Lcore final : transport::Outlet {
   void ring_bells();
 
   size_t receive_all();
+  size_t receive_looped();
   bool can_hand_over();
   void accept_all(std::span<const dpdk::Buffer> frames, wire::Reach from);
   void accept(const Parcel& parcel, bool handed_over);

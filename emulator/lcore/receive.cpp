@@ -28,10 +28,14 @@ size_t Lcore::receive_all() {
     accept_all(frames, wire::Reach::wire);
     total += frames.size();
   }
+  return loop_ring_.empty() ? total : total + receive_looped();
+}
+
+size_t Lcore::receive_looped() {
   const auto looped = loop_ring_.front();
   accept_all(looped, wire::Reach::local);
   loop_ring_.pop(looped.size());
-  return total + looped.size();
+  return looped.size();
 }
 
 // Frames wait in the port while another lcore is behind, rather than being dropped here.

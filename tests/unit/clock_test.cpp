@@ -45,7 +45,7 @@ TEST_CASE("the clock keeps time, and seldom reads the system's") {
     machine.run_for(1us);
     REQUIRE((clock.now() == machine.time));
   }
-  CHECK(machine.readings == 11);
+  CHECK(machine.readings == 3);
 }
 
 TEST_CASE("a counter that jumps neither turns the clock back nor takes it far off") {
@@ -53,8 +53,8 @@ TEST_CASE("a counter that jumps neither turns the clock back nor takes it far of
   Clock clock({&machine});
   machine.run_for(50us);
   Time before = clock.now();
-  machine.cycles += GENERATE(-900'000, -60'000, 60'000, 900'000'000);
-  for (int step = 0; step < 300; ++step) {
+  machine.cycles += GENERATE(-900'000, -60'000, 60'000, 800'000, 900'000'000);
+  for (int step = 0; step < 1100; ++step) {
     machine.run_for(1us);
     const Time now = clock.now();
     REQUIRE((now >= before));
