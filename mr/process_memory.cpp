@@ -2,10 +2,19 @@
 
 #include <mutex>
 
+#include "common/ids.hpp"
+
 namespace uroce::mr {
 
 size_t ProcessMemory::copy(Direction direction, std::span<const iovec> buffers,
                            std::span<const iovec> ranges) {
+  if (pid_ != 0 && buffers.size() == 1 && buffers[0].iov_len <= sizeof(uint64_t)) {
+    if (word_way_ == WordWay::undecided) word_way_ = quicker_way_to(ranges[0]);
+    const size_t length = buffers[0].iov_len;
+    if (word_way_ == WordWay::file && copy_through_file(direction, buffers, ranges) == length) {
+      return length;
+    }
+  }
   if (pid_ != 0) {
     const auto call = direction == Direction::read ? process_vm_readv : process_vm_writev;
     const ssize_t done =
@@ -25,6 +34,25 @@ size_t ProcessMemory::copy_through_file(Direction direction, std::span<const iov
                                                       : pwrite(mem_.get(), buffer, length, offset);
     return done < 0 ? 0 : static_cast<size_t>(done);
   });
+}
+
+// Reads a byte of `range` by each way, and takes the best of several tries, as one may be
+// interrupted. The file ignores a page's protection, so it must win clearly.
+[[gnu::cold]] ProcessMemory::WordWay ProcessMemory::quicker_way_to(const iovec& range) const {
+  uint8_t byte = 0;
+  const iovec here{&byte, 1};
+  const iovec there{range.iov_base, 1};
+  Duration by_call = Duration::max();
+  Duration by_file = Duration::max();
+  for (int attempt = 0; attempt < 8; ++attempt) {
+    const Time start = Time::clock::now();
+    if (process_vm_readv(pid_, &here, 1, &there, 1, 0) != 1) return WordWay::call;
+    const Time middle = Time::clock::now();
+    if (copy_through_file(Direction::read, {&here, 1}, {&there, 1}) != 1) return WordWay::call;
+    by_file = std::min(by_file, Time::clock::now() - middle);
+    by_call = std::min(by_call, middle - start);
+  }
+  return by_file < by_call * 9 / 10 ? WordWay::file : WordWay::call;
 }
 
 std::optional<uint64_t> ProcessMemory::apply(uint64_t address, const AtomicOp& op) {

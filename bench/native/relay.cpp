@@ -1,19 +1,19 @@
 // The floor for latency between two programs: a device in a third process that hears a doorbell,
 // makes the copies and sets a flag. It has no queues, packets, checks or timers.
 #include <sys/eventfd.h>
-#include <sys/uio.h>
 
 #include <atomic>
 
 #include "bench/native/child.hpp"
 #include "bench/native/tool.hpp"
 #include "dpdk/sleeper.hpp"
+#include "mr/process_memory.hpp"
 
 namespace uroce::bench {
 namespace {
 
 constexpr const char* usage = R"(Usage: uroce-relay [OPTION]...
-Carries one 8-byte message at a time between two processes, with process_vm copies and nothing
+Carries one 8-byte message at a time between two processes, with the daemon's copies and nothing
 else. Prints the mean time of one as JSON.
   --op OP        send: both programs spin and answer each other, and the relay sleeps [send]
                  fetch-add: one program spins, and so does the relay
@@ -25,6 +25,14 @@ struct Board {
   alignas(64) std::atomic<uint64_t> posted;
   alignas(64) std::atomic<uint64_t> delivered;
   std::atomic<bool> wrong;
+};
+
+struct Program {
+  explicit Program(const std::function<void()>& body = [] {}) : child(body) {}
+
+  Child child;
+  mr::ProcessMemory memory{
+      child.pid(), Fd(open(("/proc/" + std::to_string(child.pid()) + "/mem").c_str(), O_RDWR))};
 };
 
 class Relay {
@@ -40,8 +48,8 @@ class Relay {
         eventfd_write(doorbell.get(), 1);
       }
     };
-    const Child odd([&] { answer_from(1); });
-    const Child even([&] { answer_from(2); });
+    Program odd([&] { answer_from(1); });
+    Program even([&] { answer_from(2); });
     dpdk::Sleeper::prefer_prompt_wakeups();
     return mean_time(seconds, [&](uint64_t message) {
       if (eventfd_t rings = 0; eventfd_read(doorbell.get(), &rings) != 0)
@@ -52,8 +60,8 @@ class Relay {
   }
 
   double fetch_adds(double seconds) {
-    const Child target;
-    const Child requester([&] {
+    Program target;
+    Program requester([&] {
       for (uint64_t message = 1;; ++message) {
         board_.posted = message;
         expect(message, message - 1);
@@ -82,12 +90,12 @@ class Relay {
     if (word_ != word) board_.wrong = true;
   }
 
-  uint64_t read(const Child& program) { return copy(process_vm_readv, program, 0); }
-  void write(const Child& program, uint64_t word) { copy(process_vm_writev, program, word); }
-  uint64_t copy(decltype(process_vm_readv) call, const Child& program, uint64_t word) {
+  uint64_t read(Program& program) { return copy(mr::Direction::read, program, 0); }
+  void write(Program& program, uint64_t word) { copy(mr::Direction::write, program, word); }
+  uint64_t copy(mr::Direction direction, Program& program, uint64_t word) {
     const iovec here{&word, sizeof word};
     const iovec there{&word_, sizeof word_};
-    if (call(program.pid(), &here, 1, &there, 1, 0) != sizeof word)
+    if (program.memory.copy(direction, {&here, 1}, {&there, 1}) != sizeof word)
       throw_errno("cannot copy between processes");
     return word;
   }

@@ -1,0 +1,57 @@
+// Reaching a process's memory, by each way. The process is this one.
+#include "mr/process_memory.hpp"
+
+#include "tests/unit/catch.hpp"
+
+namespace uroce::mr {
+namespace {
+
+using WordWay = ProcessMemory::WordWay;
+
+constexpr size_t page = 4096;
+constexpr AtomicOp add_five{.kind = AtomicOp::Kind::fetch_add, .operand = 5};
+
+Fd opened(const char* path) { return {open(path, O_RDWR | O_CLOEXEC), path}; }
+
+uint64_t address_of(const void* place) { return reinterpret_cast<uint64_t>(place); }
+
+size_t copy(Memory& memory, Direction direction, uint64_t& here, void* there, size_t length) {
+  const iovec buffer{&here, length};
+  const iovec range{there, length};
+  return memory.copy(direction, {&buffer, 1}, {&range, 1});
+}
+
+TEST_CASE("a lone word is copied exactly by every way, even if the file is of no use") {
+  const WordWay way = GENERATE(WordWay::undecided, WordWay::call, WordWay::file);
+  const bool has_file = GENERATE(true, false);
+  ProcessMemory memory(getpid(), has_file ? opened("/proc/self/mem") : Fd(), way);
+
+  uint64_t there = 0x1111'1111'1111'1111;
+  uint64_t here = 0x2222'2222'2222'2222;
+  CHECK(copy(memory, Direction::write, here, &there, 3) == 3);
+  CHECK(there == 0x1111'1111'1122'2222);
+  CHECK(copy(memory, Direction::read, here, &there, 8) == 8);
+  CHECK(here == 0x1111'1111'1122'2222);
+  CHECK(memory.apply(address_of(&there), add_five) == here);
+  CHECK(there == here + 5);
+}
+
+TEST_CASE("a lone word stops at memory that is gone, by every way") {
+  const WordWay way = GENERATE(WordWay::undecided, WordWay::call, WordWay::file);
+  ProcessMemory memory(getpid(), opened("/proc/self/mem"), way);
+  const Fd file(memfd_create("one page", MFD_CLOEXEC), "memfd_create");
+  REQUIRE(ftruncate(file.get(), page) == 0);
+  const Mapping pages(2 * page, file.get());
+  uint8_t* const gone = pages.data() + page;
+
+  uint64_t here = 0;
+  for (const Direction direction : {Direction::read, Direction::write}) {
+    CHECK(copy(memory, direction, here, gone - 3, 8) == 3);
+    CHECK(copy(memory, direction, here, gone, 8) == 0);
+  }
+  CHECK_FALSE(memory.apply(address_of(gone), add_five).has_value());
+  CHECK(memory.apply(address_of(gone - 8), add_five) == 0U);
+}
+
+}  // namespace
+}  // namespace uroce::mr
