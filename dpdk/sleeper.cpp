@@ -1,10 +1,7 @@
 #include "dpdk/sleeper.hpp"
 
-#include <sched.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
 #include <sys/timerfd.h>
 
 #include <algorithm>
@@ -18,23 +15,6 @@ Sleeper::Sleeper()
       timer_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "cannot create a timer") {
   watch(event_.get());
   watch(timer_.get());
-}
-
-// Since Linux 6.12 any thread may ask for a short time slice, and then preempts those with
-// longer ones when it wakes. Older kernels ignore the request.
-void Sleeper::prefer_prompt_wakeups() {
-  struct {
-    uint32_t size, policy;
-    uint64_t flags;
-    int32_t nice;
-    uint32_t priority;
-    uint64_t runtime, deadline, period;
-  } attributes{};
-  if (sched_getscheduler(0) != SCHED_OTHER) return;
-  attributes.size = sizeof attributes;
-  attributes.nice = getpriority(PRIO_PROCESS, 0);
-  attributes.runtime = 100'000;
-  syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
 void Sleeper::watch(int fd) {

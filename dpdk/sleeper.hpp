@@ -13,9 +13,6 @@ class Sleeper {
  public:
   Sleeper();
 
-  // Asks the scheduler to run the calling thread as soon as it wakes, even beside spinning ones.
-  static void prefer_prompt_wakeups();
-
   // Each new event on `fd` ends a sleep. Nothing is read from it.
   void watch(int fd);
   bool try_to_watch(int fd);

@@ -6,7 +6,7 @@
 
 #include "bench/native/child.hpp"
 #include "bench/native/tool.hpp"
-#include "dpdk/sleeper.hpp"
+#include "dpdk/scheduling.hpp"
 #include "mr/process_memory.hpp"
 
 namespace uroce::bench {
@@ -50,7 +50,7 @@ class Relay {
     };
     Program odd([&] { answer_from(1); });
     Program even([&] { answer_from(2); });
-    dpdk::Sleeper::prefer_prompt_wakeups();
+    dpdk::prefer_prompt_wakeups();
     return mean_time(seconds, [&](uint64_t message) {
       if (eventfd_t rings = 0; eventfd_read(doorbell.get(), &rings) != 0)
         throw_errno("cannot wait for the doorbell");

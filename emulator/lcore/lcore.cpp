@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include "dpdk/scheduling.hpp"
+
 namespace uroce::emulator {
 
 using namespace std::chrono_literals;
@@ -23,7 +25,7 @@ Lcore::Lcore(Fabric& fabric, unsigned index)
 
 void Lcore::run() {
   pthread_setname_np(pthread_self(), ("uroce-lcore" + std::to_string(index_)).c_str());
-  if (!fabric_.busy_poll) dpdk::Sleeper::prefer_prompt_wakeups();
+  if (!fabric_.busy_poll) dpdk::prefer_prompt_wakeups();
   while (fabric_.running.load(std::memory_order_relaxed)) {
     const bool worked = pass();
     if (run_tasks() || worked) {

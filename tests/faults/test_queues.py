@@ -3,7 +3,6 @@ import contextlib
 import ctypes
 import os
 import signal
-from pathlib import Path
 
 import pytest
 from scapy.layers.l2 import ARP, Ether
@@ -30,11 +29,6 @@ def held_up(thread):
         yield
     finally:
         libc.ptrace(PTRACE_DETACH, thread, None, None)
-
-
-def thread_named(daemon, name):
-    return next(int(task.name) for task in Path(f"/proc/{daemon.pid}/task").iterdir()
-                if (task / "comm").read_text().strip() == name)
 
 
 def fill(rig, frames, answers=0):
@@ -79,7 +73,7 @@ def test_frames_for_an_lcore_that_is_behind_wait_in_the_port_and_none_is_lost(ne
     rig = Rig.on_veth(network, TARGET, "--lcores", 2)
     assert rig.daemon.qp("qp")["lcore"] == 1
     writes = [PATH.frame(Requests().write(100 + n, ackreq=n == 399)) for n in range(400)]
-    with held_up(thread_named(rig.daemon, "uroce-lcore1")):
+    with held_up(rig.daemon.thread("uroce-lcore1")):
         rig.peer.send(*writes)
     assert rig.peer.receive().brief == ack(499, 400)
     assert "queue_full" not in rig.daemon.reasons()

@@ -25,6 +25,11 @@ class Daemon:
         """Its private memory that is resident."""
         return int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())[1])
 
+    def thread(self, name):
+        """The id of the thread that has this name."""
+        return next(int(task.name) for task in Path(f"/proc/{self.pid}/task").iterdir()
+                    if (task / "comm").read_text().strip() == name)
+
     def stop(self, signal_number=signal.SIGTERM):
         """Also fails if the daemon has died meanwhile."""
         self.process.send_signal(signal_number)

@@ -65,6 +65,7 @@ check() {
     grep -P "^Uid:\t$(id -u uroce)\t" "/proc/$pid/status"
     grep -P '^Seccomp:\t2$' "/proc/$pid/status"
     grep -P '^CapBnd:\t0*2000$' "/proc/$pid/status" # CAP_NET_RAW
+    [[ $(awk '/uroce-lcore0/ { print $19 }' "/proc/$pid"/task/*/stat) == -10 ]] # Its nice value.
     ping_on 127.0.0.1
 
     sed -i 's/^# \(iface\|metrics\)/\1/' /etc/uroce/uroce.toml
