@@ -8,7 +8,7 @@ from .rows import Row, source
 RXE_GUEST = ROOT / "tools/rxe-guest"
 BULK, SMALL = Test("ib_write_bw", 65536), Test("ib_write_bw", 8)
 READ, ATOMIC, SEND = (Test(f"ib_{verb}_lat", 8) for verb in ("read", "atomic", "send"))
-USUAL_RATES = {BULK: 1000, SMALL: 30_000, READ: 4000, ATOMIC: 4000, SEND: 2000}
+USUAL_RATES = {BULK: 1000, SMALL: 60_000, READ: 20_000, ATOMIC: 20_000, SEND: 6000}
 RELAYED = {ATOMIC: "fetch-add", SEND: "send"}
 
 PRELUDE = f"""

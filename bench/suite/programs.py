@@ -11,8 +11,12 @@ KERNEL_TCP = source("kernel TCP", "Gb/s", tcp_bandwidth)
 def latency_rows() -> list[Row]:
     test = Test("ib_send_lat", 8)
     tcp = source("qperf tcp_lat", "mean", tcp_latency)
-    return [Row(f"{test}, {key}", "µs", source("uroce", key, loopback, test, "auto"), tcp,
-                at_most=target) for key, target in [("median", 3), ("p99", None)]]
+    bare = source("bare relay", "mean", relay, "send")
+    return [Row(f"{test}, {note}", "µs", source("uroce", key, loopback, test, "auto"), baseline,
+                at_most=target)
+            for note, key, baseline, target in [("median", "median", tcp, 3),
+                                                ("p99", "p99", tcp, None),
+                                                ("limit", "mean", bare, None)]]
 
 
 def loopback_rows(poll: str) -> list[Row]:
