@@ -1,19 +1,40 @@
 #include "mr/process_memory.hpp"
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 #include <mutex>
 
 #include "common/ids.hpp"
 
 namespace uroce::mr {
+namespace {
+
+// The file is written with the kernel's memcpy. Unless the CPU has fast short `rep movsb`, that may
+// store a word twice, and a program that clears a flag in between would see it set again.
+bool file_stores_once() {
+#ifdef __x86_64__
+  constexpr unsigned fast_short_rep_movsb = 1U << 4;
+  unsigned unused = 0;
+  unsigned features = 0;
+  return __get_cpuid_count(7, 0, &unused, &unused, &unused, &features) != 0 &&
+         (features & fast_short_rep_movsb) != 0;
+#else
+  return false;
+#endif
+}
+
+}  // namespace
 
 size_t ProcessMemory::copy(Direction direction, std::span<const iovec> buffers,
                            std::span<const iovec> ranges) {
   if (pid_ != 0 && buffers.size() == 1 && buffers[0].iov_len <= sizeof(uint64_t)) {
     if (word_way_ == WordWay::undecided) word_way_ = quicker_way_to(ranges[0]);
     const size_t length = buffers[0].iov_len;
-    if (word_way_ == WordWay::file && copy_through_file(direction, buffers, ranges) == length) {
-      return length;
-    }
+    const bool by_file = word_way_ == WordWay::file ||
+                         (word_way_ == WordWay::file_for_reads && direction == Direction::read);
+    if (by_file && copy_through_file(direction, buffers, ranges) == length) return length;
   }
   if (pid_ != 0) {
     const auto call = direction == Direction::read ? process_vm_readv : process_vm_writev;
@@ -52,7 +73,8 @@ size_t ProcessMemory::copy_through_file(Direction direction, std::span<const iov
     by_file = std::min(by_file, Time::clock::now() - middle);
     by_call = std::min(by_call, middle - start);
   }
-  return by_file < by_call * 9 / 10 ? WordWay::file : WordWay::call;
+  if (by_file >= by_call * 9 / 10) return WordWay::call;
+  return file_stores_once() ? WordWay::file : WordWay::file_for_reads;
 }
 
 std::optional<uint64_t> ProcessMemory::apply(uint64_t address, const AtomicOp& op) {

@@ -12,7 +12,7 @@ class ProcessMemory : public Memory {
  public:
   // How a lone word is copied. Which way is quicker depends on the kernel, by up to twice either
   // way, so the first such copy times both.
-  enum class WordWay : uint8_t { undecided, call, file };
+  enum class WordWay : uint8_t { undecided, call, file, file_for_reads };
 
   // Uses process_vm_readv and process_vm_writev on `pid`, and `mem`, the client's own
   // /proc/PID/mem, once those are denied. With a `pid` of 0 it uses `mem` alone.

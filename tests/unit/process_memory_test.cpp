@@ -8,6 +8,8 @@ namespace {
 
 using WordWay = ProcessMemory::WordWay;
 
+constexpr std::array all_ways{WordWay::undecided, WordWay::call, WordWay::file,
+                              WordWay::file_for_reads};
 constexpr size_t page = 4096;
 constexpr AtomicOp add_five{.kind = AtomicOp::Kind::fetch_add, .operand = 5};
 
@@ -22,7 +24,7 @@ size_t copy(Memory& memory, Direction direction, uint64_t& here, void* there, si
 }
 
 TEST_CASE("a lone word is copied exactly by every way, even if the file is of no use") {
-  const WordWay way = GENERATE(WordWay::undecided, WordWay::call, WordWay::file);
+  const WordWay way = GENERATE(from_range(all_ways));
   const bool has_file = GENERATE(true, false);
   ProcessMemory memory(getpid(), has_file ? opened("/proc/self/mem") : Fd(), way);
 
@@ -37,7 +39,7 @@ TEST_CASE("a lone word is copied exactly by every way, even if the file is of no
 }
 
 TEST_CASE("a lone word stops at memory that is gone, by every way") {
-  const WordWay way = GENERATE(WordWay::undecided, WordWay::call, WordWay::file);
+  const WordWay way = GENERATE(from_range(all_ways));
   ProcessMemory memory(getpid(), opened("/proc/self/mem"), way);
   const Fd file(memfd_create("one page", MFD_CLOEXEC), "memfd_create");
   REQUIRE(ftruncate(file.get(), page) == 0);
@@ -51,6 +53,26 @@ TEST_CASE("a lone word stops at memory that is gone, by every way") {
   }
   CHECK_FALSE(memory.apply(address_of(gone), add_five).has_value());
   CHECK(memory.apply(address_of(gone - 8), add_five) == 0U);
+}
+
+TEST_CASE("only a lone word goes through the file, and only in the chosen directions") {
+  const WordWay way = GENERATE(WordWay::call, WordWay::file, WordWay::file_for_reads);
+  // This stands in for the memory file, so that its bytes show which way a copy took.
+  const Fd file(memfd_create("not the memory", MFD_CLOEXEC), "memfd_create");
+  ProcessMemory memory(getpid(), file.duplicate(), way);
+  std::array<uint64_t, 2> there{1, 1};
+  const auto offset = static_cast<off_t>(address_of(&there));
+  const std::array<uint64_t, 2> in_file{2, 2};
+  REQUIRE(pwrite(file.get(), &in_file, sizeof in_file, offset) == sizeof in_file);
+
+  std::array<uint64_t, 2> here{};
+  CHECK(copy(memory, Direction::read, here[0], &there, 9) == 9);
+  CHECK(here[0] == 1);
+  CHECK(copy(memory, Direction::read, here[0], &there, 8) == 8);
+  CHECK(here[0] == (way == WordWay::call ? 1 : 2));
+  here[0] = 3;
+  CHECK(copy(memory, Direction::write, here[0], &there, 8) == 8);
+  CHECK(there[0] == (way == WordWay::file ? 1 : 3));
 }
 
 }  // namespace
