@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cstdint>
+#include <fstream>
 
 namespace uroce::dpdk {
 namespace {
@@ -14,10 +15,17 @@ namespace {
 // next tick. Beside one spinning program that share is a half; with this value it is nine tenths.
 constexpr int favoured_nice = -10;
 
+// Where the kernel groups threads by session, a thread's nice value counts only within its own.
+// A session that another process leads is not ours to change.
+void raise_session(int nice) {
+  if (getsid(0) == getpid()) std::ofstream("/proc/self/autogroup") << nice;
+}
+
 // It takes CAP_SYS_NICE or RLIMIT_NICE, and the limit may allow only a part.
 void raise_priority() {
-  int nice = favoured_nice;
-  while (nice < 0 && setpriority(PRIO_PROCESS, 0, nice) != 0) ++nice;
+  for (int nice = favoured_nice; nice < 0; ++nice) {
+    if (setpriority(PRIO_PROCESS, 0, nice) == 0) return raise_session(nice);
+  }
 }
 
 // Since Linux 6.12 any thread may ask for a short time slice, and then preempts those with

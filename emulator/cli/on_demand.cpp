@@ -17,8 +17,8 @@ namespace {
 // The daemon serves later runs too, so it keeps nothing of this one's: no session, descriptor,
 // folder, preload, blocked signal or choice of CPUs.
 [[noreturn]] void become_daemon(const std::string& program, const std::string& socket, int output) {
-  setsid();
   if (fork() != 0) _exit(0);
+  setsid();
   const int saved = fcntl(output, F_DUPFD, 3);
   dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
   dup2(saved, STDOUT_FILENO);
