@@ -12,8 +12,8 @@ namespace {
 
 constexpr uint32_t seed = 0x12345678;
 
-uint32_t bit_by_bit(Bytes bytes) {
-  uint32_t crc = ~seed;
+uint32_t bit_by_bit(Bytes bytes, uint32_t so_far = seed) {
+  uint32_t crc = ~so_far;
   for (const uint8_t byte : bytes) {
     crc ^= byte;
     for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ (crc % 2 * 0xedb88320);
@@ -50,6 +50,20 @@ TEST_CASE("a long CRC is right at every length, and copies just its bytes") {
     CHECK(way.of_long(seed, bytes, &copy[1]) == bit_by_bit(bytes));
     CHECK((copy == guarded));
   }
+}
+
+TEST_CASE("the ICRC is right at every length, wherever a packet is split") {
+  const bool ipv6 = GENERATE(false, true);
+  const size_t size = GENERATE(range(64, 330), range(4096, 4200));
+  const std::vector<size_t> all_ones = ipv6 ? std::vector<size_t>{1, 2, 3, 7, 46, 47, 52}
+                                            : std::vector<size_t>{1, 8, 10, 11, 26, 27, 32};
+  Buffer ip = pattern(size, size);
+  ip[0] = ipv6 ? 0x60 : 0x45;
+  Buffer covered(ip.begin(), ip.end() - wire::icrc_bytes);
+  for (const size_t offset : all_ones) covered[offset] = 0xff;
+  if (ipv6) covered[0] |= 0x0f;
+  CAPTURE(ipv6, size);
+  CHECK(wire::compute_icrc(ip) == bit_by_bit(covered, bit_by_bit(Buffer(8, 0xff), 0)));
 }
 
 TEST_CASE("filling and sealing in one pass gives the frame that two passes give") {

@@ -2,6 +2,7 @@
 
 #include "transport/wire/crc.hpp"
 #include "transport/wire/inet.hpp"
+#include "transport/wire/opcode.hpp"
 
 namespace uroce::wire {
 namespace {
@@ -28,8 +29,18 @@ constexpr auto ipv6_mask = [] {
 
 CrcWay crc = crc_ways().back();
 
+bool is_ipv4(Bytes ip) { return ip[0] >> 4 == 4; }
+
 uint32_t crc_of_start(Bytes start) {
-  return crc.of_short(after_dummy_lrh, start, start[0] >> 4 == 4 ? ipv4_mask : ipv6_mask);
+  return crc.of_short(after_dummy_lrh, start, is_ipv4(start) ? ipv4_mask : ipv6_mask);
+}
+
+// The start is as short as the masks allow, which leaves a full packet's payload whole. With a step
+// less, ISA-L would end in a loop that adds over a third to its time.
+[[gnu::noinline]] uint32_t crc_of_long(Bytes covered) {
+  const size_t masked = (is_ipv4(covered) ? ipv4_bytes : ipv6_bytes) + udp_bytes + bth_bytes;
+  const size_t start = masked + (covered.size() - masked) % crc_step;
+  return crc.of_long(crc_of_start(covered.first(start)), covered.subspan(start), nullptr);
 }
 
 }  // namespace
@@ -38,9 +49,7 @@ void use_for_icrc(const CrcWay& way) { crc = way; }
 
 uint32_t compute_icrc(Bytes ip) {
   const Bytes covered = ip.first(ip.size() - icrc_bytes);
-  if (covered.size() <= longest_short_crc) return crc_of_start(covered);
-  const size_t start = crc_step + covered.size() % crc_step;  // The masks end within a step.
-  return crc.of_long(crc_of_start(covered.first(start)), covered.subspan(start), nullptr);
+  return covered.size() <= longest_short_crc ? crc_of_start(covered) : crc_of_long(covered);
 }
 
 void fill_and_seal(MutableBytes ip, Bytes payload) {
