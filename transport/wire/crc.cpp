@@ -67,8 +67,8 @@ alignas(64) constexpr auto factors = [] {
 }();
 
 constexpr auto zeros_then_ones = [] {
-  std::array<uint8_t, 32> bytes{};
-  for (size_t i = 16; i < bytes.size(); ++i) bytes[i] = 0xff;
+  std::array<uint8_t, 64> bytes{};
+  for (size_t i = 32; i < bytes.size(); ++i) bytes[i] = 0xff;
   return bytes;
 }();
 
@@ -94,7 +94,8 @@ constexpr auto zeros_then_ones = [] {
   };
   __m128i sum = share_of(block(0) ^ _mm_cvtsi32_si128(static_cast<int>(~crc)), size);
   for (size_t at = 16; at + 16 <= size; at += 16) sum ^= share_of(block(at), size - at);
-  return crc_of(sum ^ share_of(block(size - 16) & load<__m128i>(&zeros_then_ones[size % 16]), 16));
+  const auto not_yet_taken = load<__m128i>(&zeros_then_ones[16 + size % 16]);
+  return crc_of(sum ^ share_of(block(size - 16) & not_yet_taken, 16));
 }
 
 #define WITH_AVX2 gnu::target("pclmul,vpclmulqdq,avx2")
@@ -112,9 +113,25 @@ constexpr auto zeros_then_ones = [] {
   return crc_of(_mm256_castsi256_si128(sum) ^ _mm256_extracti128_si256(sum, 1));
 }
 
+[[WITH_AVX2]] inline __m256i two_blocks(const uint8_t* bytes) {
+  return _mm256_loadu_si256(reinterpret_cast<const __m256i*>(bytes));
+}
+
+[[WITH_AVX2]] uint32_t two_blocks_at_once(uint32_t crc, Bytes bytes, const CrcMask& mask) {
+  const size_t size = bytes.size();
+  if (size < 32) return block_by_block(crc, bytes, mask);
+  const __m256i start = _mm256_set_epi64x(0, 0, 0, ~crc);
+  __m256i sum = share_of((two_blocks(bytes.data()) | two_blocks(mask.data())) ^ start, size);
+  for (size_t at = 32; at + 32 <= size; at += 32) {
+    sum ^= share_of(two_blocks(&bytes[at]) | two_blocks(&mask[at]), size - at);
+  }
+  const __m256i last = two_blocks(&bytes[size - 32]) | two_blocks(&mask[size - 32]);
+  return crc_of(sum ^ share_of(last & two_blocks(&zeros_then_ones[size % 32]), 32));
+}
+
 template <bool Copies>
 [[WITH_AVX2]] inline __m256i take_blocks(Bytes bytes, size_t at, uint8_t* copy) {
-  __m256i blocks = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(&bytes[at]));
+  __m256i blocks = two_blocks(&bytes[at]);
   if constexpr (Copies) {
     asm("" : "+x"(blocks));  // They must not be loaded twice.
     _mm256_storeu_si256(reinterpret_cast<__m256i*>(copy + at), blocks);
@@ -223,7 +240,7 @@ std::vector<CrcWay> crc_ways() {
   __builtin_cpu_init();
   if (__builtin_cpu_supports("pclmul")) ways.push_back({block_by_block, after_copying<>});
   if (__builtin_cpu_supports("vpclmulqdq") && __builtin_cpu_supports("avx2")) {
-    ways.push_back({block_by_block, while_copying});
+    ways.push_back({two_blocks_at_once, while_copying});
     if (__builtin_cpu_supports("avx512bw")) {
       ways.push_back({four_blocks_at_once, in_wide_steps});
     }
