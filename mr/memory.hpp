@@ -4,6 +4,7 @@
 #include <sys/uio.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -22,6 +23,16 @@ struct AtomicOp {
   uint64_t result(uint64_t original) const {
     if (kind == Kind::fetch_add) return original + operand;
     return kind == Kind::store || original == compare ? operand : original;
+  }
+
+  // Applies it to a word of this process, and returns what that held.
+  uint64_t apply_here(uint64_t address) const {
+    std::atomic_ref<uint64_t> word(*reinterpret_cast<uint64_t*>(address));
+    if (kind == Kind::fetch_add) return word.fetch_add(operand);
+    if (kind == Kind::store) return word.exchange(operand);
+    uint64_t original = compare;
+    word.compare_exchange_strong(original, operand);
+    return original;
   }
 };
 
@@ -51,6 +62,18 @@ class Memory {
 struct Place {
   Memory* memory = nullptr;
   uint64_t address = 0;
+
+  // Memory::apply() with no optional for plain memory: GCC writes one in parts and reads it whole,
+  // which stalls the CPU.
+  [[nodiscard]] bool apply(const AtomicOp& op, uint64_t& original) const {
+    if (memory->is_plain()) {
+      original = op.apply_here(address);
+      return true;
+    }
+    const std::optional<uint64_t> held = memory->apply(address, op);
+    original = held.value_or(0);
+    return held.has_value();
+  }
 };
 
 // Calls `step(buffer, address, length)` for each piece that lies within one buffer and one range,

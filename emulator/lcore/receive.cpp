@@ -48,7 +48,7 @@ bool Lcore::can_hand_over() {
 void Lcore::accept_all(std::span<const dpdk::Buffer> frames, wire::Reach from) {
   // Hooks must see every frame, and a lenient port must count every one.
   const bool trains_allowed = !hooked_ && port_.icrc != IcrcPolicy::ignore;
-  std::ranges::transform(frames, views_.begin(), &dpdk::Buffer::bytes);
+  for (size_t i = 0; i < frames.size(); ++i) views_[i] = frames[i].bytes();
   for (size_t next = 0; next < frames.size();) {
     train_ = nullptr;
     accept({frames[next++], from}, false);

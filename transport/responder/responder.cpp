@@ -181,10 +181,10 @@ Verdict Responder::execute_atomic(const Packet& request, Burst& out) {
   if (auto refusal = check_alignment(request)) return refusal;
   out.copies.flush();                       // An atomic sees every earlier write.
   if (stream_.failed) return std::nullopt;  // settle() goes back to before this request.
-  const auto original = place.memory->apply(place.address, atomic_op_of(request));
-  if (!original) return Refusal{Reason::memory_fault};
+  uint64_t original = 0;
+  if (!place.apply(atomic_op_of(request), original)) return Refusal{Reason::memory_fault};
   ++channel_.counters.atomics;
-  advance_with_response(request, place, *original, out);
+  advance_with_response(request, place, original, out);
   return std::nullopt;
 }
 
