@@ -3,6 +3,7 @@
 #include <rdma/ib_user_verbs.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>
@@ -62,12 +63,29 @@ void scribble(std::span<uint32_t> words, std::mt19937& random) {
     words[random() % reach] = static_cast<uint32_t>(random() >> random() % 32);
 }
 
+// Noise spoils a key only if it lands before the daemon copies the request, which is a race. In SQD
+// the daemon leaves a request in the ring.
+void overwrite_a_posted_key(const Device& device, const Region& memory) {
+  Link link(device);
+  move_to(link.sender.qp, IBV_QPS_SQD);
+  const ibv_sge sge = memory.sge(0, 999);
+  link.send(request(IBV_WR_SEND, sge, 1));
+  const auto sge_words = std::bit_cast<std::array<uint32_t, 4>>(sge);
+  for (const auto& [start, size] : shared_mappings()) {
+    const auto found = std::ranges::search(std::span(start, size / sizeof *start), sge_words);
+    if (!found.empty()) found.back() = ~sge.lkey;
+  }
+  move_to(link.sender.qp, IBV_QPS_RTS);
+  expect_completion(link.sender.sends, 1, IBV_WC_LOC_PROT_ERR);
+}
+
 }  // namespace
 
 void scribble_on_a_new_context(uint32_t seed) {
   const auto older = shared_mappings();
   const Device device;
   const Region memory(device.pd, 16384);
+  overwrite_a_posted_key(device, memory);
   const Srq srq = make_srq(device, 15);
   std::deque<Link> links;
   for (const ibv_qp_type type : {IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD})
