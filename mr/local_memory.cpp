@@ -18,6 +18,15 @@ void copy_piece(Direction direction, uint8_t* buffer, uint64_t address, size_t l
   }
 }
 
+uint64_t apply_here(uint64_t address, const AtomicOp& op) {
+  std::atomic_ref<uint64_t> word(*reinterpret_cast<uint64_t*>(address));
+  if (op.kind == AtomicOp::Kind::fetch_add) return word.fetch_add(op.operand);
+  if (op.kind == AtomicOp::Kind::store) return word.exchange(op.operand);
+  uint64_t original = op.compare;
+  word.compare_exchange_strong(original, op.operand);
+  return original;
+}
+
 thread_local sigjmp_buf* volatile recovery = nullptr;
 
 void on_bus_error(int signal) {
@@ -52,8 +61,9 @@ size_t PlainMemory::copy(Direction direction, std::span<const iovec> buffers,
   });
 }
 
-std::optional<uint64_t> PlainMemory::apply(uint64_t address, const AtomicOp& op) {
-  return op.apply_here(address);
+bool PlainMemory::apply(uint64_t address, const AtomicOp& op, uint64_t& original) {
+  original = apply_here(address, op);
+  return true;
 }
 
 FileMemory::FileMemory() {
@@ -70,10 +80,8 @@ size_t FileMemory::copy(Direction direction, std::span<const iovec> buffers,
   });
 }
 
-std::optional<uint64_t> FileMemory::apply(uint64_t address, const AtomicOp& op) {
-  uint64_t original = 0;
-  if (!survives([&] { original = op.apply_here(address); })) return std::nullopt;
-  return original;
+bool FileMemory::apply(uint64_t address, const AtomicOp& op, uint64_t& original) {
+  return survives([&] { original = apply_here(address, op); });
 }
 
 }  // namespace uroce::mr

@@ -6,14 +6,21 @@
 namespace uroce::mr {
 
 // Anonymous memory.
-class PlainMemory : public Memory {
+class PlainMemory final : public Memory {
  public:
-  PlainMemory() : Memory(true) {}
+  PlainMemory() { plain_ = true; }
 
   size_t copy(Direction direction, std::span<const iovec> buffers,
               std::span<const iovec> ranges) override;
-  std::optional<uint64_t> apply(uint64_t address, const AtomicOp& op) override;
+  bool apply(uint64_t address, const AtomicOp& op, uint64_t& original) override;
 };
+
+// Memory::apply() at a place. For plain memory it is a direct call, which the compiler can inline.
+[[nodiscard]] inline bool apply(Place place, const AtomicOp& op, uint64_t& original) {
+  return place.memory->is_plain()
+             ? static_cast<PlainMemory*>(place.memory)->apply(place.address, op, original)
+             : place.memory->apply(place.address, op, original);
+}
 
 // Mapped files. Another program may shrink one, so SIGBUS becomes a failed copy.
 class FileMemory : public Memory {
@@ -22,7 +29,7 @@ class FileMemory : public Memory {
 
   size_t copy(Direction direction, std::span<const iovec> buffers,
               std::span<const iovec> ranges) override;
-  std::optional<uint64_t> apply(uint64_t address, const AtomicOp& op) override;
+  bool apply(uint64_t address, const AtomicOp& op, uint64_t& original) override;
 };
 
 }  // namespace uroce::mr

@@ -4,9 +4,7 @@
 #include <sys/uio.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cstdint>
-#include <optional>
 #include <span>
 
 namespace uroce::mr {
@@ -24,16 +22,6 @@ struct AtomicOp {
     if (kind == Kind::fetch_add) return original + operand;
     return kind == Kind::store || original == compare ? operand : original;
   }
-
-  // Applies it to a word of this process, and returns what that held.
-  uint64_t apply_here(uint64_t address) const {
-    std::atomic_ref<uint64_t> word(*reinterpret_cast<uint64_t*>(address));
-    if (kind == Kind::fetch_add) return word.fetch_add(operand);
-    if (kind == Kind::store) return word.exchange(operand);
-    uint64_t original = compare;
-    word.compare_exchange_strong(original, operand);
-    return original;
-  }
 };
 
 class Memory {
@@ -45,35 +33,22 @@ class Memory {
   virtual size_t copy(Direction direction, std::span<const iovec> buffers,
                       std::span<const iovec> ranges) = 0;
 
-  // Applies `op` to the 64-bit word at `address`, and returns what it held.
-  virtual std::optional<uint64_t> apply(uint64_t address, const AtomicOp& op) = 0;
+  // Applies `op` to the 64-bit word at `address`, and puts what it held in `original`. False if it
+  // cannot be reached. (GCC writes a returned optional in parts and reads it whole, which stalls.)
+  [[nodiscard]] virtual bool apply(uint64_t address, const AtomicOp& op, uint64_t& original) = 0;
 
   // Its addresses are pointers in this process that cannot fault, so copies need no staging.
   bool is_plain() const { return plain_; }
 
- protected:
-  explicit Memory(bool plain = false) : plain_(plain) {}
-
  private:
-  bool plain_;
+  friend class PlainMemory;  // No other kind is plain.
+  bool plain_ = false;
 };
 
 // A checked place in registered memory.
 struct Place {
   Memory* memory = nullptr;
   uint64_t address = 0;
-
-  // Memory::apply() with no optional for plain memory: GCC writes one in parts and reads it whole,
-  // which stalls the CPU.
-  [[nodiscard]] bool apply(const AtomicOp& op, uint64_t& original) const {
-    if (memory->is_plain()) {
-      original = op.apply_here(address);
-      return true;
-    }
-    const std::optional<uint64_t> held = memory->apply(address, op);
-    original = held.value_or(0);
-    return held.has_value();
-  }
 };
 
 // Calls `step(buffer, address, length)` for each piece that lies within one buffer and one range,

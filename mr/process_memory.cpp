@@ -77,7 +77,7 @@ size_t ProcessMemory::copy_through_file(Direction direction, std::span<const iov
   return file_stores_once() ? WordWay::file : WordWay::file_for_reads;
 }
 
-std::optional<uint64_t> ProcessMemory::apply(uint64_t address, const AtomicOp& op) {
+bool ProcessMemory::apply(uint64_t address, const AtomicOp& op, uint64_t& original) {
   // Clients on different lcores may share pages, so one lock covers the device's atomics.
   static std::mutex device_lock;
   const std::lock_guard lock(device_lock);
@@ -85,13 +85,10 @@ std::optional<uint64_t> ProcessMemory::apply(uint64_t address, const AtomicOp& o
   uint64_t word = 0;
   const iovec buffer{&word, sizeof word};
   const iovec range{reinterpret_cast<void*>(address), sizeof word};
-  if (copy(Direction::read, {&buffer, 1}, {&range, 1}) != sizeof word) return std::nullopt;
-  const uint64_t original = word;
+  if (copy(Direction::read, {&buffer, 1}, {&range, 1}) != sizeof word) return false;
+  original = word;
   word = op.result(original);
-  if (word != original && copy(Direction::write, {&buffer, 1}, {&range, 1}) != sizeof word) {
-    return std::nullopt;
-  }
-  return original;
+  return word == original || copy(Direction::write, {&buffer, 1}, {&range, 1}) == sizeof word;
 }
 
 }  // namespace uroce::mr

@@ -21,7 +21,7 @@ class ProcessMemory : public Memory {
 
   size_t copy(Direction direction, std::span<const iovec> buffers,
               std::span<const iovec> ranges) override;
-  std::optional<uint64_t> apply(uint64_t address, const AtomicOp& op) override;
+  bool apply(uint64_t address, const AtomicOp& op, uint64_t& original) override;
 
  private:
   size_t copy_through_file(Direction direction, std::span<const iovec> buffers,

@@ -186,10 +186,11 @@ TEST_CASE_METHOD(Copies, "plain memory is written at once, after what was staged
   batch.write(place, data, true, streams[0], {});
   CHECK(calls.size() == 1);
   CHECK(there == data);
-  CHECK(plain.apply(place.address, {mr::AtomicOp::Kind::store, 7}) == load<uint64_t>(data.data()));
-  CHECK(plain.apply(place.address, {mr::AtomicOp::Kind::compare_swap, 9, 8}) == 7U);
-  CHECK(plain.apply(place.address, {mr::AtomicOp::Kind::compare_swap, 9, 7}) == 7U);
-  CHECK(plain.apply(place.address, {mr::AtomicOp::Kind::fetch_add, 1}) == 9U);
+  CHECK(held_before(plain, place.address, {mr::AtomicOp::Kind::store, 7}) ==
+        load<uint64_t>(data.data()));
+  CHECK(held_before(plain, place.address, {mr::AtomicOp::Kind::compare_swap, 9, 8}) == 7U);
+  CHECK(held_before(plain, place.address, {mr::AtomicOp::Kind::compare_swap, 9, 7}) == 7U);
+  CHECK(held_before(plain, place.address, {mr::AtomicOp::Kind::fetch_add, 1}) == 9U);
   CHECK(load<uint64_t>(there.data()) == 10);
 }
 
@@ -204,7 +205,8 @@ TEST_CASE_METHOD(Copies, "a file that shrinks under its mapping fails copies and
     batch.write(place, data, true, streams[0], {});
     batch.flush();
     CHECK(streams[0].failed.has_value() == shrunk);
-    CHECK(mapped.apply(place.address, {mr::AtomicOp::Kind::fetch_add, 1}).has_value() == !shrunk);
+    CHECK(held_before(mapped, place.address, {mr::AtomicOp::Kind::fetch_add, 1}).has_value() ==
+          !shrunk);
     CHECK(ftruncate(file, 0) == 0);
   }
   munmap(mapping, 4096);

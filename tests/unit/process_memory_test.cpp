@@ -1,11 +1,13 @@
 // Reaching a process's memory, by each way. The process is this one.
 #include "mr/process_memory.hpp"
 
+#include "tests/sim/rig/memory.hpp"
 #include "tests/unit/catch.hpp"
 
 namespace uroce::mr {
 namespace {
 
+using rig::held_before;
 using WordWay = ProcessMemory::WordWay;
 
 constexpr std::array all_ways{WordWay::undecided, WordWay::call, WordWay::file,
@@ -34,7 +36,7 @@ TEST_CASE("a lone word is copied exactly by every way, even if the file is of no
   CHECK(there == 0x1111'1111'1122'2222);
   CHECK(copy(memory, Direction::read, here, &there, 8) == 8);
   CHECK(here == 0x1111'1111'1122'2222);
-  CHECK(memory.apply(address_of(&there), add_five) == here);
+  CHECK(held_before(memory, address_of(&there), add_five) == here);
   CHECK(there == here + 5);
 }
 
@@ -51,8 +53,8 @@ TEST_CASE("a lone word stops at memory that is gone, by every way") {
     CHECK(copy(memory, direction, here, gone - 3, 8) == 3);
     CHECK(copy(memory, direction, here, gone, 8) == 0);
   }
-  CHECK_FALSE(memory.apply(address_of(gone), add_five).has_value());
-  CHECK(memory.apply(address_of(gone - 8), add_five) == 0U);
+  CHECK_FALSE(held_before(memory, address_of(gone), add_five).has_value());
+  CHECK(held_before(memory, address_of(gone - 8), add_five) == 0U);
 }
 
 TEST_CASE("only a lone word goes through the file, and only in the chosen directions") {

@@ -1,5 +1,7 @@
 #include "transport/responder/responder.hpp"
 
+#include "mr/local_memory.hpp"
+
 namespace uroce::transport {
 namespace {
 
@@ -182,7 +184,7 @@ Verdict Responder::execute_atomic(const Packet& request, Burst& out) {
   out.copies.flush();                       // An atomic sees every earlier write.
   if (stream_.failed) return std::nullopt;  // settle() goes back to before this request.
   uint64_t original = 0;
-  if (!place.apply(atomic_op_of(request), original)) return Refusal{Reason::memory_fault};
+  if (!mr::apply(place, atomic_op_of(request), original)) return Refusal{Reason::memory_fault};
   ++channel_.counters.atomics;
   advance_with_response(request, place, original, out);
   return std::nullopt;

@@ -35,10 +35,16 @@ size_t FakeMemory::copy(mr::Direction direction, std::span<const iovec> buffers,
   });
 }
 
-std::optional<uint64_t> FakeMemory::apply(uint64_t address, const mr::AtomicOp& op) {
-  if (reachable(address, 8) != 8) return std::nullopt;
-  const uint64_t original = word(address);
+bool FakeMemory::apply(uint64_t address, const mr::AtomicOp& op, uint64_t& original) {
+  if (reachable(address, 8) != 8) return false;
+  original = word(address);
   store(&bytes[address], op.result(original));
+  return true;
+}
+
+std::optional<uint64_t> held_before(mr::Memory& memory, uint64_t address, const mr::AtomicOp& op) {
+  uint64_t original = 0;
+  if (!memory.apply(address, op, original)) return std::nullopt;
   return original;
 }
 

@@ -1,6 +1,7 @@
 // Address spaces that stand in for a client's process.
 #pragma once
 
+#include <optional>
 #include <set>
 #include <vector>
 
@@ -10,6 +11,9 @@
 namespace uroce::rig {
 
 using Buffer = std::vector<uint8_t>;
+
+// What the word held before `op`, if it could be reached.
+std::optional<uint64_t> held_before(mr::Memory& memory, uint64_t address, const mr::AtomicOp& op);
 
 // Bytes at addresses from 0, whose pages can be taken away.
 class FakeMemory : public mr::Memory {
@@ -25,7 +29,7 @@ class FakeMemory : public mr::Memory {
 
   size_t copy(mr::Direction direction, std::span<const iovec> buffers,
               std::span<const iovec> ranges) override;
-  std::optional<uint64_t> apply(uint64_t address, const mr::AtomicOp& op) override;
+  bool apply(uint64_t address, const mr::AtomicOp& op, uint64_t& original) override;
 
   void unmap(uint64_t address) { holes_.insert(address / page); }
 
@@ -50,7 +54,7 @@ class EndlessMemory : public mr::Memory {
 
   size_t copy(mr::Direction direction, std::span<const iovec> buffers,
               std::span<const iovec> ranges) override;
-  std::optional<uint64_t> apply(uint64_t, const mr::AtomicOp&) override { return std::nullopt; }
+  bool apply(uint64_t, const mr::AtomicOp&, uint64_t&) override { return false; }
 
   uint64_t written_right = 0;
   uint64_t written_wrong = 0;
