@@ -72,8 +72,9 @@ void overwrite_a_posted_key(const Device& device, const Region& memory) {
   link.send(request(IBV_WR_SEND, sge, 1));
   const auto sge_words = std::bit_cast<std::array<uint32_t, 4>>(sge);
   for (const auto& [start, size] : shared_mappings()) {
-    const auto found = std::ranges::search(std::span(start, size / sizeof *start), sge_words);
-    if (!found.empty()) found.back() = ~sge.lkey;
+    uint32_t* const end = start + size / sizeof *start;
+    uint32_t* const found = std::search(start, end, sge_words.begin(), sge_words.end());
+    if (found != end) found[offsetof(ibv_sge, lkey) / sizeof *found] = ~sge.lkey;
   }
   move_to(link.sender.qp, IBV_QPS_RTS);
   expect_completion(link.sender.sends, 1, IBV_WC_LOC_PROT_ERR);
