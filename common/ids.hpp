@@ -52,8 +52,9 @@ struct Owner {
   static constexpr uint32_t device_uid = ~0U;
 
   uint32_t uid = device_uid;
-  uint32_t pid = 0;
-  uint32_t run = 0;  // The `uroce run` that the process descends from, or 0.
+  uint32_t pid = 0;      // 0 if the process is in a pid namespace that the daemon cannot see.
+  uint32_t run = 0;      // The `uroce run` that the process descends from, or 0.
+  uint64_t process = 0;  // With the uid, it tells processes apart, whatever their pids.
 
   bool operator==(const Owner&) const = default;
 };

@@ -34,10 +34,11 @@ struct Header {
 // The reply to open_context carries the shared file and the lcore's eventfd. That to open_channel
 // carries a socket that is readable while there are events.
 struct Open {
-  static constexpr uint32_t current_version = 1;
+  static constexpr uint32_t current_version = 2;
 
   uint32_t version = current_version;
   uint32_t run = 0;
+  uint64_t process = 0;  // Random, and the same for all that one process opens.
   uint64_t channel = 0;  // Unique within the process.
 };
 

@@ -69,6 +69,9 @@ constexpr std::array<ReasonInfo, reason_count> table{{
      "send more slowly, or give uroce a core of its own with --poll busy."},
     {Reason::queue_full, "queue_full", drop, logged, "The {field} queue was full.",
      "send more slowly."},
+    {Reason::port_mismatch, "port_mismatch", drop, logged,
+     "The peer's {field} is {actual}, and this port needs at least {expected}.",
+     "set it to {expected} or more on the peer."},
     // Finding the QP.
     {Reason::unknown_qpn, "unknown_qpn", drop, logged,
      "No QP has the number {actual:#x}. Existing QPs: {qps}.",
@@ -172,7 +175,10 @@ constexpr std::array<ReasonInfo, reason_count> table{{
      "give each SGE the lkey of a region with local write access that covers it."},
     {Reason::memory_fault, "memory_fault", nak_operational, logged,
      "The registered memory could not be reached.",
-     "keep memory mapped while it is registered, and do not shrink a region's file."},
+     "do not shrink a region's file, or release its pages in a way that the shim cannot see."},
+    {Reason::memory_released, "memory_released", nak_operational, logged,
+     "The page at {actual:#x} is registered, but its program has released it with {field}.",
+     "deregister memory before it is released, and register it again after it is reused."},
     // The requester.
     {Reason::response_unexpected, "response_unexpected", drop, recorded,
      "This response answers nothing that is outstanding.", ""},
@@ -252,6 +258,18 @@ constexpr std::array<ReasonInfo, reason_count> table{{
     {Reason::neighbour_unreachable, "neighbour_unreachable", error_code, logged,
      "No ARP/ND answer from {address}.",
      "check the address, the VLAN and the link, or give its MAC in a [[neighbour]]."},
+    {Reason::events_lost, "events_lost", drop, logged,
+     "The program has left {expected} {field} unread, so a later one was lost.",
+     "read and acknowledge events as they come."},
+    {Reason::open_refused, "open_refused", error_code, logged,
+     "A program of user {actual} could not open the device: {field}.", ""},
+    {Reason::provider_unknown, "provider_unknown", accepted, logged,
+     "The shim does not know how this libibverbs keeps its {field}, so it leaves the rxe provider "
+     "as it is, with its bugs.",
+     "use a libibverbs that the manual lists."},
+    {Reason::client_ended, "client_ended", event, logged,
+     "The daemon failed while it served this program's {field}, and has closed its connection.",
+     "the daemon's log has the cause. The program can open the device again."},
     // Connections.
     {Reason::cm_malformed, "cm_malformed", drop, logged,
      "The management datagram's {field} is {actual:#x}, expected {expected:#x}.",
@@ -289,6 +307,10 @@ constexpr std::array<ReasonInfo, reason_count> table{{
     {Reason::cm_bind_refused, "cm_bind_refused", error_code, recorded,
      "Port {actual} of {address} cannot be bound: {field}.",
      "`uroce status` lists the device's addresses and its listeners."},
+    {Reason::cm_idle_reclaimed, "cm_idle_reclaimed", event, logged,
+     "The listener on port {detail} was full, so it ended its longest idle connection, which had "
+     "been silent for {actual} ms.",
+     "raise the listener's max_connections, or have peers disconnect when they are done."},
     // Findings in a capture.
     {Reason::icrc_byte_swapped, "icrc_byte_swapped", drop, counted,
      "ICRC is {actual:#010x}, expected {expected:#010x}: its bytes are swapped.",

@@ -29,6 +29,7 @@ enum class Reason : uint8_t {
   link_down,
   rx_overflow,
   queue_full,
+  port_mismatch,
   // Finding the QP.
   unknown_qpn,
   transport_mismatch,
@@ -64,6 +65,7 @@ enum class Reason : uint8_t {
   receive_too_small,
   receive_invalid,
   memory_fault,
+  memory_released,
   // The requester.
   response_unexpected,
   response_stale,
@@ -93,6 +95,10 @@ enum class Reason : uint8_t {
   path_mtu_above_link,
   no_route,
   neighbour_unreachable,
+  events_lost,
+  open_refused,
+  provider_unknown,
+  client_ended,
   // Connections.
   cm_malformed,
   cm_unknown_connection,
@@ -107,6 +113,7 @@ enum class Reason : uint8_t {
   cm_above_limit,
   cm_wrong_state,
   cm_bind_refused,
+  cm_idle_reclaimed,
   // Findings in a capture.
   icrc_byte_swapped,
   icrc_unmasked,

@@ -69,6 +69,7 @@ enum class WcStatus : uint32_t {
   flushed = 5,
   window_bind = 6,
   bad_response = 7,
+  local_access = 8,
   remote_invalid_request = 9,
   remote_access = 10,
   remote_operation = 11,

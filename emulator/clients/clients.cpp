@@ -66,7 +66,7 @@ std::pair<Owner, protocol::Open> read_open_request(const Message& request,
   if (request.bytes.size() < sizeof(protocol::Open)) refuse(EPROTO);
   const auto hello = load<protocol::Open>(request.bytes.data());
   if (hello.version != protocol::Open::current_version) refuse(EPROTO);
-  return {{peer.uid, static_cast<uint32_t>(peer.pid), hello.run}, hello};
+  return {{peer.uid, static_cast<uint32_t>(peer.pid), hello.run, hello.process}, hello};
 }
 
 class Clients::ContextSession : public Session {

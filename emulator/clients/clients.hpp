@@ -55,6 +55,7 @@ class Clients final : public verbs::Host {
   void resolve(const Ip& source, const Ip& destination, const Owner& owner,
                std::function<void(int, const wire::Path&)> done) override;
   std::shared_ptr<void> watch(int fd, const Owner& owner, std::function<void()> closed) override;
+  std::shared_ptr<void> join(const Ip& group) override { return interface_.join(group); }
   bool fails_allocation(const Owner& owner, std::string_view object) override {
     return faults_.fails_allocation(owner, object);
   }

@@ -40,6 +40,7 @@ class Interface {
   // The neighbour through which `destination` is reached.
   std::optional<Ip> next_hop(const Ip& destination);
   std::optional<Mac> permanent_neighbour(const Ip& ip);
+  std::shared_ptr<void> join(const Ip& /*group*/) { return nullptr; }
 
  private:
   PortState read_state();

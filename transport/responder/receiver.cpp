@@ -34,8 +34,9 @@ namespace uroce::transport {
                  const bool last = ends_message && done + length == bytes.size();
                  out.copies.write(place, bytes.subspan(done, length), last, stream_, tag);
                });
-  if (refusal) return Refusal{Reason::receive_invalid, 0, refusal->actual, 0, "lkey"};
-  return std::nullopt;
+  if (refusal && refusal->reason == Reason::lkey_invalid)
+    return Refusal{Reason::receive_invalid, 0, refusal->actual, 0, "lkey"};
+  return refusal;
 }
 
 Completion Receiver::completion(WcStatus status) const {

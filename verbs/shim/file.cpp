@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/random.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -21,6 +22,7 @@ constexpr unsigned max_descriptors = 1U << 20;
 std::atomic<File*> by_descriptor[max_descriptors];
 std::atomic<unsigned> descriptors_end = 0;
 std::atomic<uint64_t> channels_opened = 0;
+std::atomic<uint64_t> process_number = 0;
 
 // These three change under the lock.
 pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -43,6 +45,7 @@ void close_own_descriptors(File& file) {
 // A child may open devices of its own, but its parent's are of no use to it.
 void disown_after_fork() {
   table_owner = getpid();
+  process_number = 0;
   for (File* file = all_files; file != nullptr; file = file->next) {
     file->inherited = true;
     close_own_descriptors(*file);
@@ -88,8 +91,13 @@ int connect_to_daemon(File& file) {
 // Sets `visible` to the descriptor that the program gets.
 int introduce(File& file, int& visible) {
   const char* run = std::getenv(protocol::run_variable);
+  uint64_t none = 0;
+  uint64_t random = 0;
+  if (getentropy(&random, sizeof random) != 0) return errno;
+  process_number.compare_exchange_strong(none, random);
   file.channel_number = ++channels_opened;
   const protocol::Open hello{.run = run != nullptr ? static_cast<uint32_t>(std::atol(run)) : 0,
+                             .process = process_number,
                              .channel = file.channel_number};
   Answer answer;
   if (file.kind == Kind::cm) {

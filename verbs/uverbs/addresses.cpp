@@ -70,14 +70,15 @@ Job attach_mcast(Call& call) {
   require(group.is_multicast(), "ibv_attach_mcast: the GID is no multicast address; its first byte",
           request.gid[0]);
   if (qp.groups.contains(group)) co_return;
-  if (context.group_sizes.size() == limits::multicast_groups &&
-      !context.group_sizes.contains(group)) {
-    throw Refused::quota(limits::multicast_groups, "multicast groups in one context");
+  if (!context.groups.contains(group)) {
+    if (context.groups.size() == limits::multicast_groups)
+      throw Refused::quota(limits::multicast_groups, "multicast groups in one context");
+    context.groups[group] = {.membership = context.host.join(group)};
   }
-  if (context.group_sizes[group] == limits::qps_per_group) {
+  if (context.groups[group].qps == limits::qps_per_group) {
     throw Refused::quota(limits::qps_per_group, "QPs of one context in a multicast group");
   }
-  ++context.group_sizes[group];
+  ++context.groups[group].qps;
   qp.groups.insert(group);
   co_await call.on_lcore([&](Engine& engine) { engine.attach(group, *qp.endpoint); });
 }
@@ -89,7 +90,7 @@ Job detach_mcast(Call& call) {
   const Ip group = Ip::from_v6(request.gid);
   require(qp.groups.erase(group) != 0,
           "ibv_detach_mcast: the number of the QP's attachments to that group", 0);
-  if (--context.group_sizes[group] == 0) context.group_sizes.erase(group);
+  if (--context.groups[group].qps == 0) context.groups.erase(group);
   co_await call.on_lcore([&](Engine& engine) { engine.detach(group, *qp.endpoint); });
 }
 

@@ -58,7 +58,11 @@ class Context {
   Handles<Cq> cqs{limits::objects, "CQs in one context"};
   Handles<Srq> srqs{limits::objects, "SRQs in one context"};
   Handles<Qp> qps{limits::objects, "QPs in one context"};
-  std::map<Ip, uint32_t> group_sizes;
+  struct Group {
+    uint32_t qps = 0;
+    std::shared_ptr<void> membership;
+  };
+  std::map<Ip, Group> groups;
 
  private:
   std::unordered_set<uint32_t> key_indexes_{0};
