@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from suite import guest, programs, responder, scale, static
+from suite import guest, heap, programs, responder, scale, static
 from suite.lab import Lab
 from suite.rows import Result, Row, heading, measure
 
@@ -28,6 +28,7 @@ GROUPS = {
     "loss": programs.loss_rows(),
     "scale": scale.scale_rows(),
     "setup": scale.setup_rows(),
+    "heap": heap.heap_rows(),
     "guest": guest.guest_rows(),
 }
 # Holds the pid that entered the namespace, so that an inherited value cannot stand in for it.

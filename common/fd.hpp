@@ -47,9 +47,10 @@ class Fd {
 class Mapping {
  public:
   Mapping() = default;
-  explicit Mapping(size_t size, int fd = -1) : size_(size) {
+  explicit Mapping(size_t size, int fd = -1, uint64_t offset = 0) : size_(size) {
     const int flags = fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED;
-    void* data = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, flags, fd, 0);
+    void* data =
+        ::mmap(nullptr, size, PROT_READ | PROT_WRITE, flags, fd, static_cast<off_t>(offset));
     if (data == MAP_FAILED) throw_errno("cannot map " + std::to_string(size) + " bytes");
     data_ = static_cast<uint8_t*>(data);
   }

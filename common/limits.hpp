@@ -29,8 +29,9 @@ constexpr uint32_t queue_depth = 1U << 20;
 constexpr uint32_t cq_depth = (1U << 22) - 1;
 
 // One verbs context.
-constexpr uint32_t objects = 32768;  // Of each kind: PDs, AHs, CQs, QPs, SRQs.
-constexpr uint32_t keys = 1U << 19;  // Regions, and as many windows.
+constexpr uint32_t objects = 32768;        // Of each kind: PDs, AHs, CQs, QPs, SRQs.
+constexpr uint32_t keys = 1U << 19;        // Regions, and as many windows.
+constexpr size_t altered_runs = 1U << 20;  // Of released or protected pages, in all regions.
 constexpr uint32_t completion_channels = 1024;
 constexpr uint32_t multicast_groups = 8192;
 constexpr uint32_t qps_per_group = 56;

@@ -22,6 +22,8 @@ enum class Request : uint32_t {
   open_channel,  // /dev/infiniband/rdma_cm was opened.
   command,       // Bytes that were written to either.
   close,         // Answered once the device no longer touches the client's memory.
+  reach,         // Follows open_context: a Probe.
+  complain,      // On a context: a Complaint, for `uroce why`.
 };
 
 // `length` bytes follow. Descriptors travel with the header.
@@ -30,7 +32,7 @@ struct Header {
   uint32_t length;
 };
 
-// The body of open_context, which also carries the client's /proc/self/mem, and of open_channel.
+// The body of open_context, which also carries the client's `mem` file, and of open_channel.
 // The reply to open_context carries the shared file and the lcore's eventfd. That to open_channel
 // carries a socket that is readable while there are events.
 struct Open {
@@ -42,9 +44,56 @@ struct Open {
   uint64_t channel = 0;  // Unique within the process.
 };
 
+// The daemon shows that it can reach the client's memory, by finding this at `address`. The owner
+// of the shared file (F_SETOWN_EX) is by now a thread that will not outlast that memory.
+struct Probe {
+  uint64_t address;
+  uint64_t value;
+};
+
+enum class Complaint : uint32_t { no_descriptor, no_address_space, unknown_provider };
+
 // The shim ends each uverbs command with what only it can know.
 struct Note {
-  uint64_t value = 0;  // REG_MR: 1 if the memory is unusable. CREATE_CQ: the channel's inode.
+  static constexpr uint64_t unusable = 1;     // REG_MR: some pages are not there.
+  static constexpr uint64_t all_private = 2;  // REG_MR: no other address leads to the pages.
+  static constexpr uint64_t net_raw = 1;      // MODIFY_QP: the thread has CAP_NET_RAW.
+
+  uint64_t value = 0;  // Those bits. CREATE_CQ: the channel's inode.
+};
+
+// The shim's own uverbs command. It is answered once no lcore uses the pages as they were.
+struct AlterPages {
+  static constexpr uint32_t command = 0x7f;
+  static constexpr size_t most = 32;
+
+  enum class ReleasedBy : uint32_t {
+    nothing,
+    munmap,
+    mmap,
+    mremap,
+    madvise,
+    shmdt,
+    shmat,
+    remap_file_pages,
+    brk,
+    free,
+    realloc,
+    malloc_trim,
+    dlclose,
+    thread_exit,
+    unseen_call,
+  };
+  struct Run {
+    uint32_t region;  // Its handle.
+    ReleasedBy released_by;
+    uint64_t start;
+    uint64_t end;
+    uint64_t shift;  // If not released: how far from their addresses the pages can be reached.
+  };
+
+  uint64_t count = 0;
+  Run runs[most]{};
 };
 
 constexpr uint32_t max_request_bytes = 1U << 20;

@@ -259,7 +259,7 @@ constexpr std::array<ReasonInfo, reason_count> table{{
      "No ARP/ND answer from {address}.",
      "check the address, the VLAN and the link, or give its MAC in a [[neighbour]]."},
     {Reason::events_lost, "events_lost", drop, logged,
-     "The program has left {expected} {field} unread, so a later one was lost.",
+     "An event was lost, as the program has left its channel full of unread ones.",
      "read and acknowledge events as they come."},
     {Reason::open_refused, "open_refused", error_code, logged,
      "A program of user {actual} could not open the device: {field}.", ""},

@@ -7,6 +7,16 @@ Refusal about(Rkey key, Reason reason, const char* field = "") {
   return {.reason = reason, .actual = raw(key), .field = field};
 }
 
+// The copy lets the usual path keep `place` in registers.
+Verdict check_pages(const Region& region, Place& place, uint64_t length) {
+  if (region.altered == nullptr) [[likely]]
+    return std::nullopt;
+  Place checked = place;
+  if (auto refusal = region.altered->check(checked, length)) return *refusal;
+  place = checked;
+  return std::nullopt;
+}
+
 void unbind(Window& window) {
   if (window.region != nullptr) --window.region->windows;
   window.region = nullptr;
@@ -53,7 +63,8 @@ void KeyTable::remove(Window& window) {
 Verdict KeyTable::check_remote(Rkey key, Accessor by, uint64_t address, uint64_t length,
                                Access right, Place& place) const {
   const Grant* grant = nullptr;
-  if (const Region* region = find_region(key)) [[likely]] {
+  const Region* region = find_region(key);
+  if (region != nullptr) [[likely]] {
     if (!region->valid.load(std::memory_order_relaxed)) return about(key, Reason::rkey_invalidated);
     grant = region;
   } else if (const Window* window = find_window(key)) {
@@ -62,6 +73,7 @@ Verdict KeyTable::check_remote(Rkey key, Accessor by, uint64_t address, uint64_t
       return about(key, Reason::pd_mismatch, "QP");
     }
     grant = window;
+    region = window->region;
   } else {
     return about(key, Reason::rkey_unknown);
   }
@@ -72,18 +84,19 @@ Verdict KeyTable::check_remote(Rkey key, Accessor by, uint64_t address, uint64_t
     return Refusal{Reason::out_of_bounds, grant->iova, address, grant->length, "", length};
   }
   place = grant->place_of(address);
-  return std::nullopt;
+  return check_pages(*region, place, length);
 }
 
-Verdict KeyTable::check_local(const Sge& sge, Pd pd, Access right, Place& place) const {
+Verdict KeyTable::check_local(const Sge& sge, uint64_t offset, uint64_t length, Pd pd, Access right,
+                              Place& place) const {
   const auto refuse = [&](const char* why) { return about(sge.lkey, Reason::lkey_invalid, why); };
   const Region* region = find_region(sge.lkey);
   if (region == nullptr) return refuse("no region has that key");
   if (region->pd != pd) return refuse("the region is in another protection domain");
   if ((region->access & right) != right) return refuse("the region lacks local write access");
   if (!region->covers(sge.address, sge.length)) return refuse("it reaches outside the region");
-  place = region->place_of(sge.address);
-  return std::nullopt;
+  place = region->place_of(sge.address + offset);
+  return check_pages(*region, place, length);
 }
 
 Verdict KeyTable::bind(const SendRequest::Bind& request, Accessor by) {

@@ -3,12 +3,13 @@
 
 #include <atomic>
 #include <boost/intrusive/set.hpp>
+#include <memory>
 #include <unordered_map>
 
 #include "common/refusal.hpp"
 #include "common/rings.hpp"
+#include "mr/altered_pages.hpp"
 #include "mr/id_map.hpp"
-#include "mr/memory.hpp"
 
 namespace uroce::mr {
 
@@ -34,6 +35,7 @@ struct Region : Grant {
   bool invalidatable = false;      // Static regions are; those of ibv_reg_mr are not.
   std::atomic<bool> valid = true;  // Lcores share static regions.
   uint32_t windows = 0;
+  std::unique_ptr<AlteredPages> altered{};  // Null while all pages are as they were registered.
 };
 
 struct Window : Grant {
@@ -64,8 +66,10 @@ class KeyTable {
   // Checks a peer's access, and sets `place`.
   Verdict check_remote(Rkey key, Accessor by, uint64_t address, uint64_t length, Access right,
                        Place& place) const;
-  // Checks an SGE, and sets `place`. `right` is local write access, or none.
-  Verdict check_local(const Sge& sge, Pd pd, Access right, Place& place) const;
+  // Checks an SGE, and sets `place` to that of the `length` bytes at `offset` in it. `right` is
+  // local write access, or none.
+  Verdict check_local(const Sge& sge, uint64_t offset, uint64_t length, Pd pd, Access right,
+                      Place& place) const;
 
   Verdict bind(const SendRequest::Bind& request, Accessor by);
   Verdict invalidate(Rkey key, Accessor by);

@@ -37,6 +37,9 @@ class Memory {
   // cannot be reached. (GCC writes a returned optional in parts and reads it whole, which stalls.)
   [[nodiscard]] virtual bool apply(uint64_t address, const AtomicOp& op, uint64_t& original) = 0;
 
+  // From now on, atomics may be on pages that other addresses or processes have too.
+  virtual void expect_shared_words() {}
+
   // Its addresses are pointers in this process that cannot fault, so copies need no staging.
   bool is_plain() const { return plain_; }
 

@@ -4,9 +4,8 @@
 #include <cpuid.h>
 #endif
 
-#include <mutex>
-
 #include "common/ids.hpp"
+#include "mr/word_claim.hpp"
 
 namespace uroce::mr {
 namespace {
@@ -29,36 +28,46 @@ bool file_stores_once() {
 
 size_t ProcessMemory::copy(Direction direction, std::span<const iovec> buffers,
                            std::span<const iovec> ranges) {
-  if (pid_ != 0 && buffers.size() == 1 && buffers[0].iov_len <= sizeof(uint64_t)) {
+  if (thread_ != 0 && buffers.size() == 1 && buffers[0].iov_len <= sizeof(uint64_t)) {
     if (word_way_ == WordWay::undecided) word_way_ = quicker_way_to(ranges[0]);
     const size_t length = buffers[0].iov_len;
     const bool by_file = word_way_ == WordWay::file ||
                          (word_way_ == WordWay::file_for_reads && direction == Direction::read);
     if (by_file && copy_through_file(direction, buffers, ranges) == length) return length;
   }
-  if (pid_ != 0) {
+  size_t done = 0;
+  if (thread_ != 0) {
     const auto call = direction == Direction::read ? process_vm_readv : process_vm_writev;
-    const ssize_t done =
-        call(pid_, buffers.data(), buffers.size(), ranges.data(), ranges.size(), 0);
-    if (done >= 0) return static_cast<size_t>(done);
-    if (errno == EFAULT || errno == ENOMEM) return 0;
-    pid_ = 0;  // Denied, or gone: the number may come to name another process.
+    const ssize_t result =
+        call(thread_, buffers.data(), buffers.size(), ranges.data(), ranges.size(), 0);
+    // Denied, or gone: the number may come to name another thread.
+    if (result < 0 && errno != EFAULT && errno != ENOMEM) thread_ = 0;
+    done = result < 0 ? 0 : static_cast<size_t>(result);
+    size_t wanted = 0;
+    for (const iovec& range : ranges) wanted += range.iov_len;
+    if (done == wanted) return done;
   }
-  return copy_through_file(direction, buffers, ranges);
+  // The call stops at a page's protection. The file passes it, as a NIC does.
+  return copy_through_file(direction, buffers, ranges, done);
 }
 
+// The first `skip` bytes count as copied.
 size_t ProcessMemory::copy_through_file(Direction direction, std::span<const iovec> buffers,
-                                        std::span<const iovec> ranges) const {
+                                        std::span<const iovec> ranges, size_t skip) const {
   return for_each_piece(buffers, ranges, [&](uint8_t* buffer, uint64_t address, size_t length) {
-    const auto offset = static_cast<off_t>(address);
-    const ssize_t done = direction == Direction::read ? pread(mem_.get(), buffer, length, offset)
-                                                      : pwrite(mem_.get(), buffer, length, offset);
-    return done < 0 ? 0 : static_cast<size_t>(done);
+    const size_t skipped = std::min(skip, length);
+    skip -= skipped;
+    if (skipped == length) return length;
+    const auto offset = static_cast<off_t>(address + skipped);
+    const ssize_t done = direction == Direction::read
+                             ? pread(mem_.get(), buffer + skipped, length - skipped, offset)
+                             : pwrite(mem_.get(), buffer + skipped, length - skipped, offset);
+    return skipped + (done < 0 ? 0 : static_cast<size_t>(done));
   });
 }
 
 // Reads a byte of `range` by each way, and takes the best of several tries, as one may be
-// interrupted. The file ignores a page's protection, so it must win clearly.
+// interrupted. Both ways give the same result.
 [[gnu::cold]] ProcessMemory::WordWay ProcessMemory::quicker_way_to(const iovec& range) const {
   uint8_t byte = 0;
   const iovec here{&byte, 1};
@@ -67,7 +76,7 @@ size_t ProcessMemory::copy_through_file(Direction direction, std::span<const iov
   Duration by_file = Duration::max();
   for (int attempt = 0; attempt < 8; ++attempt) {
     const Time start = Time::clock::now();
-    if (process_vm_readv(pid_, &here, 1, &there, 1, 0) != 1) return WordWay::call;
+    if (process_vm_readv(thread_, &here, 1, &there, 1, 0) != 1) return WordWay::call;
     const Time middle = Time::clock::now();
     if (copy_through_file(Direction::read, {&here, 1}, {&there, 1}) != 1) return WordWay::call;
     by_file = std::min(by_file, Time::clock::now() - middle);
@@ -78,10 +87,7 @@ size_t ProcessMemory::copy_through_file(Direction direction, std::span<const iov
 }
 
 bool ProcessMemory::apply(uint64_t address, const AtomicOp& op, uint64_t& original) {
-  // Clients on different lcores may share pages, so one lock covers the device's atomics.
-  static std::mutex device_lock;
-  const std::lock_guard lock(device_lock);
-
+  const WordClaim claim({process_, address, has_shared_words_});
   uint64_t word = 0;
   const iovec buffer{&word, sizeof word};
   const iovec range{reinterpret_cast<void*>(address), sizeof word};

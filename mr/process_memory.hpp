@@ -14,21 +14,28 @@ class ProcessMemory : public Memory {
   // way, so the first such copy times both.
   enum class WordWay : uint8_t { undecided, call, file, file_for_reads };
 
-  // Uses process_vm_readv and process_vm_writev on `pid`, and `mem`, the client's own
-  // /proc/PID/mem, once those are denied. With a `pid` of 0 it uses `mem` alone.
-  ProcessMemory(pid_t pid, Fd mem, WordWay word_way = WordWay::undecided)
-      : pid_(pid), mem_(std::move(mem)), word_way_(word_way) {}
+  // `mem` is the client's own /proc/PID/mem. `process` is the same for all that share the space.
+  ProcessMemory(uint64_t process, Fd mem, WordWay word_way = WordWay::undecided)
+      : process_(process), mem_(std::move(mem)), word_way_(word_way) {}
+
+  // From now on it prefers process_vm_readv and process_vm_writev on this thread, until they are
+  // denied. The thread must end when the space does: a process's id outlasts an exec, but that of a
+  // thread which did not call it does not.
+  void reach_through(pid_t thread) { thread_ = thread; }
 
   size_t copy(Direction direction, std::span<const iovec> buffers,
               std::span<const iovec> ranges) override;
   bool apply(uint64_t address, const AtomicOp& op, uint64_t& original) override;
+  void expect_shared_words() override { has_shared_words_ = true; }
 
  private:
   size_t copy_through_file(Direction direction, std::span<const iovec> buffers,
-                           std::span<const iovec> ranges) const;
+                           std::span<const iovec> ranges, size_t skip = 0) const;
   WordWay quicker_way_to(const iovec& range) const;
 
-  pid_t pid_;
+  uint64_t process_;
+  pid_t thread_ = 0;
+  bool has_shared_words_ = false;
   Fd mem_;
   WordWay word_way_;
 };

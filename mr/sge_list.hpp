@@ -23,10 +23,10 @@ Verdict walk(const KeyTable& keys, Pd pd, Access right, std::span<const Sge> sge
       offset -= sge.length;
       continue;
     }
-    Place place;
-    if (auto refusal = keys.check_local(sge, pd, right, place)) return refusal;
     const size_t piece = std::min<size_t>(sge.length - offset, length - done);
-    visit(Place{place.memory, place.address + offset}, done, piece);
+    Place place;
+    if (auto refusal = keys.check_local(sge, offset, piece, pd, right, place)) return refusal;
+    visit(place, done, piece);
     done += piece;
     offset = 0;
   }

@@ -39,6 +39,8 @@ class Engine {
   // Of all QPs, destroyed ones too.
   Counters totals() const;
 
+  void report(const Incident& incident) { burst_.report(incident); }
+
   void begin(Time now) { burst_.now = now; }
   // The packet has a good ICRC, and its bytes stay until finish(). `from` is the wire, or this
   // device. A scripted fault passes `forced`. Returns the QP, if it would take a train of these.

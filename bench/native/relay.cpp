@@ -28,11 +28,14 @@ struct Board {
 };
 
 struct Program {
-  explicit Program(const std::function<void()>& body = [] {}) : child(body) {}
+  explicit Program(const std::function<void()>& body = [] {}) : child(body) {
+    memory.reach_through(child.pid());
+  }
 
   Child child;
   mr::ProcessMemory memory{
-      child.pid(), Fd(open(("/proc/" + std::to_string(child.pid()) + "/mem").c_str(), O_RDWR))};
+      static_cast<uint64_t>(child.pid()),
+      Fd(open(("/proc/" + std::to_string(child.pid()) + "/mem").c_str(), O_RDWR))};
 };
 
 class Relay {

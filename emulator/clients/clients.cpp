@@ -1,13 +1,11 @@
 #include "emulator/clients/clients.hpp"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 
+#include "emulator/clients/client_memory.hpp"
 #include "emulator/config/values.hpp"
 #include "emulator/diagnostics/log.hpp"
-#include "mr/process_memory.hpp"
 
 namespace uroce::emulator {
 namespace {
@@ -38,33 +36,40 @@ std::string command_of(uint32_t pid) {
   return trimmed(text);
 }
 
-// The pid in the path is that of the client's own /proc, which may be another pid namespace's.
-// So only a client that is as trusted as the daemon may differ there.
-bool is_own_memory(const Fd& file, const Credentials& peer) {
-  struct statfs system {};
-  std::error_code ignored;
-  const auto path =
-      std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(file.get()), ignored);
-  return path.filename() == "mem" &&
-         (peer.is_trusted() || path.parent_path().filename() == std::to_string(peer.pid)) &&
-         fstatfs(file.get(), &system) == 0 && system.f_type == PROC_SUPER_MAGIC;
+// A process that exits gives its memory up before it closes its files.
+bool has_memory(pid_t pid) {
+  const Fd file(open(("/proc/" + std::to_string(pid) + "/statm").c_str(), O_RDONLY | O_CLOEXEC));
+  char first_digit = '0';
+  return read(file.get(), &first_digit, 1) == 1 && first_digit != '0';
 }
 
-// Another user's memory is reached only through the file that they opened, so that a daemon with
-// privilege never reaches memory on a client's word.
-std::unique_ptr<mr::Memory> memory_of(const Credentials& peer, std::vector<Fd>& fds) {
-  const pid_t pid = peer.uid == geteuid() ? peer.pid : 0;
-  Fd file = !fds.empty() && is_own_memory(fds[0], peer) ? std::move(fds[0]) : Fd();
-  if (pid == 0 && !file) refuse(EPERM);
-  return std::make_unique<mr::ProcessMemory>(pid, std::move(file));
+Refusal not_opened(const Credentials& peer, const char* why) {
+  return {Reason::open_refused, 0, peer.uid, 0, why};
+}
+
+Refusal refusal_for(protocol::Complaint complaint, const Credentials& peer) {
+  switch (complaint) {
+    case protocol::Complaint::no_descriptor:
+      return not_opened(peer, "it has too few descriptors left under its `ulimit -n`");
+    case protocol::Complaint::no_address_space:
+      return not_opened(peer, "it has too little address space left under its `ulimit -v`");
+    case protocol::Complaint::unknown_provider:
+      return {.reason = Reason::provider_unknown, .field = "table of operations"};
+  }
+  refuse(EPROTO);
+}
+
+template <class Body>
+Body body_of(const Message& request) {
+  if (request.bytes.size() < sizeof(Body)) refuse(EPROTO);
+  return load<Body>(request.bytes.data());
 }
 
 }  // namespace
 
 std::pair<Owner, protocol::Open> read_open_request(const Message& request,
                                                    const Credentials& peer) {
-  if (request.bytes.size() < sizeof(protocol::Open)) refuse(EPROTO);
-  const auto hello = load<protocol::Open>(request.bytes.data());
+  const auto hello = body_of<protocol::Open>(request);
   if (hello.version != protocol::Open::current_version) refuse(EPROTO);
   return {{peer.uid, static_cast<uint32_t>(peer.pid), hello.run, hello.process}, hello};
 }
@@ -73,19 +78,37 @@ class Clients::ContextSession : public Session {
  public:
   ContextSession(Clients& clients, const Credentials& peer) : clients_(clients), peer_(peer) {}
 
+  // An exec closes the connection with no goodbye. Peers then only see that the QPs have gone.
+  ~ContextSession() override {
+    if (!lease_) return;
+    const verbs::Context& context = lease_->open->context;
+    if (lease_->failed || context.regions.size() == 0 || context.qps.size() == 0 ||
+        !has_memory(peer_.pid))
+      return;
+    uint64_t address = 0;
+    context.regions.each([&](const auto& region) { address = region.value.place.address; });
+    clients_.report({.refusal = {Reason::memory_released, 0, address, 0, "exec"},
+                     .answer = Answer::event,
+                     .owner = context.owner});
+  }
+
   void on_request(Message request, Respond respond) override {
     const auto kind = static_cast<protocol::Request>(request.code);
     if (kind == protocol::Request::open_context && !lease_)
       return open(std::move(request), respond);
     if (!lease_) refuse(EPROTO);
-    if (kind == protocol::Request::close) {
-      lease_->closed = [respond] { respond({}); };
-      return lease_.reset();
+    switch (kind) {
+      case protocol::Request::command: return command(request, respond);
+      case protocol::Request::reach: return reach_memory(request, respond);
+      case protocol::Request::complain:
+        clients_.report({.refusal = refusal_for(body_of<protocol::Complaint>(request), peer_),
+                         .owner = lease_->open->context.owner});
+        return respond({});
+      case protocol::Request::close:
+        lease_->closed = [respond] { respond({}); };
+        return lease_.reset();
+      default: refuse(EPROTO);
     }
-    if (kind != protocol::Request::command) refuse(EPROTO);
-    lease_->open->context.command(request.bytes, [lease = lease_, respond](verbs::Reply reply) {
-      respond({static_cast<uint32_t>(reply.error), std::move(reply.bytes), std::move(reply.fds)});
-    });
   }
 
  private:
@@ -98,20 +121,83 @@ class Clients::ContextSession : public Session {
     Clients& clients;
     Handle open;
     Callback closed = [] {};
+    bool failed = false;
   };
 
   void open(Message request, const Respond& respond) {
-    const Owner owner = read_open_request(request, peer_).first;
-    lease_ = std::make_shared<Lease>(clients_, clients_.open(owner, memory_of(peer_, request.fds)));
-    Message reply;
-    reply.fds.push_back(lease_->open->context.arena.file().duplicate());
-    reply.fds.push_back(lease_->open->wake.duplicate());
-    respond(std::move(reply));
+    Owner owner{peer_.uid, static_cast<uint32_t>(peer_.pid)};
+    try {
+      owner = read_open_request(request, peer_).first;
+      auto memory = memory_of(owner, request.fds);
+      unreached_ = memory.get();
+      lease_ = std::make_shared<Lease>(clients_, clients_.open(owner, std::move(memory)));
+    } catch (const verbs::Refused& refused) {
+      clients_.report({.refusal = *refused.refusal, .owner = owner});
+      refuse(refused.error);
+    } catch (const std::system_error& error) {
+      clients_.report({.refusal = not_opened(peer_, shortage_of(error)), .owner = owner});
+      throw;
+    }
+    const auto reply = std::make_shared<Message>();
+    reply->fds.push_back(lease_->open->context.arena.file().duplicate());
+    reply->fds.push_back(lease_->open->wake.duplicate());
+    clients_.lcores_.post(
+        lease_->open->context.lcore,
+        [source = &*lease_->open, &code = reply->code](Lcore& on) {
+          try {
+            on.add(*source);
+          } catch (const std::exception&) {
+            code = ENOMEM;
+          }
+        },
+        [&clients = clients_, peer = peer_, owner, reply, respond] {
+          if (reply->code == 0) return respond(std::move(*reply));
+          clients.report(
+              {.refusal = not_opened(peer, "an lcore cannot watch its doorbell"), .owner = owner});
+          respond({.code = reply->code, .last = true});
+        });
+  }
+
+  static const char* shortage_of(const std::system_error& error) {
+    if (error.code().value() == EPROTO) return "its shim is of another version than the daemon";
+    return error.code().value() == EMFILE ? "the daemon has no more descriptors for that user"
+                                          : strerrordesc_np(error.code().value());
+  }
+
+  // Only before the first command, so no lcore is using the memory.
+  void reach_memory(const Message& request, const Respond& respond) {
+    if (unreached_ == nullptr) refuse(EPROTO);
+    const verbs::Context& context = lease_->open->context;
+    if (reach(*std::exchange(unreached_, nullptr), peer_, context.arena.file(),
+              body_of<protocol::Probe>(request))) {
+      return respond({});
+    }
+    clients_.report(
+        {.refusal = not_opened(peer_,
+                               "the daemon may not trace it, and it has no /proc/thread-self/mem "
+                               "to hand over, so its memory is out of reach"),
+         .owner = context.owner});
+    refuse(EPERM);
+  }
+
+  void command(const Message& request, const Respond& respond) {
+    unreached_ = nullptr;
+    lease_->open->context.command(request.bytes, [lease = lease_, respond](verbs::Reply reply) {
+      if (reply.failure) {
+        lease->failed = true;
+        log::warning("a verb failed in the daemon: " + *reply.failure);
+        lease->clients.report({.refusal = {.reason = Reason::client_ended, .field = "verb"},
+                               .owner = lease->open->context.owner});
+      }
+      respond({static_cast<uint32_t>(reply.error), std::move(reply.bytes), std::move(reply.fds),
+               reply.failure.has_value()});
+    });
   }
 
   Clients& clients_;
   Credentials peer_;
   std::shared_ptr<Lease> lease_;
+  mr::ProcessMemory* unreached_ = nullptr;
 };
 
 Clients::Open::Open(Clients& clients, const Owner& owner, unsigned lcore,
@@ -147,16 +233,10 @@ Clients::Handle Clients::open(const Owner& owner, std::unique_ptr<mr::Memory> me
     ++load[other.context.lcore];
     own += other.context.owner.uid == owner.uid ? 1 : 0;
   }
-  if (own == contexts_per_user) {
-    report(
-        {.refusal = {Reason::quota_reached, contexts_per_user, 0, 0, "open contexts for one user"},
-         .owner = owner});
-    refuse(ENOMEM);
-  }
+  if (own == contexts_per_user)
+    throw verbs::Refused::quota(contexts_per_user, "open contexts for one user");
   const auto lcore = static_cast<unsigned>(std::ranges::min_element(load) - load.begin());
-  const auto open = contexts_.emplace(contexts_.end(), *this, owner, lcore, std::move(memory));
-  lcores_.post(lcore, [source = &*open](Lcore& on) { on.add(*source); });
-  return open;
+  return contexts_.emplace(contexts_.end(), *this, owner, lcore, std::move(memory));
 }
 
 void Clients::close(Handle open, const Callback& closed) {

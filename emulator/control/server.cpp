@@ -113,6 +113,7 @@ class Server::Connection : public std::enable_shared_from_this<Connection> {
       written_ += static_cast<size_t>(count);
       outgoing_.fds.clear();
     }
+    if (outgoing_.last) shutdown(socket_.get(), SHUT_RDWR);
     outgoing_ = {};
     wait_for_request();
   }

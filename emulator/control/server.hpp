@@ -17,6 +17,7 @@ struct Message {
   uint32_t code = 0;
   std::vector<uint8_t> bytes{};
   std::vector<Fd> fds{};
+  bool last = false;  // The connection ends after this reply.
 };
 
 // Call it once for each request. It does nothing if the connection has gone.

@@ -107,7 +107,8 @@ def test_udaddy_finds_its_peer_by_sidr(sides):
 
 # These two judge the judges: what the checks demand of uroce, Linux does too.
 @pytest.mark.parametrize("cases", [
-    pytest.param("uc_ ud_ post_ window_ channel_ srq_ flush_ refuse_", id="light"),
+    pytest.param("uc_ ud_ post_ window_ channel_ srq_ flush_ refuse_ pinned_ user_", id="light"),
+    pytest.param("release_ race_ glibc_ habit_", id="processes", marks=interop),
     pytest.param("rc_ cq_ state_ error_ context_ threads_ limits_advertised", id="heavy",
                  marks=interop)])
 def test_verbs_check_passes_on_rxe(rxe, cases):

@@ -45,6 +45,16 @@ def test_a_static_neighbour_is_reached_without_arp(peer, puppet):
     assert puppet.completions(1) == [(1, SUCCESS)]
 
 
+def test_the_service_level_is_the_vlan_priority(network, hosts, peer):
+    puppet = Puppet(network.daemon(hosts[0], config=f"""
+        port = {{iface = "eth0", vlan = 7, ip = ["10.0.7.1/24"]}}
+        neighbour = [{{ip = "10.0.7.2", mac = "{MACS[1]}"}}]"""))
+    puppet.do("connect", "10.0.7.2", 0x22, 17, 5)
+    puppet.do("send", 1, 8)
+    tag = peer.receive().packet["Dot1Q"]
+    assert (tag.vlan, tag.prio) == (7, 5)
+
+
 def test_with_no_arp_answer_rtr_times_out_with_the_address_and_others_go_on(daemon, peer):
     lost, a, b = Puppet(daemon), Puppet(daemon), Puppet(daemon)
     lost.tell("connect", "10.0.0.9", 0x22, 14)

@@ -28,7 +28,7 @@ def members(folder):
 def test_members_talk_to_each_other_through_their_own_memory_files(daemon, folder, members):
     a, b = (Puppet(daemon, folder / "verbs-puppet", **member.options) for member in members)
     assert [client["uid"] for client in daemon.status()["clients"]] == [60001, 60002]
-    assert {f"/proc/{a.pid}/mem", f"/proc/{b.pid}/mem"} <= set(
+    assert {f"/proc/{pid}/task/{pid}/mem" for pid in (a.pid, b.pid)} <= set(
         programs.open_files(daemon.pid).values())
     a.join(b)
     a.do("write", 1, b.address, b.key, a.key)

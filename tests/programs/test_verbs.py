@@ -6,9 +6,11 @@ import pytest
 
 from harness import built, programs, unavailable
 from harness.puppet import Puppet
-from harness.users import User, public_copy
+from harness.users import User, can_change_user, public_copy
 
 HEAVY = ("gib_", "limits_")
+# They need glibc's allocator, or a process with no sanitizer's thread and shadow in it.
+UNSANITIZED = ("glibc_", "habit_")
 NEEDS_A_SMALL_MTU = "refuse_path_mtu"
 
 
@@ -21,14 +23,15 @@ def passes(place, program, choose, *flags, **options):
 
 
 def is_light(name):
-    return not name.startswith(HEAVY)
+    return not name.startswith((*HEAVY, "user_"))  # Those leave root, and so its daemon.
 
 
 def test_every_case_passes_for_nobody_with_no_daemon_started(network, host):
     folder = public_copy(network, "verbs-check")
     nobody = User(folder)
     network.callback(programs.stop_lingering_daemon, host, **nobody.options)
-    passes(host, folder / "verbs-check", bool, **nobody.options)
+    passes(host, folder / "verbs-check",
+           lambda name: can_change_user() or not name.startswith("user_"), **nobody.options)
 
 
 def test_the_cases_pass_on_two_lcores_over_ipv6_at_a_small_mtu(network):
@@ -47,7 +50,8 @@ def test_the_cases_pass_in_a_sanitized_program(network, host, sanitizer):
         fixed_layout = []
     if host.run(*fixed_layout, program, "--list", status=None).returncode != 0:
         unavailable(f"{sanitizer} does not start on this machine")
-    passes(network.daemon(host), program, is_light, prefix=fixed_layout)
+    passes(network.daemon(host), program,
+           lambda name: is_light(name) and not name.startswith(UNSANITIZED), prefix=fixed_layout)
 
 
 def test_why_names_the_field_and_the_value_of_a_refused_verb(network, host):

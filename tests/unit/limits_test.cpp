@@ -105,11 +105,13 @@ TEST_CASE_METHOD(Limited, "multicast attachments are refused at a limit until on
 
 TEST_CASE("an event pipe that nobody reads drops events, and takes more once it is read") {
   Fd reader;
-  const verbs::EventPipe pipe(reader);
+  verbs::LostEvents lost = 0;
+  const verbs::EventPipe pipe(reader, lost);
   const ib_uverbs_async_event_desc event{};
   size_t posted = 0;
   while (posted <= 65536 && pipe.post(bytes_of(event))) ++posted;
   CHECK(posted == 65536);
+  CHECK(lost == 1);
   std::vector<uint8_t> page(static_cast<size_t>(sysconf(_SC_PAGESIZE)));
   REQUIRE(read(reader.get(), page.data(), page.size()) == std::ssize(page));
   CHECK(pipe.post(bytes_of(event)));

@@ -46,7 +46,7 @@ TEST_CASE_METHOD(Keys, "a bound window has its own key, bounds and rights, and i
   CHECK(reach(old_key, base + 64) == "rkey_unknown");
   CHECK(reach(window.key, base + 64, 33) == "out_of_bounds");
   CHECK(reach(window.key, base + 64, 8, rights::remote_read) == "mr_access_denied");
-  CHECK(id_of(host.keys.check_local({base + 64, 8, window.key}, default_pd, 0, place)) ==
+  CHECK(id_of(host.keys.check_local({base + 64, 8, window.key}, 0, 8, default_pd, 0, place)) ==
         "lkey_invalid");
   by.qpn = Qpn{6};
   CHECK(reach(window.key, base + 64) == (window.type == Type::one ? "ok" : "pd_mismatch"));

@@ -28,7 +28,8 @@ size_t copy(Memory& memory, Direction direction, uint64_t& here, void* there, si
 TEST_CASE("a lone word is copied exactly by every way, even if the file is of no use") {
   const WordWay way = GENERATE(from_range(all_ways));
   const bool has_file = GENERATE(true, false);
-  ProcessMemory memory(getpid(), has_file ? opened("/proc/self/mem") : Fd(), way);
+  ProcessMemory memory(1, has_file ? opened("/proc/self/mem") : Fd(), way);
+  memory.reach_through(gettid());
 
   uint64_t there = 0x1111'1111'1111'1111;
   uint64_t here = 0x2222'2222'2222'2222;
@@ -42,7 +43,8 @@ TEST_CASE("a lone word is copied exactly by every way, even if the file is of no
 
 TEST_CASE("a lone word stops at memory that is gone, by every way") {
   const WordWay way = GENERATE(from_range(all_ways));
-  ProcessMemory memory(getpid(), opened("/proc/self/mem"), way);
+  ProcessMemory memory(1, opened("/proc/self/mem"), way);
+  memory.reach_through(gettid());
   const Fd file(memfd_create("one page", MFD_CLOEXEC), "memfd_create");
   REQUIRE(ftruncate(file.get(), page) == 0);
   const Mapping pages(2 * page, file.get());
@@ -57,11 +59,28 @@ TEST_CASE("a lone word stops at memory that is gone, by every way") {
   CHECK(held_before(memory, address_of(gone - 8), add_five) == 0U);
 }
 
+TEST_CASE("a page's protection stops no copy, by any way") {
+  const WordWay way = GENERATE(from_range(all_ways));
+  const size_t length = GENERATE(8, 16);
+  ProcessMemory memory(1, opened("/proc/self/mem"), way);
+  memory.reach_through(gettid());
+  const Mapping pages(2 * page);
+  uint8_t* const across = pages.data() + page - 4;
+  REQUIRE(mprotect(pages.data() + page, page, PROT_NONE) == 0);
+
+  std::array<uint64_t, 2> written{0x1122'3344'5566'7788, 99};
+  std::array<uint64_t, 2> read{};
+  CHECK(copy(memory, Direction::write, written[0], across, length) == length);
+  CHECK(copy(memory, Direction::read, read[0], across, length) == length);
+  CHECK(std::memcmp(&read, &written, length) == 0);
+}
+
 TEST_CASE("only a lone word goes through the file, and only in the chosen directions") {
   const WordWay way = GENERATE(WordWay::call, WordWay::file, WordWay::file_for_reads);
   // This stands in for the memory file, so that its bytes show which way a copy took.
   const Fd file(memfd_create("not the memory", MFD_CLOEXEC), "memfd_create");
-  ProcessMemory memory(getpid(), file.duplicate(), way);
+  ProcessMemory memory(1, file.duplicate(), way);
+  memory.reach_through(gettid());
   std::array<uint64_t, 2> there{1, 1};
   const auto offset = static_cast<off_t>(address_of(&there));
   const std::array<uint64_t, 2> in_file{2, 2};

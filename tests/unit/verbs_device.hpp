@@ -15,9 +15,11 @@ struct VerbsDevice final : verbs::Host {
   std::deque<std::function<void()>> later;
   std::set<Qpn> qpns;
   uint32_t latest_qpn = 0x10;
-  verbs::Context context{
-      *this, {.uid = 1000, .pid = 1}, 0, std::make_unique<rig::FakeMemory>(memory_bytes)};
+  verbs::Context context;
 
+  VerbsDevice() : VerbsDevice(std::make_unique<rig::FakeMemory>(memory_bytes)) {}
+  explicit VerbsDevice(std::unique_ptr<mr::Memory> memory)
+      : context(*this, {.uid = 1000, .pid = 1}, 0, std::move(memory)) {}
   ~VerbsDevice() override { context.withdraw(nic.engine); }
 
   const verbs::PortInfo& port() const override { return info; }

@@ -1,30 +1,75 @@
-// The libc calls on descriptors. For any that is not a device, each is one table look-up more.
+// The libc calls on descriptors. For any that is not the shim's, each is a look-up more.
 #include <fcntl.h>
 #include <linux/close_range.h>
 #include <linux/netlink.h>
 
+#include <algorithm>
 #include <cstdarg>
-#include <cstdlib>
 
+#include "verbs/shim/environment.hpp"
 #include "verbs/shim/file.hpp"
-#include "verbs/shim/libc.hpp"
+#include "verbs/shim/system_calls.hpp"
 
 using namespace uroce::shim;
 
 namespace {
 
-int duplicated(int original, int copy) {
-  duplicate(original, copy);
-  return copy;
+// Each does what a libc function and its system call have in common. `call` is either.
+
+// Of the shim's own it says that they closed: programs find them in /proc/self/fd, and expect that.
+template <class Call>
+int closing(int fd, Call call) {
+  if (OwnDescriptor::is_own(fd)) return 0;
+  forget(static_cast<unsigned>(fd), static_cast<unsigned>(fd));
+  return static_cast<int>(call());
+}
+
+int closing_range(unsigned first, unsigned last, int flags,
+                  Callable<int(unsigned, unsigned)> call) {
+  if ((flags & CLOSE_RANGE_CLOEXEC) != 0) return call(first, last);
+  forget(first, last);
+  return OwnDescriptor::close_others(first, last, call);
+}
+
+int duplicated(int original, long copy) {
+  duplicate(original, static_cast<int>(copy));
+  return static_cast<int>(copy);
+}
+
+template <class Call>
+int replacing(int original, int copy, Call call) {
+  return OwnDescriptor::make_way(copy) ? duplicated(original, call()) : fail(EMFILE);
+}
+
+template <class Call>
+auto controlling(int fd, int command, Call call) -> decltype(call()) {
+  if ((command == F_SETFD || command == F_SETFL) && OwnDescriptor::is_own(fd)) return 0;
+  return command == F_DUPFD || command == F_DUPFD_CLOEXEC ? duplicated(fd, call()) : call();
 }
 
 template <class Fcntl>
 int control(Fcntl* next, int fd, int command, va_list arguments) {
-  const int result = next(fd, command, va_arg(arguments, void*));
-  return command == F_DUPFD || command == F_DUPFD_CLOEXEC ? duplicated(fd, result) : result;
+  void* argument = va_arg(arguments, void*);
+  return controlling(fd, command, [&] { return next(fd, command, argument); });
 }
 
 }  // namespace
+
+long uroce::shim::around_descriptor_call(const SystemCall& call) {
+  const auto first = static_cast<int>(call.arguments[0]);
+  const auto second = static_cast<int>(call.arguments[1]);
+  const auto third = static_cast<int>(call.arguments[2]);
+  switch (call.number) {
+    case SYS_close: return closing(first, call);
+    case SYS_close_range:
+      return closing_range(first, second, third, [&](unsigned from, unsigned to) {
+        return static_cast<int>(kernel(SYS_close_range, from, to, third));
+      });
+    case SYS_dup: return duplicated(first, call());
+    case SYS_fcntl: return controlling(first, second, call);
+    default: return replacing(first, second, call);
+  }
+}
 
 UROCE_HOOK(ssize_t, write, (int fd, const void* data, size_t size)) {
   const File* file = peek(fd);
@@ -35,24 +80,32 @@ UROCE_HOOK(ssize_t, write, (int fd, const void* data, size_t size)) {
 }
 
 UROCE_HOOK(int, close, (int fd)) {
-  forget(static_cast<unsigned>(fd), static_cast<unsigned>(fd));
-  return next_close()(fd);
+  return closing(fd, [&] { return next_close()(fd); });
 }
 
 UROCE_HOOK(int, close_range, (unsigned first, unsigned last, int flags)) {
-  if ((flags & CLOSE_RANGE_CLOEXEC) == 0) forget(first, last);
-  return next_close_range()(first, last, flags);
+  return closing_range(first, last, flags, [&](unsigned from, unsigned to) {
+    return next_close_range()(from, to, flags);
+  });
 }
 
 UROCE_HOOK(void, closefrom, (int first)) {
-  forget(static_cast<unsigned>(first), ~0U);
-  next_closefrom()(first);
+  closing_range(std::max(first, 0), ~0U, 0, [](unsigned from, unsigned to) {
+    if (to == ~0U) {
+      next_closefrom()(static_cast<int>(from));
+    } else {
+      while (from <= to) close_own(static_cast<int>(from++));
+    }
+    return 0;
+  });
 }
 
 UROCE_HOOK(int, dup, (int fd)) { return duplicated(fd, next_dup()(fd)); }
-UROCE_HOOK(int, dup2, (int fd, int copy)) { return duplicated(fd, next_dup2()(fd, copy)); }
+UROCE_HOOK(int, dup2, (int fd, int copy)) {
+  return replacing(fd, copy, [&] { return next_dup2()(fd, copy); });
+}
 UROCE_HOOK(int, dup3, (int fd, int copy, int flags)) {
-  return duplicated(fd, next_dup3()(fd, copy, flags));
+  return replacing(fd, copy, [&] { return next_dup3()(fd, copy, flags); });
 }
 
 UROCE_HOOK(int, fcntl, (int fd, int command, ...)) {
@@ -73,8 +126,7 @@ UROCE_HOOK(int, fcntl64, (int fd, int command, ...)) {
 
 // Where NETLINK_RDMA works, libibverbs asks the kernel for its devices and never reads the tree.
 UROCE_HOOK(int, socket, (int domain, int type, int protocol)) {
-  if (domain == AF_NETLINK && protocol == NETLINK_RDMA &&
-      std::getenv(uroce::protocol::sysfs_variable) != nullptr) {
+  if (domain == AF_NETLINK && protocol == NETLINK_RDMA && sysfs_root() != nullptr) {
     return fail(EPROTONOSUPPORT);
   }
   return next_socket()(domain, type, protocol);
@@ -85,10 +137,13 @@ UROCE_HOOK(int, socket, (int domain, int type, int protocol)) {
 
 // A signal handler may make the first call of one of these, and dlsym() is not safe there.
 [[gnu::constructor]] static void find_signal_safe_functions() {
+  libc_syscall();
   next_write();
   next_close();
   next_dup();
   next_dup2();
+  next_dup3();
+  next_close_range();
   next_fcntl();
   next_fcntl64();
   next_socket();

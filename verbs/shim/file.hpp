@@ -7,6 +7,8 @@
 #include "common/bytes.hpp"
 #include "common/context_page.hpp"
 #include "common/protocol.hpp"
+#include "verbs/shim/own_descriptor.hpp"
+#include "verbs/shim/watcher.hpp"
 
 namespace uroce::shim {
 
@@ -22,9 +24,10 @@ struct File {
   // Sends a request in two parts, and waits for its answer. Returns 0 or an errno, which is EIO
   // if the daemon has gone.
   int exchange(protocol::Request request, Bytes body, Bytes extra, Answer& answer, int fd = -1);
+  void complain(protocol::Complaint complaint);
 
   Kind kind = Kind::none;
-  int socket = -1;
+  OwnDescriptor socket{};
   pthread_mutex_t exchanging = PTHREAD_MUTEX_INITIALIZER;
   unsigned references = 0;  // Descriptors, and calls in progress.
   bool inherited = false;   // Its parent's, in a forked child.
@@ -33,13 +36,11 @@ struct File {
   uint64_t channel_number = 0;
 
   ContextPage* page = nullptr;
-  int arena = -1;
-  int wake = -1;
-  int async_writer = -1;
+  OwnDescriptor arena{};
+  OwnDescriptor wake{};
+  OwnDescriptor async_writer{};
   bool serves_ucx = false;
-  pthread_t watcher{};
-  void* watcher_stack = nullptr;  // Null if there is no watcher.
-  std::atomic<bool> closing = false;
+  Watcher watcher{};
 };
 
 // Returns the program's descriptor for a new file, or -1 with errno set.
@@ -57,12 +58,12 @@ void forget(unsigned first, unsigned last);
 // The program has made `copy` a duplicate of `original`.
 void duplicate(int original, int copy);
 
+// handshake.cpp: connects a new file, and sets `visible` to the descriptor that the program gets.
+// Returns 0 or an errno.
+int shake_hands(File& file, int& visible);
+
 // uverbs.cpp and cm.cpp: each does a write() to the device, and returns 0 or an errno.
 int write_uverbs(int fd, Bytes command);
 int write_cm(int fd, Bytes command);
-
-// watcher.cpp
-void start_watcher(File& file);
-void join_watcher(File& file);
 
 }  // namespace uroce::shim

@@ -10,6 +10,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "verbs/shim/environment.hpp"
 #include "verbs/shim/file.hpp"
 #include "verbs/shim/libc.hpp"
 
@@ -28,7 +29,7 @@ class Path {
     if (starts_with(path, "/dev/infiniband")) {
       // The tree has a file for each of our nodes. Any other is the machine's own.
       const int saved = errno;
-      if (!redirect(path) || syscall(SYS_faccessat, AT_FDCWD, path_, F_OK) != 0) {
+      if (!redirect(path) || kernel(SYS_faccessat, AT_FDCWD, path_, F_OK) != 0) {
         path_ = path;
       } else if (starts_with(path, "/dev/infiniband/uverbs")) {
         kind_ = Kind::uverbs;
@@ -52,7 +53,7 @@ class Path {
   }
 
   bool redirect(const char* within) {
-    const char* root = std::getenv(uroce::protocol::sysfs_variable);
+    const char* root = sysfs_root();
     if (root == nullptr || std::strlen(root) + std::strlen(within) >= sizeof buffer_) return false;
     stpcpy(stpcpy(buffer_, root), within);
     path_ = buffer_;

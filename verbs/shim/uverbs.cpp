@@ -1,14 +1,15 @@
 // A write() to /dev/infiniband/uverbsN. Doorbells and arming a CQ stay in shared memory.
 #include <link.h>
 #include <rdma/ib_user_verbs.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 
 #include "common/rings.hpp"
 #include "verbs/shim/file.hpp"
-#include "verbs/shim/libc.hpp"
+#include "verbs/shim/pins/pins.hpp"
+#include "verbs/shim/pins/registration.hpp"
+#include "verbs/shim/process.hpp"
 
 namespace uroce::shim {
 namespace {
@@ -30,7 +31,7 @@ bool ring_doorbell(File& file, uint32_t handle) {
   }
   if (file.page->ring(handle)) {
     const uint64_t one = 1;
-    syscall(SYS_write, file.wake, &one, sizeof one);
+    file.wake.call(SYS_write, &one, sizeof one);
   }
   return true;
 }
@@ -49,7 +50,7 @@ bool is_ucx_loaded() {
 bool holds_entries(const File& file, const CqSlot& cq) {
   RingHeader ring{};
   return cq.ring.bytes != 0 &&
-         syscall(SYS_pread64, file.arena, &ring, sizeof ring, cq.ring.offset) > 0 &&
+         file.arena.call(SYS_pread64, &ring, sizeof ring, cq.ring.offset) > 0 &&
          ring.producer != ring.consumer;
 }
 
@@ -69,28 +70,15 @@ int arm(File& file, Bytes command) {
   return 0;
 }
 
-// Faults the pages in as the kernel's pinning would, and so finds those that are not there.
-bool is_usable(const ib_uverbs_reg_mr& request) {
-  constexpr int populate_read = 22;
-  constexpr int populate_write = 23;
-  const uint64_t start = request.start & -static_cast<uint64_t>(getpagesize());
-  const uint64_t length = request.start - start + request.length;
-  const int advice =
-      (request.access_flags & rights::local_write) != 0 ? populate_write : populate_read;
-  // Before Linux 5.14 it can only be told whether they are mapped.
-  if (syscall(SYS_madvise, 0, 0, advice) != 0)
-    return syscall(SYS_msync, start, length, MS_ASYNC) == 0;
-  return syscall(SYS_madvise, start, length, advice) == 0;
-}
-
 uint64_t inode_of(int fd) {
   struct stat status {};
-  return syscall(SYS_fstat, fd, &status) == 0 ? status.st_ino : 0;
+  return kernel(SYS_fstat, fd, &status) == 0 ? status.st_ino : 0;
 }
 
 protocol::Note note_for(uint32_t command, Bytes body) {
   switch (command) {
-    case IB_USER_VERBS_CMD_REG_MR: return {is_usable(field<ib_uverbs_reg_mr>(body)) ? 0U : 1U};
+    case IB_USER_VERBS_CMD_REG_MR: return prepare_pages(field<ib_uverbs_reg_mr>(body));
+    case IB_USER_VERBS_CMD_MODIFY_QP: return {has_net_raw() ? protocol::Note::net_raw : 0};
     case IB_USER_VERBS_CMD_CREATE_CQ:
       return {inode_of(field<ib_uverbs_create_cq>(body).comp_channel)};
     case IB_USER_VERBS_CMD_CREATE_CQ | extended:
@@ -112,21 +100,46 @@ MutableBytes response_of(const ib_uverbs_cmd_hdr& header, Bytes body) {
             (size_t{header.out_words} + field<ib_uverbs_ex_cmd_hdr>(body).provider_out_words) * 8);
 }
 
+// The pins change together with the daemon's regions, as a freed handle is given out again.
+int exchange(File& file, const ib_uverbs_cmd_hdr& header, Bytes command, protocol::Note note,
+             Answer& answer) {
+  const auto ask = [&] {
+    return file.exchange(protocol::Request::command, command, bytes_of(note), answer);
+  };
+  const Bytes body = command.subspan(sizeof header);
+  if (header.command == IB_USER_VERBS_CMD_REG_MR) {
+    const auto request = field<ib_uverbs_reg_mr>(body);
+    Pins pins;
+    if (!pins.reserve()) return ENOMEM;
+    const int error = ask();
+    if (error == 0)
+      pins.add(file, load<uint32_t>(answer.bytes), Span::around(request.start, request.length));
+    return error;
+  }
+  if (header.command != IB_USER_VERBS_CMD_DEREG_MR) return ask();
+  Pins pins;
+  const int error = ask();
+  if (error == 0) pins.remove(file, field<uint32_t>(body));
+  return error;
+}
+
 int forward(File& file, const ib_uverbs_cmd_hdr& header, Bytes command) {
   const Bytes body = command.subspan(sizeof header);
   const protocol::Note note = note_for(header.command, body);
   Answer answer;
-  if (const int error = file.exchange(protocol::Request::command, command, bytes_of(note), answer))
-    return error;
+  if (const int error = exchange(file, header, command, note, answer)) return error;
   if (header.command == IB_USER_VERBS_CMD_GET_CONTEXT ||
       header.command == IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL) {
-    if (answer.fds[0] < 0) return EMFILE;
+    if (answer.fds[0] < 0) {
+      if (header.command == IB_USER_VERBS_CMD_GET_CONTEXT)
+        file.complain(protocol::Complaint::no_descriptor);
+      return EMFILE;
+    }
     store(answer.bytes, answer.fds[0]);
   }
   if (header.command == IB_USER_VERBS_CMD_GET_CONTEXT) {
-    file.async_writer = answer.fds[1];
+    file.async_writer.adopt(answer.fds[1]);
     file.serves_ucx = is_ucx_loaded();
-    start_watcher(file);
   }
   const MutableBytes response = response_of(header, body);
   std::copy_n(answer.bytes, std::min(answer.size, response.size()), response.data());

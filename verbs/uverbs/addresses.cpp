@@ -5,7 +5,8 @@ namespace uroce::verbs {
 
 using transport::Engine;
 
-Call::Resolution Call::resolve(const ib_uverbs_global_route& route, bool is_global, uint8_t port) {
+Call::Resolution Call::resolve(const ib_uverbs_global_route& route, uint8_t service_level,
+                               bool is_global, uint8_t port) {
   if (!is_global) throw Refused(EINVAL, Refusal{Reason::grh_required});
   require(port == 1, "ah_attr.port_num", port);
   const auto& gids = context.host.port().gids;
@@ -15,7 +16,7 @@ Call::Resolution Call::resolve(const ib_uverbs_global_route& route, bool is_glob
         error, Refused::invalid("No GID has that index: ah_attr.grh.sgid_index", route.sgid_index)
                    .refusal);
   }
-  return {{}, context, route};
+  return {{}, context, route, service_level};
 }
 
 void Call::Resolution::await_suspend(std::coroutine_handle<> handler) {
@@ -33,6 +34,9 @@ wire::Path Call::Resolution::await_resume() {
   path.traffic_class = route.traffic_class;
   path.flow_label = route.flow_label & 0xfffff;
   path.hop_limit = std::max(path.hop_limit, route.hop_limit);
+  constexpr unsigned priority_shift = 13;
+  if (path.vlan != wire::untagged)
+    path.vlan = path.vlan % (1U << priority_shift) | (service_level & 7U) << priority_shift;
   return path;
 }
 
@@ -42,8 +46,8 @@ Job create_ah(Call& call) {
   const auto& request = call.request<ib_uverbs_create_ah>();
   ProtectionDomain& domain = context.pds.at(request.pd_handle, "ibv_create_ah: pd");
   const uint32_t handle = context.ahs.next();
-  wire::Path path =
-      co_await call.resolve(request.attr.grh, request.attr.is_global != 0, request.attr.port_num);
+  wire::Path path = co_await call.resolve(request.attr.grh, request.attr.sl,
+                                          request.attr.is_global != 0, request.attr.port_num);
   path.source_port = wire::source_port_for(path.flow_label, Qpn{handle});
   context.ahs.add(std::make_unique<InDomain<wire::Path>>(domain)).value = path;
   co_await call.on_lcore([&](Engine&) {
@@ -55,7 +59,7 @@ Job create_ah(Call& call) {
 Job destroy_ah(Call& call) {
   Context& context = call.context;
   const auto handle = call.request<uint32_t>();
-  context.ahs.at(handle, "ibv_destroy_ah: the handle");
+  context.ahs.doomed(handle, "ibv_destroy_ah: the handle");
   co_await call.on_lcore([&](Engine&) { context.addresses.erase(handle + 1); });
   context.ahs.erase(handle);
 }

@@ -12,13 +12,11 @@ uint64_t whole_pages(uint64_t bytes) {
   return (bytes + page - 1) / page * page;
 }
 
-// Sparse, and sealed: a store into a file that the client had shrunk would raise SIGBUS here.
+// Sealed, as a store into a file that the client had shrunk would raise SIGBUS here.
 Fd sealed_file() {
   Fd file(memfd_create("uroce-context", MFD_CLOEXEC | MFD_ALLOW_SEALING), "cannot create a memfd");
-  if (ftruncate(file.get(), limits::ring_bytes) != 0 ||
-      fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
-    throw_errno("cannot size a memfd");
-  }
+  if (fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) != 0)
+    throw_errno("cannot seal a memfd");
   return file;
 }
 
@@ -26,28 +24,54 @@ Fd sealed_file() {
 
 Arena::Arena()
     : file_(sealed_file()),
-      mapping_(limits::ring_bytes, file_.get()),
-      end_(whole_pages(sizeof(ContextPage))) {
-  madvise(mapping_.data(), mapping_.size(), MADV_DONTDUMP);
+      page_(reinterpret_cast<ContextPage*>(take(whole_pages(sizeof(ContextPage))).data)) {}
+
+// By half at a time, so that a context has few mappings.
+void Arena::grow(uint64_t least) {
+  const uint64_t bytes = std::max(least, whole_pages(taken_ / 2));
+  // EPERM: the client has made it longer still.
+  if (ftruncate(file_.get(), static_cast<off_t>(size_ + bytes)) != 0 && errno != EPERM) {
+    if (errno != EFBIG) throw_errno("cannot size a memfd");
+    throw Refused::quota(taken_, "bytes of queues, which the daemon's `ulimit -f` sets,");
+  }
+  try {
+    mappings_.emplace_back(bytes, file_.get(), size_);
+  } catch (const std::system_error&) {
+    throw Refused::quota(taken_, "bytes of queues, which the daemon's address space sets,");
+  }
+  madvise(mappings_.back().data(), bytes, MADV_DONTDUMP);
+  size_ += bytes;
+  spare_ = bytes;
 }
 
-Arena::Block::Block(Arena& arena, qp::RingShape shape)
-    : place_{arena.end_, whole_pages(shape.bytes())} {
-  if (std::vector<uint64_t>& offsets = arena.free_[place_.bytes]; !offsets.empty()) {
-    place_.offset = offsets.back();
-    offsets.pop_back();
-  } else if (place_.bytes <= limits::ring_bytes - arena.end_) {
-    arena.end_ += place_.bytes;
-  } else {
-    throw Refused::quota(limits::ring_bytes, "bytes of queues in one context");
+Arena::Room Arena::take(uint64_t bytes) {
+  if (std::vector<Room>& rooms = free_[bytes]; !rooms.empty()) {
+    const Room room = rooms.back();
+    rooms.pop_back();
+    return room;
   }
+  if (bytes > limits::ring_bytes - taken_)
+    throw Refused::quota(limits::ring_bytes, "bytes of queues in one context");
+  if (bytes > spare_) grow(bytes);
+  const Room room{size_ - spare_, mappings_.back().data() + mappings_.back().size() - spare_};
+  spare_ -= bytes;
+  taken_ += bytes;
+  return room;
+}
+
+Arena::Block::Block(Arena& arena, qp::RingShape shape) {
+  const uint64_t bytes = whole_pages(shape.bytes());
+  const Room room = arena.take(bytes);
   arena_ = &arena;
-  ring_ = qp::Ring(arena.mapping_.data() + place_.offset, shape);
+  place_ = {room.offset, bytes};
+  data_ = room.data;
+  ring_ = qp::Ring(data_, shape);
 }
 
 Arena::Block& Arena::Block::operator=(Block&& other) noexcept {
   std::swap(arena_, other.arena_);
   std::swap(place_, other.place_);
+  std::swap(data_, other.data_);
   std::swap(ring_, other.ring_);
   return *this;
 }
@@ -56,9 +80,9 @@ Arena::Block::~Block() {
   if (arena_ == nullptr) return;
   if (fallocate(arena_->file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
                 static_cast<off_t>(place_.offset), static_cast<off_t>(place_.bytes)) != 0) {
-    std::fill_n(arena_->mapping_.data() + place_.offset, sizeof(RingHeader), 0);
+    std::fill_n(data_, sizeof(RingHeader), 0);
   }
-  arena_->free_[place_.bytes].push_back(place_.offset);
+  arena_->free_[place_.bytes].push_back({place_.offset, data_});
 }
 
 }  // namespace uroce::verbs

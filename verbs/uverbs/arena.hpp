@@ -1,5 +1,6 @@
 // The file that a context shares with its client: the context page, then every ring. The client
-// has it as its command descriptor, so the provider's mmap() calls need no hook.
+// has it as its command descriptor, so the provider's mmap() calls need no hook. It is sparse,
+// and grows with the rings.
 #pragma once
 
 #include <map>
@@ -28,19 +29,31 @@ class Arena {
    private:
     Arena* arena_ = nullptr;
     RingPlace place_{};
+    uint8_t* data_ = nullptr;
     qp::Ring ring_;
   };
 
   Arena();
 
   const Fd& file() const { return file_; }
-  ContextPage& page() const { return *reinterpret_cast<ContextPage*>(mapping_.data()); }
+  ContextPage& page() const { return *page_; }
 
  private:
+  struct Room {
+    uint64_t offset;
+    uint8_t* data;
+  };
+
+  Room take(uint64_t bytes);
+  void grow(uint64_t least);
+
   Fd file_;
-  Mapping mapping_;
-  uint64_t end_;
-  std::map<uint64_t, std::vector<uint64_t>> free_;  // Offsets by size. Rings have few sizes.
+  std::vector<Mapping> mappings_;  // The file in pieces, so that no ring moves as it grows.
+  uint64_t size_ = 0;
+  uint64_t spare_ = 0;  // At the end of the last piece.
+  uint64_t taken_ = 0;
+  std::map<uint64_t, std::vector<Room>> free_;  // By size. Rings have few sizes.
+  ContextPage* page_;
 };
 
 }  // namespace uroce::verbs

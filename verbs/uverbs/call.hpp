@@ -66,36 +66,40 @@ class Call : public std::enable_shared_from_this<Call> {
 
   void refuse(const std::exception_ptr& error);
 
-  // co_await runs `work(engine)` on the context's lcore. It must not throw.
+  // co_await runs `work(engine)` on the context's lcore. If that throws, the context ends.
   template <class Work>
   auto on_lcore(Work work) {
     struct Awaiter : std::suspend_always {
-      Context& context;
+      Call& call;
       Work work;
-      void await_suspend(std::coroutine_handle<> handler) {
-        context.host.on_lcore(context.lcore, work, handler);
-      }
+      void await_suspend(std::coroutine_handle<> handler) { call.run_on_lcore(work, handler); }
+      void await_resume() const { call.throw_lcore_failure(); }
     };
-    return Awaiter{{}, context, work};
+    return Awaiter{{}, *this, work};
   }
 
   // co_await gives the path that a program's address vector stands for.
   struct Resolution : std::suspend_always {
     Context& context;
     ib_uverbs_global_route route;
+    uint8_t service_level;
     int error = 0;
     wire::Path path{};
 
     void await_suspend(std::coroutine_handle<> handler);
     wire::Path await_resume();
   };
-  Resolution resolve(const ib_uverbs_global_route& route, bool is_global, uint8_t port);
+  Resolution resolve(const ib_uverbs_global_route& route, uint8_t service_level, bool is_global,
+                     uint8_t port);
 
   Context& context;
   const protocol::Note note;
   Reply reply;
 
  private:
+  void run_on_lcore(std::function<void(transport::Engine&)> work, std::coroutine_handle<> handler);
+  void throw_lcore_failure() const;
+
   template <class T>
   const T& body_from(size_t offset) const {
     require(body_.size() >= offset + sizeof(T), "The command's length",
@@ -112,6 +116,7 @@ class Call : public std::enable_shared_from_this<Call> {
   std::vector<uint8_t> body_;  // After 8 spare bytes, for plain_request().
   std::optional<size_t> core_bytes_;
   std::function<void(Reply)> done_;
+  std::exception_ptr lcore_failure_;
 };
 
 // A handler shares its call, whose reply goes out when the last holder lets go.
@@ -138,6 +143,7 @@ Job alloc_pd(Call& call);
 Job dealloc_pd(Call& call);
 Job reg_mr(Call& call);
 Job dereg_mr(Call& call);
+Job alter_pages(Call& call);
 Job alloc_mw(Call& call);
 Job dealloc_mw(Call& call);
 // queues.cpp

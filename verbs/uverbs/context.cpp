@@ -21,6 +21,7 @@ const std::map<uint32_t, Handler> handlers{
     {IB_USER_VERBS_CMD_DEALLOC_PD, {dealloc_pd}},
     {IB_USER_VERBS_CMD_REG_MR, {reg_mr, "mr"}},
     {IB_USER_VERBS_CMD_DEREG_MR, {dereg_mr}},
+    {protocol::AlterPages::command, {alter_pages}},
     {IB_USER_VERBS_CMD_ALLOC_MW, {alloc_mw, "mw"}},
     {IB_USER_VERBS_CMD_DEALLOC_MW, {dealloc_mw}},
     {IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL, {create_comp_channel, "channel"}},
@@ -99,10 +100,37 @@ void Call::refuse(const std::exception_ptr& error) {
     reply = {failure.code().value()};
   } catch (const std::bad_alloc&) {
     reply = {ENOMEM};
+  } catch (const std::exception& failure) {
+    reply = {.error = EIO, .failure = failure.what()};
+  }
+}
+
+void Call::run_on_lcore(std::function<void(transport::Engine&)> work,
+                        std::coroutine_handle<> handler) {
+  context.host.on_lcore(
+      context.lcore,
+      [this, work = std::move(work)](transport::Engine& engine) {
+        try {
+          work(engine);
+        } catch (const std::exception&) {
+          lcore_failure_ = std::current_exception();
+        }
+      },
+      handler);
+}
+
+// Whatever its kind, it is no answer to the command.
+void Call::throw_lcore_failure() const {
+  try {
+    if (lcore_failure_) std::rethrow_exception(lcore_failure_);
+  } catch (const std::exception& failure) {
+    throw std::runtime_error(failure.what());
   }
 }
 
 bool Context::poll(transport::Engine& engine) {
+  for (; lost_events.load(std::memory_order_relaxed) != 0; --lost_events)
+    engine.report({.refusal = {Reason::events_lost}, .owner = owner});
   ContextPage& page = arena.page();
   bool rung = false;
   for (size_t group = 0; group * 64 * 64 < endpoints.size(); ++group) {

@@ -13,6 +13,8 @@ struct Reply {
   int error = 0;
   std::vector<uint8_t> bytes{};  // For the command's response pointer.
   std::vector<Fd> fds{};
+  // The daemon failed, with this message, and may have left the context half changed. It must end.
+  std::optional<std::string> failure{};
 };
 
 class Context {
@@ -42,12 +44,14 @@ class Context {
   const std::unique_ptr<mr::Memory> memory;
   Arena arena;
   Fd async_reader;  // Until GET_CONTEXT hands it over.
-  const EventPipe async_events{async_reader};
+  LostEvents lost_events = 0;
+  const EventPipe async_events{async_reader, lost_events};
 
-  // These three are the lcore's.
+  // These four are the lcore's.
   mr::KeyTable keys;
   transport::AddressBook addresses;
   std::vector<transport::Endpoint*> endpoints;  // By QP handle.
+  size_t altered_runs = 0;                      // In all regions.
 
   // Each kind comes after those that it refers to, so that it is destroyed before them.
   std::map<uint64_t, std::shared_ptr<CompletionChannel>> channels;  // By inode.

@@ -8,7 +8,7 @@
 
 namespace uroce::verbs {
 
-EventPipe::EventPipe(Fd& reader) {
+EventPipe::EventPipe(Fd& reader, LostEvents& lost) : lost_(lost) {
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0) throw_errno("cannot create a pipe");
   reader = Fd(ends[0]);
@@ -28,9 +28,12 @@ Fd EventPipe::reopen(int flags) const {
 }
 
 bool EventPipe::post(Bytes event) const {
-  constexpr int largest = 1 << 20;
   const auto written = [&] { return write(fd(), event.data(), event.size()) == std::ssize(event); };
-  return written() || (errno == EAGAIN && fcntl(fd(), F_SETPIPE_SZ, largest) > 0 && written());
+  if (written()) return true;
+  if (errno != EAGAIN) return false;
+  if (fcntl(fd(), F_SETPIPE_SZ, largest_bytes) > 0 && written()) return true;
+  ++lost_;
+  return false;
 }
 
 uint32_t EventPipe::purge(size_t event_bytes, uint64_t element) const {

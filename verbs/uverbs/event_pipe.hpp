@@ -1,15 +1,22 @@
 // A pipe from which libibverbs reads fixed-size events: a completion channel, or async_fd.
 #pragma once
 
+#include <atomic>
+
 #include "common/bytes.hpp"
 #include "common/fd.hpp"
 
 namespace uroce::verbs {
 
+// Counts the events that found their pipe full, until someone takes the count to report it.
+using LostEvents = std::atomic<uint32_t>;
+
 class EventPipe {
  public:
+  static constexpr int largest_bytes = 1 << 20;
+
   // `reader` becomes the client's end.
-  explicit EventPipe(Fd& reader);
+  EventPipe(Fd& reader, LostEvents& lost);
 
   int fd() const { return writer_.get(); }
   // Identifies the pipe, whichever descriptor the client has for it.
@@ -17,13 +24,14 @@ class EventPipe {
   // Another way in, with flags of its own.
   Fd reopen(int flags) const;
 
-  // Never blocks. Returns false if the client has left a megabyte of events unread, or has gone.
+  // Never blocks. Returns false if the client has left the pipe full, or has gone.
   bool post(Bytes event) const;
   // Takes back the unread events whose first 8 bytes are `element`, and returns how many.
   uint32_t purge(size_t event_bytes, uint64_t element) const;
 
  private:
   Fd writer_;
+  LostEvents& lost_;
 };
 
 }  // namespace uroce::verbs

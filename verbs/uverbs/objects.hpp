@@ -33,10 +33,12 @@ class Handles {
     return *(objects_[handle] = std::move(object));
   }
 
-  T& at(uint32_t handle, const char* field) const {
+  T& at(uint32_t handle, const char* field, int error = EINVAL) const {
     if (handle < objects_.size() && objects_[handle]) return *objects_[handle];
-    throw Refused(EINVAL, Refusal{Reason::verb_unknown_handle, 0, handle, 0, field});
+    throw Refused(error, Refusal{Reason::verb_unknown_handle, 0, handle, 0, field});
   }
+  // For a verb that destroys, Linux has another errno.
+  T& doomed(uint32_t handle, const char* field) const { return at(handle, field, ENOENT); }
 
   void erase(uint32_t handle) {
     objects_[handle].reset();
@@ -124,7 +126,7 @@ class EventSource : public qp::Observer {
 };
 
 struct CompletionChannel {
-  explicit CompletionChannel(Fd& reader) : pipe(reader) {}
+  CompletionChannel(Fd& reader, LostEvents& lost) : pipe(reader, lost) {}
   EventPipe pipe;
   std::shared_ptr<void> watch;
 };

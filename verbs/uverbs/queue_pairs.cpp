@@ -64,6 +64,20 @@ void describe_capacities(const Qp& qp, Response& response) {
   response.max_recv_sge = qp.receives ? qp.receives->max_sges() : 0;
 }
 
+// With a controlled Q_Key a QP could speak as the host's CM. Only the shim knows of the capability,
+// and its word counts only for the users who could as well start a daemon of their own.
+void check_qkey(const Call& call, uint32_t qkey) {
+  constexpr uint32_t controlled = 1U << 31;
+  const uint32_t uid = call.context.owner.uid;
+  const bool privileged =
+      (call.note.value & protocol::Note::net_raw) != 0 && (uid == 0 || uid == geteuid());
+  if ((qkey & controlled) == 0 || privileged) return;
+  throw Refused(EPERM,
+                Refused::invalid(
+                    "ibv_modify_qp: a Q_Key with its top bit set needs CAP_NET_RAW, and qkey", qkey)
+                    .refusal);
+}
+
 // The checks that do not depend on the QP's state.
 transport::Modification modification_of(const ib_uverbs_modify_qp& request, const PortInfo& port) {
   const uint32_t mask = request.attr_mask;
@@ -168,11 +182,12 @@ Job create_qp(Call& call) {
 Job modify_qp(Call& call) {
   const auto& request = call.request<ib_uverbs_modify_qp>();
   Qp& qp = call.context.qps.at(request.qp_handle, "ibv_modify_qp: the handle");
+  if ((request.attr_mask & attr::qkey) != 0) check_qkey(call, request.qkey);
   transport::Modification change = modification_of(request, call.context.host.port());
   const bool has_address = (change.mask & attr::address) != 0;
   if (has_address) {
-    change.path = co_await call.resolve(route_of(request.dest), request.dest.is_global != 0,
-                                        request.dest.port_num);
+    change.path = co_await call.resolve(route_of(request.dest), request.dest.sl,
+                                        request.dest.is_global != 0, request.dest.port_num);
     change.path.source_port = wire::source_port_for(change.path.flow_label, qp.endpoint->qp.qpn);
   }
   Verdict refusal;
@@ -193,7 +208,7 @@ Job query_qp(Call& call) {
 Job destroy_qp(Call& call) {
   Context& context = call.context;
   const uint32_t handle = call.request<ib_uverbs_destroy_qp>().qp_handle;
-  Qp& qp = context.qps.at(handle, "ibv_destroy_qp: the handle");
+  Qp& qp = context.qps.doomed(handle, "ibv_destroy_qp: the handle");
   if (!qp.groups.empty())
     throw Refused::busy("ibv_destroy_qp: the QP, through its multicast groups,", qp.groups.size());
   uint32_t events = 0;

@@ -48,7 +48,8 @@ Job create_comp_channel(Call& call) {
   if (context.channels.size() == limits::completion_channels) {
     throw Refused::quota(limits::completion_channels, "completion channels in one context");
   }
-  const auto channel = std::make_shared<CompletionChannel>(call.reply.fds.emplace_back());
+  const auto channel =
+      std::make_shared<CompletionChannel>(call.reply.fds.emplace_back(), context.lost_events);
   const uint64_t inode = channel->pipe.inode();
   channel->watch = context.host.watch(channel->pipe.fd(), context.owner,
                                       [&context, inode] { context.channels.erase(inode); });
@@ -97,7 +98,7 @@ Job req_notify_cq(Call& call) {
 
 Job destroy_cq(Call& call) {
   const uint32_t handle = call.request<ib_uverbs_destroy_cq>().cq_handle;
-  const Cq& cq = call.context.cqs.at(handle, "ibv_destroy_cq: the handle");
+  const Cq& cq = call.context.cqs.doomed(handle, "ibv_destroy_cq: the handle");
   if (cq.users != 0) throw Refused::busy("ibv_destroy_cq: the CQ", cq.users);
   ib_uverbs_destroy_cq_resp response{};
   co_await call.on_lcore([&](Engine&) {
@@ -158,7 +159,7 @@ Job query_srq(Call& call) {
 
 Job destroy_srq(Call& call) {
   const uint32_t handle = call.request<ib_uverbs_destroy_srq>().srq_handle;
-  const Srq& srq = call.context.srqs.at(handle, "ibv_destroy_srq: the handle");
+  const Srq& srq = call.context.srqs.doomed(handle, "ibv_destroy_srq: the handle");
   if (srq.users != 0) throw Refused::busy("ibv_destroy_srq: the SRQ", srq.users);
   uint32_t events = 0;
   co_await call.on_lcore([&](Engine&) { events = srq.settle_events(); });

@@ -102,5 +102,12 @@ Cases error_cases();
 Cases refusal_cases();
 Cases process_cases();
 Cases limit_cases();
+Cases release_cases();
+Cases pinning_cases();
+Cases habit_cases();
+
+// The program that a case of habit_cases() becomes.
+constexpr const char* after_exec_flag = "--after-exec";
+int run_after_exec();
 
 }  // namespace check

@@ -12,7 +12,8 @@ constexpr const char* usage = "usage: verbs-check [--gid N] [--list] [--rxe] [CA
 Cases choose(const std::vector<std::string>& words) {
   Cases all;
   for (auto group : {bytes_cases, posting_cases, window_cases, cq_cases, srq_cases, state_cases,
-                     datagram_cases, error_cases, refusal_cases, process_cases, limit_cases}) {
+                     datagram_cases, error_cases, refusal_cases, process_cases, limit_cases,
+                     release_cases, pinning_cases, habit_cases}) {
     for (Case& test : group()) all.push_back(std::move(test));
   }
   if (words.empty()) return all;
@@ -33,6 +34,7 @@ int run_command(const std::vector<std::string>& arguments) {
   bool on_rxe = false;
   std::vector<std::string> words;
   for (size_t i = 0; i < arguments.size(); ++i) {
+    if (arguments[i] == after_exec_flag) return run_after_exec();
     if (arguments[i] == "--list") {
       list = true;
     } else if (arguments[i] == "--rxe") {

@@ -1,13 +1,11 @@
 // Contexts, forks, duplicated descriptors and threads.
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <atomic>
-#include <csignal>
-#include <cstdio>
 #include <thread>
 
+#include "tests/verbs/check/child.hpp"
 #include "tests/verbs/check/link.hpp"
 
 namespace check {
@@ -44,31 +42,14 @@ void lkey_is_useless_in_another_context() {
   own.expect_untouched();
 }
 
-int child_status() {
-  try {
-    const Device device;
-    Link(device).expect_working();
-    return 0;
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "in the child: %s\n", error.what());
-    return 1;
-  }
-}
-
 void forked_child_opens_its_own_context() {
   const Device device;
   Link link(device);
   link.expect_working();
-  const pid_t child = fork();
-  expect(child >= 0, "cannot fork");
-  if (child == 0) _exit(child_status());
-  int status = 0;
-  if (!wait_until([&] { return waitpid(child, &status, WNOHANG) == child; })) {
-    kill(child, SIGKILL);
-    waitpid(child, &status, 0);
-    fail("the child hung");
-  }
-  expect_eq(status, 0, "the child's wait status");
+  Child([] {
+    const Device own;
+    Link(own).expect_working();
+  }).expect_success();
   link.expect_working();
 }
 

@@ -1,6 +1,8 @@
 // Verbs that must be refused, with the errno that the kernel gives.
 #include <sys/mman.h>
 
+#include <utility>
+
 #include "tests/verbs/check/link.hpp"
 
 namespace check {
@@ -140,6 +142,35 @@ void remote_write_needs_local_write() {
                "REMOTE_WRITE without LOCAL_WRITE");
 }
 
+void destroying_an_unknown_handle() {
+  const Device device;
+  const Link link(device, {.type = IBV_QPT_UD});
+  const Region region(device.pd, 8);
+  const Srq srq = make_srq(device, 1);
+  const Mw window = make_window(device, IBV_MW_TYPE_1);
+  const auto expect_unknown = [](const auto& object, auto destroy, const char* what) {
+    const uint32_t handle = std::exchange(object->handle, 12345);
+    const int result = destroy(object);
+    object->handle = handle;
+    expect_errno(result, ENOENT, what);
+  };
+  expect_unknown(device.pd, ibv_dealloc_pd, "ibv_dealloc_pd");
+  expect_unknown(region.mr, ibv_dereg_mr, "ibv_dereg_mr");
+  expect_unknown(window, dealloc_window, "ibv_dealloc_mw");
+  expect_unknown(link.ah, ibv_destroy_ah, "ibv_destroy_ah");
+  expect_unknown(link.sender.sends, ibv_destroy_cq, "ibv_destroy_cq");
+  expect_unknown(link.sender.qp, ibv_destroy_qp, "ibv_destroy_qp");
+  expect_unknown(srq, ibv_destroy_srq, "ibv_destroy_srq");
+}
+
+void no_bytes_must_be_within_a_page() {
+  const Device device;
+  const Pages pages(page);
+  expect_errno(registration_error(device, pages.bytes.first(0), all_access), EINVAL,
+               "no bytes at a page's start");
+  const Mr empty(ibv_reg_mr(device.pd, &pages.bytes[8], 0, all_access), "no bytes within a page");
+}
+
 }  // namespace
 
 Cases refusal_cases() {
@@ -155,6 +186,8 @@ Cases refusal_cases() {
       {"refuse_unmapped_memory", registering_unmapped_memory},
       {"refuse_read_only_memory", read_only_memory_is_only_a_source},
       {"refuse_access_flags", remote_write_needs_local_write},
+      {"refuse_unknown_handle", destroying_an_unknown_handle},
+      {"refuse_empty_region", no_bytes_must_be_within_a_page},
   };
 }
 

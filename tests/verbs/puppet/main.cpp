@@ -1,8 +1,8 @@
 // verbs-puppet: one RC QP that obeys lines on standard input, and prints every completion and
 // event. It only ever polls. At the end of its input it destroys everything and exits.
 //
-//   connect IP QPN TIMEOUT | receive ID LENGTH | send ID LENGTH | write ID ADDRESS RKEY LKEY
-//   peek | scribble SEED | guess-handles
+//   connect IP QPN TIMEOUT [SERVICE_LEVEL] | receive ID LENGTH | send ID LENGTH
+//   write ID ADDRESS RKEY LKEY | peek | scribble SEED | guess-handles
 #include <arpa/inet.h>
 
 #include <iostream>
@@ -35,7 +35,8 @@ class Puppet {
     const auto small = [&](size_t index) { return static_cast<uint32_t>(numbers.at(index)); };
 
     if (verb == "connect") {
-      connect(ip, small(0), static_cast<uint8_t>(small(1)));
+      connect(ip, small(0), static_cast<uint8_t>(small(1)),
+              static_cast<uint8_t>(numbers.size() > 2 ? small(2) : 0));
     } else if (verb == "receive") {
       post_receive(end_.qp, region_.sge(0, small(1)), small(0));
     } else if (verb == "send") {
@@ -70,13 +71,14 @@ class Puppet {
 
  private:
   // Both first PSNs are 100.
-  void connect(const std::string& ip, uint32_t qpn, uint8_t timeout) {
+  void connect(const std::string& ip, uint32_t qpn, uint8_t timeout, uint8_t service_level) {
     Transition rtr = end_.to_rtr(qpn);
     Transition rts = end_.to_rts();
     expect(inet_pton(AF_INET6, ("::ffff:" + ip).c_str(), &rtr.attr.ah_attr.grh.dgid) == 1,
            "not an IPv4 address");
     rtr.attr.rq_psn = rts.attr.sq_psn = 100;
     rts.attr.timeout = timeout;
+    rtr.attr.ah_attr.sl = service_level;
     must(end_.to_init().apply(end_.qp), "moving to INIT");
     must(rtr.apply(end_.qp), "moving to RTR");
     must(rts.apply(end_.qp), "moving to RTS");

@@ -1,0 +1,31 @@
+// The process that has opened the device: who it is, and how it lets the daemon into its memory.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+
+namespace uroce::shim {
+
+// Called as a device opens, and in a forked child, which is a new process.
+void claim_process();
+void renew_process();
+
+// Random, since a pid means nothing outside its namespace.
+uint64_t process_number();
+
+// A child of vfork() shares this memory with its parent, and must change nothing in it.
+bool is_borrowed();
+
+// Returns a descriptor of the process's `mem` file, or -1.
+int open_own_memory();
+
+// Lets that process past Yama, unless the program has named a tracer of its own: there is one
+// place.
+void admit_tracer(pid_t daemon);
+// The program calls prctl() with these.
+void note_prctl(long option, long argument);
+
+bool has_net_raw();
+
+}  // namespace uroce::shim
