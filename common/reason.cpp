@@ -175,7 +175,8 @@ constexpr std::array<ReasonInfo, reason_count> table{{
      "give each SGE the lkey of a region with local write access that covers it."},
     {Reason::memory_fault, "memory_fault", nak_operational, logged,
      "The registered memory could not be reached.",
-     "do not shrink a region's file, or release its pages in a way that the shim cannot see."},
+     "deregister memory before an exec, before its file shrinks, and before it is released in a "
+     "way that the shim cannot see."},
     {Reason::memory_released, "memory_released", nak_operational, logged,
      "The page at {actual:#x} is registered, but its program has released it with {field}.",
      "deregister memory before it is released, and register it again after it is reused."},

@@ -83,7 +83,7 @@ static void *by_madvise(void *buffer) {
 }
 
 static void *by_mremap(void *buffer) {
-  mremap(buffer, SIZE, SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, map(NULL, 0));
+  mremap(buffer, SIZE, 1024 * SIZE, MREMAP_MAYMOVE);
   return map(buffer, 0);
 }
 

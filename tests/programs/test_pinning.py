@@ -17,7 +17,7 @@ RELEASED_BY = {
 def test_why_names_the_call_that_released_the_page(daemon):
     for case, call in RELEASED_BY.items():
         programs.run(daemon, built("verbs-check"), case)
-        told = {re.search(r"released it with (.*)\.", entry["message"])[1]
+        told = {re.search(r"released it with (.*?)\.", entry["message"])[1]
                 for entry in daemon.why("memory_released", clear=True)}
         assert told == {call}, case
 

@@ -231,21 +231,25 @@ std::vector<Block> heap_blocks(size_t more) {
 template <size_t More>
 void by_a_shrinking_heap(Trial& trial) {
   std::vector<Block> blocks = heap_blocks(More);
-  const size_t count = blocks.size();
   uint8_t* at = trial.registers(blocks.back().get());
   blocks.clear();
-  while (blocks.size() < count) blocks.push_back(allocate(size + 2 * page));
-  const auto holds_it = [&](const Block& b) { return b.get() <= at && at < b.get() + 2 * page; };
-  if (std::ranges::any_of(blocks, holds_it)) return trial.reused(true);
-  blocks.clear();
-  reuse_allocated(trial, at);
+  if (maps_at(at)) return trial.reused();
+  // A thread's heap keeps its addresses.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  constexpr size_t large = 30 << 20;
+  do {
+    expect(blocks.size() < 4, "the heap has moved");
+    blocks.push_back(allocate(large));
+  } while (at < blocks.back().get() || blocks.back().get() + large < at + size);
+  trial.reused(true);
 }
 
+// It is in no race: a page that a Write faults in again at once shows no sign of having gone.
 void by_malloc_trim(Trial& trial) {
   std::vector<Block> blocks = heap_blocks(1 << 20);
   Block& block = blocks[blocks.size() - 2];
   const uint8_t* before = block.get();
-  trial.registers(block.get() + page);
+  trial.registers(block.get() + 64);
   block.reset();
   malloc_trim(0);
   block = allocate(size + 2 * page);
@@ -311,7 +315,7 @@ Cases release_cases() {
       {"glibc_thread_heap", [] { try_with_glibc<true>(by_a_shrinking_heap<2 << 20>); }});
   cases.push_back(
       {"glibc_later_heap", [] { try_with_glibc<true>(by_a_shrinking_heap<70 << 20>); }});
-  cases.push_back({"glibc_malloc_trim", [] { try_with_glibc<false>(by_malloc_trim); }});
+  cases.push_back({"glibc_malloc_trim", in_a_child([] { try_quietly(by_malloc_trim); })});
   return cases;
 }
 
