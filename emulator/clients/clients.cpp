@@ -80,7 +80,7 @@ class Clients::ContextSession : public Session {
 
   // An exec closes the connection with no goodbye. Peers then only see that the QPs have gone.
   ~ContextSession() override {
-    if (!lease_) return;
+    if (!lease_ || !clients_.lcores_.is_running()) return;
     const verbs::Context& context = lease_->open->context;
     if (lease_->failed || context.regions.size() == 0 || context.qps.size() == 0 ||
         !has_memory(peer_.pid))

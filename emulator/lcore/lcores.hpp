@@ -27,6 +27,7 @@ class Lcores {
   ~Lcores() { stop(); }
 
   unsigned size() const { return static_cast<unsigned>(lcores_.size()); }
+  bool is_running() const { return fabric_.running; }
   QpDirectory& directory() { return fabric_.directory; }
 
   // Tasks for one lcore run in the order in which they were posted.

@@ -140,6 +140,8 @@ int open_device(Kind kind, int flags) {
     const Locked lock(table_lock);
     if (!enter(file, fd)) error = EMFILE;
   }
+  // What listens there may be no daemon, and never answer a goodbye.
+  if (error != 0 && file->page == nullptr) file->socket.close();
   release(file);
   if (error == 0) return fd;
   close_own(fd);

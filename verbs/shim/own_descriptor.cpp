@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 
+#include <utility>
+
 #include "verbs/shim/descriptor_table.hpp"
 #include "verbs/shim/process.hpp"
 
@@ -27,13 +29,13 @@ pthread_mutex_t OwnDescriptor::lock = PTHREAD_MUTEX_INITIALIZER;
 bool OwnDescriptor::adopt(int fd) {
   if (fd < 0) return false;
   const Locked locked(lock);
-  const int copy = copy_to_high_number(fd);
-  close_own(fd);
-  if (!owners.set(copy, this)) {
-    close_own(copy);
+  if (const int copy = copy_to_high_number(fd); copy >= 0 || fd < 3)
+    close_own(std::exchange(fd, copy));
+  if (!owners.set(fd, this)) {
+    close_own(fd);
     return false;
   }
-  fd_ = copy;
+  fd_ = fd;
   return true;
 }
 

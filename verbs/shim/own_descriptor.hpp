@@ -10,8 +10,8 @@ namespace uroce::shim {
 
 class OwnDescriptor {
  public:
-  // Takes `fd` over, and moves it out of the low numbers, which programs expect to get. If that
-  // fails it closes `fd`, and returns false.
+  // Takes `fd` over, and moves it out of the low numbers, which programs expect to get. If it
+  // cannot be kept, it closes `fd` and returns false.
   bool adopt(int fd);
   void close();
 
