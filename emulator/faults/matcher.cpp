@@ -5,8 +5,6 @@
 namespace uroce::emulator {
 namespace {
 
-constexpr size_t remembered_packets = 8192;
-
 bool concerns(const FaultRule& rule, const Party& party) {
   return rule.covers(party.owner) && (!rule.spec.qpn || party.qpn == rule.spec.qpn);
 }
@@ -19,21 +17,23 @@ Psn first_psn(const Sighting& sighting) {
   return own_request ? sighting.attributes->sq_psn : sighting.attributes->rq_psn;
 }
 
+constexpr unsigned flow_kind_bits = 2;
+
 uint64_t flow_of(uint32_t qp, const Sighting& sighting) {
-  return uint64_t{qp} << 2 | (sighting.direction == Direction::tx ? 2U : 0U) |
+  return uint64_t{qp} << flow_kind_bits | (sighting.direction == Direction::tx ? 2U : 0U) |
          (sighting.packet.info().is_response() ? 1U : 0U);
 }
 
 // Names a frame by what is the same in every run: not its QP's number or PSN, nor its place among
 // the other QPs' frames, but how far each is from the first, and its try.
-std::optional<uint64_t> choice_for(FaultRule& rule, const Sighting& sighting, uint32_t attempt) {
+std::optional<uint64_t> choice_for(FaultRule& rule, const Sighting& sighting, Try attempt) {
   if (sighting.attributes == nullptr) return std::nullopt;
   uint32_t first_qpn = 0;
   const uint32_t qpn = raw(sighting.party.qpn);
   if (rule.first_qpn.compare_exchange_strong(first_qpn, qpn)) first_qpn = qpn;
   return scramble(flow_of(qpn - first_qpn, sighting) << 24 |
                   sighting.packet.psn.since(first_psn(sighting))) +
-         attempt;
+         (uint64_t{attempt.salt} << 32 | attempt.number);
 }
 
 }  // namespace
@@ -43,8 +43,7 @@ void FaultMatcher::set(const FaultRules& rules) {
   for (const auto& rule : rules) {
     if (!rule->spec.acts_on_frames()) continue;
     const auto old = std::ranges::find(entries_, rule, &Entry::rule);
-    entries.push_back(old != entries_.end() ? std::move(*old)
-                                            : Entry{rule, std::vector<Tries>(remembered_packets)});
+    entries.push_back(old != entries_.end() ? std::move(*old) : Entry{rule});
   }
   entries_ = std::move(entries);
 }
@@ -62,7 +61,18 @@ const FaultRule* FaultMatcher::match(const Sighting& sighting) {
   return chosen;
 }
 
-std::optional<uint32_t> FaultMatcher::count_try(Entry& entry, const Sighting& sighting) {
+void FaultMatcher::sweep(const std::function<bool(Qpn)>& exists) {
+  for (Entry& entry : entries_) {
+    if (entry.flows.size() <= 2 * entry.flows_after_sweep) continue;
+    std::erase_if(entry.flows, [&](const auto& flow) {
+      const Qpn qpn{static_cast<uint32_t>(flow.first >> flow_kind_bits)};
+      return qpn > gsi_qpn && !exists(qpn);
+    });
+    entry.flows_after_sweep = entry.flows.size();
+  }
+}
+
+std::optional<Try> FaultMatcher::count_try(Entry& entry, const Sighting& sighting) {
   const FaultRule& rule = *entry.rule;
   const FaultSpec& spec = rule.spec;
   const wire::Packet& packet = sighting.packet;
@@ -78,13 +88,17 @@ std::optional<uint32_t> FaultMatcher::count_try(Entry& entry, const Sighting& si
       packet.psn != (spec.psn_is_relative ? first_psn(sighting) + spec.psn->value() : *spec.psn))
     return std::nullopt;
 
-  // Neighbouring PSNs of one flow take neighbouring places, so a window never evicts itself.
-  const uint64_t flow = flow_of(raw(sighting.party.qpn), sighting);
-  const uint64_t identity = flow << 24 | packet.psn.value();
-  Tries& tries = entry.tries[(scramble(flow) + packet.psn.value()) % remembered_packets];
-  tries = {identity, tries.packet == identity ? tries.count + 1 : 1};
-  if (spec.attempt != 0 && tries.count != spec.attempt) return std::nullopt;
-  return tries.count;
+  if (spec.attempt == 0 && spec.probability >= 1) return Try{};  // The count decides nothing.
+
+  // A frame may name any QP, so those that do not exist count as one.
+  const bool exists = sighting.attributes != nullptr || sighting.party.qpn == gsi_qpn;
+  const uint64_t flow = flow_of(exists ? raw(sighting.party.qpn) : 0, sighting);
+  const Psn first = first_psn(sighting);
+  Tries& tries = entry.flows.try_emplace(flow, first).first->second;
+  if (tries.first_psn() != first) tries = Tries(first);  // The QP was connected anew.
+  const Try attempt = tries.count(packet.psn);
+  if (spec.attempt != 0 && attempt.number != spec.attempt) return std::nullopt;
+  return attempt;
 }
 
 }  // namespace uroce::emulator

@@ -1,7 +1,11 @@
 // Finds the fault, if any, that applies to a frame. Each lcore has one.
 #pragma once
 
+#include <functional>
+#include <unordered_map>
+
 #include "emulator/faults/rule.hpp"
+#include "emulator/faults/tries.hpp"
 #include "qp/attributes.hpp"
 #include "transport/wire/packet.hpp"
 
@@ -28,20 +32,19 @@ class FaultMatcher {
   void set(const FaultRules& rules);
   // The first rule that applies.
   const FaultRule* match(const Sighting& sighting);
+  // Frees the counts of QPs that have gone, once enough may have piled up.
+  void sweep(const std::function<bool(Qpn)>& exists);
 
  private:
-  // How often each recent packet was seen. One that is pushed out starts again at 1.
-  struct Tries {
-    uint64_t packet = 0;
-    uint32_t count = 0;
-  };
   struct Entry {
     std::shared_ptr<FaultRule> rule;
-    std::vector<Tries> tries;
+    // Each flow has its own, so that no other's traffic changes what happens to it.
+    std::unordered_map<uint64_t, Tries> flows{};
+    size_t flows_after_sweep = 0;
   };
 
   // Which try of its packet this frame is, if the rule matches it.
-  static std::optional<uint32_t> count_try(Entry& entry, const Sighting& sighting);
+  static std::optional<Try> count_try(Entry& entry, const Sighting& sighting);
 
   std::vector<Entry> entries_;
 };

@@ -74,6 +74,7 @@ bool Lcore::run_tasks() {
     task->work(*this);
     mailbox_.finished.push(task);
   }
+  if (hooked_) faults_.sweep([this](Qpn qpn) { return engine_.find(qpn) != nullptr; });
   wake_control_ = true;
   ring_bells();
   return true;
