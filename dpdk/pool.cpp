@@ -24,6 +24,7 @@ constexpr uint16_t data_room = RTE_PKTMBUF_HEADROOM + limits::frame_bytes;
 constexpr uint16_t bth_bytes = 12;
 constexpr uint16_t headroom = RTE_PKTMBUF_HEADROOM - sizeof(rte_ether_hdr) - sizeof(rte_ipv4_hdr) -
                               sizeof(rte_udp_hdr) - bth_bytes;
+static_assert(headroom >= Pool::least_headroom);
 
 }  // namespace
 

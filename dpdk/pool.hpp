@@ -23,6 +23,8 @@ struct Buffer {
 class Pool {
  public:
   static constexpr size_t max_burst = 64;
+  // The room before any frame, sent or received, that its holder may use.
+  static constexpr size_t least_headroom = 64;
   static size_t megabytes_for(unsigned buffers);
 
   explicit Pool(unsigned buffers);

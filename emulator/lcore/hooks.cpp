@@ -10,11 +10,19 @@ using wire::Reach;
 
 // What a frame carries in the headroom before it, while it loops back or is held.
 struct Stamp {
-  uint32_t tail = 0;  // The frame's last word, which is its ICRC.
   std::optional<Party> sender{};
-  Verdict fault{};
+  uint32_t tail = 0;      // The frame's last word, which is its ICRC.
+  uint32_t fault_id = 0;  // Of the fault that it met, or 0.
+  FaultAction action{};
+  Reason reason{};
+  bool lost = false;  // It loops back only to be shown in its turn.
+
+  Verdict fault() const {
+    if (fault_id == 0) return std::nullopt;
+    return Refusal{.reason = reason, .actual = fault_id, .field = name(action)};
+  }
 };
-static_assert(sizeof(Stamp) <= 128, "an mbuf's headroom");
+static_assert(sizeof(Stamp) <= Pool::least_headroom);
 
 uint32_t tail_of(const dpdk::Buffer& frame) {
   return load<uint32_t>(frame.data + frame.length - sizeof(uint32_t));
@@ -86,13 +94,19 @@ void Lcore::hook_outgoing(const dpdk::Buffer& frame, Reach reach, const Party& p
   const Refusal* forced = nullptr;
   const Held passing{{frame, reach, false, false, party.owner}, Direction::tx};
   const Fate fate = is_roce ? apply_faults(passing, packet, party, forced) : Fate::passes;
-  // A frame that loops back is shown once, as it comes in, unless it never does.
-  if (reach != Reach::local || fate == Fate::dropped) {
-    observe({Direction::tx, reach == Reach::local, frame.bytes(), party, std::nullopt, verdict_,
-             stamp_of(frame).fault});
+  if (reach != Reach::local) {
+    observe({Direction::tx, false, frame.bytes(), party, std::nullopt, verdict_,
+             stamp_of(frame).fault()});
   }
-  if (fate == Fate::dropped) Pool::free(frame);
   if (fate == Fate::passes) enqueue(frame, reach);
+  if (fate != Fate::dropped) return;
+  if (reach != Reach::local || observers_.empty()) return Pool::free(frame);
+  // A frame that loops back is shown as it comes in, so a lost one must not overtake those before
+  // it. Should every fault and observer go meanwhile, it arrives, as it would have a moment later.
+  Stamp stamp = stamp_of(frame);
+  stamp.lost = true;
+  set_stamp(frame, stamp);
+  loop_ring_.push(frame);
 }
 
 void Lcore::hook_incoming(Parcel parcel, const wire::Packet& packet, const Verdict& parsed) {
@@ -102,13 +116,19 @@ void Lcore::hook_incoming(Parcel parcel, const wire::Packet& packet, const Verdi
     parcel.wants_owner = true;
     return dispose(parcel, Disposal::cm);
   }
+  if (parcel.from != Reach::local && !parcel.judged) set_stamp(parcel.buffer, {});
+  verdict_.reset();
+  if (const Stamp stamp = stamp_of(parcel.buffer); stamp.lost) {
+    observe({Direction::tx, true, parcel.buffer.bytes(), stamp.sender.value_or(Party{}),
+             std::nullopt, verdict_, stamp.fault()});
+    set_stamp(parcel.buffer, {});  // The buffer may next hold the same frame, sent again.
+    return dispose(parcel, Disposal::release);
+  }
   const transport::Endpoint* endpoint = packet.has_bth ? engine_.find(packet.dest_qpn) : nullptr;
   const Party party{endpoint != nullptr ? endpoint->qp.owner : parcel.owner.value_or(Owner{}),
                     packet.dest_qpn};
   parcel.owner = party.owner;
-  verdict_.reset();
   const Refusal* forced = nullptr;
-  if (parcel.from != Reach::local && !parcel.judged) set_stamp(parcel.buffer, {});
   const bool judged = std::exchange(parcel.judged, true) || parsed.has_value();
   const Fate fate =
       judged ? Fate::passes : apply_faults({parcel, Direction::rx}, packet, party, forced);
@@ -117,7 +137,7 @@ void Lcore::hook_incoming(Parcel parcel, const wire::Packet& packet, const Verdi
       fate == Fate::passes ? process(parcel, packet, parsed, forced) : Disposal::release;
   const Stamp stamp = stamp_of(parcel.buffer);
   observe({Direction::rx, parcel.from == Reach::local, parcel.buffer.bytes(), party, stamp.sender,
-           verdict_, stamp.fault});
+           verdict_, stamp.fault()});
   dispose(parcel, disposal);
 }
 
@@ -143,7 +163,11 @@ Lcore::Fate Lcore::apply_faults(Held frame, const wire::Packet& packet, const Pa
     forced = &forced_;  // The responder reports it.
     return Fate::passes;
   }
+  const Stamp stamp{
+      .sender = sender, .fault_id = rule->id, .action = action, .reason = forced_.reason};
   if (action == FaultAction::fail_qp) {
+    // The QP's incident tells of the fault, but is gone by the time that a looped frame is shown.
+    if (!incoming && frame.parcel.from == Reach::local) set_stamp(buffer, stamp);
     fail_qp(*endpoint, forced_, packet.id());
     return Fate::dropped;
   }
@@ -153,7 +177,7 @@ Lcore::Fate Lcore::apply_faults(Held frame, const wire::Packet& packet, const Pa
           .packet = packet.id(),
           .peer = incoming ? packet.source : packet.destination,
           .outgoing = !incoming});
-  set_stamp(buffer, {.sender = sender, .fault = forced_});
+  set_stamp(buffer, stamp);
   verdict_.reset();  // The frame may yet be refused.
   switch (action) {
     case FaultAction::corrupt: corrupt(buffer, packet); return Fate::passes;

@@ -48,6 +48,22 @@ def test_a_run_captures_each_looped_frame_once_and_explain_finds_nothing(daemon,
     assert malformed_frames(file) == []
 
 
+@pytest.mark.parametrize("lcores", [1, 2])
+def test_a_dropped_frame_has_its_place_among_those_that_loop_back(network, host, file, lcores):
+    daemon = network.daemon(host, "--lcores", lcores)
+    command = ["ibv_rc_pingpong", "-g", 1, "-s", 10240, "-n", 2, "-e"]
+    server = programs.start_server(daemon, *command)
+    programs.run(daemon, *command, "127.0.0.1",
+                 flags=["--capture", file, "--fault", "drop direction=tx psn=+5 try=1"])
+    server.finish()
+    frames = whole(daemon, file)[:10]
+    assert [(f.roce.psn - frames[0].roce.psn) & 0xFFFFFF for f in frames[:6]] == list(range(6))
+    assert [at for at, frame in enumerate(frames) if "fault_injected" in frame.comment] == [5]
+    assert frames[5].direction == captures.OUTBOUND
+    report = json.loads(daemon.uroce("explain", file, "--json", status=None).stdout)
+    assert set(report["finding_counts"]) == {"sequence_nak", "retransmitted"}
+
+
 def test_a_run_captures_no_other_runs_frames(daemon, file):
     idle = daemon.spawn("run", "--capture", file, "--", "sh", "-c", "echo started; exec sleep 60")
     idle.wait_for("started")
