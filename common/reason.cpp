@@ -69,9 +69,9 @@ constexpr std::array<ReasonInfo, reason_count> table{{
      "send more slowly, or give uroce a core of its own with --poll busy."},
     {Reason::queue_full, "queue_full", drop, logged, "The {field} queue was full.",
      "send more slowly."},
-    {Reason::port_mismatch, "port_mismatch", drop, logged,
-     "The peer's {field} is {actual}, and this port needs at least {expected}.",
-     "set it to {expected} or more on the peer."},
+    {Reason::link_refused, "link_refused", drop, logged,
+     "The kernel's interface refused a frame of {actual} bytes.",
+     "give the other end of a veth pair the same MTU, and see whether `tc -s qdisc` shows drops."},
     // Finding the QP.
     {Reason::unknown_qpn, "unknown_qpn", drop, logged,
      "No QP has the number {actual:#x}. Existing QPs: {qps}.",

@@ -29,7 +29,7 @@ enum class Reason : uint8_t {
   link_down,
   rx_overflow,
   queue_full,
-  port_mismatch,
+  link_refused,
   // Finding the QP.
   unknown_qpn,
   transport_mismatch,

@@ -54,7 +54,9 @@ constexpr size_t block_bytes = frames_per_block * limits::frame_bytes;
 // Keeps the host's other traffic out of the ring. The kernel has taken any VLAN tag off by now.
 constexpr const char* wanted_frames =
     "arp or ether proto 0x8915 or icmp or icmp6 or udp dst port 4791"
-    // A datagram's first fragment. The line above has IPv4's; later ones show no port.
+    // IGMP's and MLD's queries.
+    " or igmp[0] == 0x11 or (ip6[6] == 0 and ip6[40] == 58 and ip6[48] == 130)"
+    // A datagram's first fragment. The first line has IPv4's; later ones show no port.
     " or (ip6[6] == 44 and ip6[40] == 17 and ip6[42:2] & 0xfff8 == 0 and ip6[50:2] == 4791)"
     // What looks like a BTH, by its version and P_Key, but was sent to another port.
     " or udp[8:4] & 0xfffff == 0xffff or (ip6[6] == 17 and ip6[48:4] & 0xfffff == 0xffff)";
@@ -108,6 +110,7 @@ AfPacket::AfPacket(std::string interface) : interface_(std::move(interface)) {
   if (!probe) throw_errno("cannot open a packet socket");
   ifreq request = request_for(interface_);
   if (ioctl(probe.get(), SIOCGIFFLAGS, &request) != 0) throw_errno("cannot read " + interface_);
+  ring_frames_ = ring_blocks() * frames_per_block;
   sharing_interface = true;
 }
 
@@ -115,15 +118,15 @@ AfPacket::AfPacket(std::string interface) : interface_(std::move(interface)) {
 std::string AfPacket::devargs() const {
   return "net_af_packet0,iface=" + interface_ +
          ",qdisc_bypass=0,framesz=" + std::to_string(limits::frame_bytes) +
-         ",blocksz=" + std::to_string(block_bytes) +
-         ",framecnt=" + std::to_string(ring_blocks() * frames_per_block);
+         ",blocksz=" + std::to_string(block_bytes) + ",framecnt=" + std::to_string(ring_frames_);
 }
 
 void AfPacket::attach(const std::optional<Mac>& mac) {
   socket_ = driver_socket;
+  tx_ring_ = std::make_unique<PacketRing>(socket_, ring_frames_);
   attach_filter(socket_);
   set_option(socket_, SOL_PACKET, PACKET_IGNORE_OUTGOING, 1, "cannot ignore outgoing frames");
-  // A frame that does not fit the send buffer would stay in the ring until the next burst.
+  // With room for a whole ring, senders pause less often.
   constexpr int send_buffer = 8 << 20;
   if (setsockopt(socket_, SOL_SOCKET, SO_SNDBUFFORCE, &send_buffer, sizeof send_buffer) != 0) {
     set_option(socket_, SOL_SOCKET, SO_SNDBUF, send_buffer, "cannot size the send buffer");

@@ -1,10 +1,12 @@
 // What DPDK's af_packet driver needs in order to share an interface with the kernel.
 #pragma once
 
+#include <memory>
 #include <string>
 
 #include "common/address.hpp"
 #include "common/fd.hpp"
+#include "dpdk/packet_ring.hpp"
 
 namespace uroce::dpdk {
 
@@ -18,6 +20,8 @@ class AfPacket {
   void attach(const std::optional<Mac>& mac);
 
   int fd() const { return socket_; }
+  // For the lcore.
+  PacketRing& tx_ring() const { return *tx_ring_; }
   // Frames lost to a full ring since the last call. The driver's own counter stays 0.
   uint64_t take_missed() const;
   uint32_t speed_mbps() const;
@@ -27,6 +31,8 @@ class AfPacket {
 
   std::string interface_;
   int socket_ = -1;  // The driver's.
+  size_t ring_frames_ = 0;
+  std::unique_ptr<PacketRing> tx_ring_;
   Fd udp_;
 };
 

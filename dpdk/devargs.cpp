@@ -26,11 +26,21 @@ std::string complete_vdev(const std::string& devargs) {
   const auto add = [&](const std::string& key, const std::string& value) {
     if (!vdev_argument(devargs, key)) result += "," + key + "=" + value;
   };
-  // memif's default buffers corrupt traffic once a larger frame has passed.
+  // So that no frame needs a chain of buffers.
   if (driver == "memif") add("bsize", std::to_string(limits::frame_bytes));
   // Otherwise null receives junk as fast as it is polled.
   if (driver == "null" && !vdev_argument(devargs, "copy")) add("no-rx", "1");
   return result;
+}
+
+// It reads both arguments as the driver does.
+std::optional<uint32_t> memif_client_buffer_bytes(const std::string& devargs) {
+  const std::string role = vdev_argument(devargs, "role").value_or("");
+  if (role.find("server") != std::string::npos || role.find("master") != std::string::npos)
+    return std::nullopt;
+  const auto size = vdev_argument(devargs, "bsize");
+  return size ? static_cast<uint32_t>(std::strtoul(size->c_str(), nullptr, 10))
+              : limits::frame_bytes;
 }
 
 }  // namespace uroce::dpdk

@@ -16,6 +16,6 @@ extern "C" int rte_intr_callback_unregister(const rte_intr_handle* handle,
                                             rte_intr_callback_fn callback, void* argument) {
   static auto* const next =
       reinterpret_cast<decltype(&rte_intr_callback_unregister)>(dlsym(RTLD_NEXT, __func__));
-  uroce::dpdk::MemifGate::wait_for_burst();
+  uroce::dpdk::MemifGate::on_departure();
   return next(handle, callback, argument);
 }

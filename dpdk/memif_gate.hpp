@@ -32,9 +32,17 @@ class MemifGate {
   }
   static void open() { shut_.store(false); }
 
+  // The rings that a burst saw are still there for as long as this count stays the same.
+  static unsigned departures() { return departures_.load(); }
+  static void on_departure() {
+    ++departures_;
+    wait_for_burst();
+  }
+
  private:
   static inline std::atomic<bool> in_burst_ = false;
   static inline std::atomic<bool> shut_ = false;
+  static inline std::atomic<unsigned> departures_ = 0;
 };
 
 }  // namespace uroce::dpdk

@@ -115,6 +115,11 @@ void Port::configure(const PortOptions& options, Pool& pool) {
   check(rte_eth_dev_info_get(id_, &info), "query");
   driver_ = info.driver_name;
   is_memif_ = driver_ == "net_memif";
+  if (is_memif_ && !link_end_) {
+    const std::optional<uint32_t> own = memif_client_buffer_bytes(name_);
+    if (own.value_or(0) < limits::frame_bytes)
+      memif_peer_ = std::make_unique<MemifPeer>(MemifPeer{MemifChains(own)});
+  }
 
   rte_eth_conf config{};
   const uint64_t spread = info.flow_type_rss_offloads & (RTE_ETH_RSS_IP | RTE_ETH_RSS_UDP);
@@ -220,12 +225,25 @@ int Port::wake_fd(unsigned queue) const {
   return rte_eth_dev_rx_intr_ctl_q_get_fd(id_, static_cast<uint16_t>(queue));
 }
 
+bool Port::has_memif_peer() const {
+  const unsigned departures = MemifGate::departures();
+  if (memif_peer_->departures == departures) [[likely]]
+    return true;
+  if (!is_up()) return false;
+  memif_peer_->needs_chains = memif_peer_->chains.attach();
+  memif_peer_->departures = departures;
+  return true;
+}
+
 size_t Port::receive(unsigned queue, std::span<Buffer> frames) const {
   std::array<rte_mbuf*, Pool::max_burst> mbufs;
   const MemifGate::Pass pass(is_memif_);
-  if (!pass) return 0;
-  const auto wanted = static_cast<uint16_t>(std::min(frames.size(), mbufs.size()));
-  const size_t count = rte_eth_rx_burst(id_, static_cast<uint16_t>(queue), mbufs.data(), wanted);
+  if (!pass || (memif_peer_ && !has_memif_peer())) return 0;
+  size_t wanted = std::min(frames.size(), mbufs.size());
+  if (memif_peer_ && memif_peer_->needs_chains)
+    wanted = memif_peer_->chains.prepare_to_receive(wanted);
+  const size_t count = rte_eth_rx_burst(id_, static_cast<uint16_t>(queue), mbufs.data(),
+                                        static_cast<uint16_t>(wanted));
   for (size_t i = 0; i < count; ++i) {
     note_taken(mbufs[i]);
     // One that does not fit its first buffer stays cut short, and is refused as that.
@@ -237,10 +255,13 @@ size_t Port::receive(unsigned queue, std::span<Buffer> frames) const {
 }
 
 size_t Port::transmit(unsigned queue, std::span<const Buffer> frames) const {
+  if (af_packet_) return af_packet_->tx_ring().send(frames);
   std::array<rte_mbuf*, Pool::max_burst> mbufs;
   const MemifGate::Pass pass(is_memif_);
-  if (!pass) return 0;
-  const size_t count = std::min(frames.size(), mbufs.size());
+  if (!pass || (memif_peer_ && !has_memif_peer())) return 0;
+  size_t count = std::min(frames.size(), mbufs.size());
+  if (memif_peer_ && memif_peer_->needs_chains)
+    count = memif_peer_->chains.prepare_to_send(frames.first(count));
   for (size_t i = 0; i < count; ++i) {
     mbufs[i] = frames[i].mbuf;
     mbufs[i]->pkt_len = frames[i].length;

@@ -10,6 +10,7 @@
 #include "common/ids.hpp"
 #include "dpdk/af_packet.hpp"
 #include "dpdk/link.hpp"
+#include "dpdk/memif_chains.hpp"
 #include "dpdk/pool.hpp"
 
 namespace uroce::dpdk {
@@ -57,8 +58,18 @@ class Port {
   // Each moves at most Pool::max_burst frames, and returns how many.
   size_t receive(unsigned queue, std::span<Buffer> frames) const;
   size_t transmit(unsigned queue, std::span<const Buffer> frames) const;
+  // After a transmit() that moved nothing: waiting would not help its first frame.
+  bool refused_frame() const { return af_packet_ && af_packet_->tx_ring().was_refused(); }
 
  private:
+  // What the lcore knows of the peer of a memif port.
+  struct MemifPeer {
+    MemifChains chains;
+    std::optional<unsigned> departures{};  // The gate's count when the peer connected.
+    bool needs_chains = false;
+  };
+
+  bool has_memif_peer() const;
   void probe(const PortOptions& options);
   void configure(const PortOptions& options, Pool& pool);
   void choose_addresses(const PortOptions& options);
@@ -75,7 +86,8 @@ class Port {
   std::vector<std::string> shortfalls_;
   uint64_t missed_ = 0;
   bool is_memif_ = false;
-  bool started_ = false;  // These two are for the second end of a link.
+  std::unique_ptr<MemifPeer> memif_peer_;  // Null where both ends' buffers hold any frame.
+  bool started_ = false;                   // These two are for the second end of a link.
   Time next_connect_{};
   std::unique_ptr<Link> link_end_;
   std::optional<AfPacket> af_packet_;

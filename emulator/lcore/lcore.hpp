@@ -156,6 +156,7 @@ class Lcore final : transport::Outlet {
   size_t transmit();
   bool link_is_down() const;
   size_t push_out(std::span<const dpdk::Buffer> frames);
+  bool drop_refused();
   void drop_unsendable();
 
   void update_hooked() { hooked_ = !faults_.empty() || !observers_.empty(); }

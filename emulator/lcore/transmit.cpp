@@ -10,6 +10,8 @@ using wire::Reach;
 // A port that takes nothing for this long is as good as down. Its frames are dropped, so that
 // their requests time out rather than wait for ever.
 constexpr Duration longest_stall = std::chrono::seconds(1);
+// An interface also refuses frames while other senders have filled its queue, which soon passes.
+constexpr Duration longest_refusal = std::chrono::milliseconds(5);
 // The kernel tells a socket's watcher of each frame that has left. From this many on, that costs
 // more than not watching until the next sleep.
 constexpr size_t long_burst = 32;
@@ -104,6 +106,7 @@ size_t Lcore::transmit() {
   size_t total = 0;
   while (!tx_ring_.empty()) {
     const size_t sent = push_out(tx_ring_.front());
+    if (sent == 0 && drop_refused()) continue;
     if (sent == 0) break;
     tx_ring_.pop(sent);
     total += sent;
@@ -135,6 +138,17 @@ size_t Lcore::push_out(std::span<const dpdk::Buffer> frames) {
   counters_.tx_frames += sent;
   for (const dpdk::Buffer& frame : frames.first(sent)) counters_.tx_bytes += frame.length;
   return sent;
+}
+
+// A frame that the port will never take must not hold up those behind it.
+bool Lcore::drop_refused() {
+  if (!has_queue_ || link_is_down() || !fabric_.port->refused_frame()) return false;
+  if (tx_stuck_since_ > now_ - longest_refusal) return false;
+  const dpdk::Buffer& frame = tx_ring_.front(1).front();
+  report({.refusal = {.reason = Reason::link_refused, .actual = frame.length}, .outgoing = true});
+  Pool::free(frame);
+  tx_ring_.pop(1);
+  return true;
 }
 
 void Lcore::drop_unsendable() {
