@@ -71,7 +71,11 @@ Device::Device(ServeOptions options)
       port_(open_port(config().port, pool_)),
       interface_(loop_, config().port, port_.get(),
                  {.changed = [this](const PortState& before) { on_port_change(before); },
-                  .lost = [this](const Refusal& loss) { journal_.report({loss}, loss.actual); }}),
+                  .lost = [this](const Refusal& loss) { journal_.report({loss}, loss.actual); },
+                  .send =
+                      [this](FrameBytes frame) {
+                        lcores_.send_frame(std::move(frame), wire::Reach::wire);
+                      }}),
       neighbours_(loop_, interface_, config().neighbours,
                   {.send =
                        [this](FrameBytes frame) {
@@ -82,7 +86,8 @@ Device::Device(ServeOptions options)
               {.incident = [this](const Incident& incident) { journal_.record(incident); },
                .neighbour_frame =
                    [this](const wire::Envelope& frame) {
-                     if (!neighbours_.on_frame(frame)) journal_.report({{Reason::not_roce}});
+                     if (!interface_.on_group_frame(frame) && !neighbours_.on_frame(frame))
+                       journal_.report({{Reason::not_roce}});
                    },
                .cm_packet = [this](const wire::Packet& packet,
                                    wire::Reach from) { connections_.on_packet(packet, from); },
@@ -92,7 +97,9 @@ Device::Device(ServeOptions options)
       connections_(loop_, descriptors_, lcores_, interface_, neighbours_, journal_),
       runs_(loop_, descriptors_, [this](uint32_t run) { faults_.remove({.run = run}); }) {}
 
-Device::~Device() { lcores_.stop(); }
+Device::~Device() {
+  lcores_.stop();
+}
 
 void Device::run(const Callback& ready) {
   loop_.stop_on_signals();

@@ -27,6 +27,7 @@ class Connections final : verbs::CmHost {
   void note_requester(const Owner& program, const wire::Path& back) override {
     neighbours_.note_requester(program, back);
   }
+  std::shared_ptr<void> join(const Ip& group) override { return interface_.join(group); }
   std::optional<uint8_t> gid_index(const Ip& ip) const override;
   uint32_t rdma_mtu() const override { return interface_.state().rdma_mtu(); }
   uint64_t node_guid() const override { return load_be64(interface_.state().mac.eui64().data()); }

@@ -53,8 +53,8 @@ struct Mailbox {
 
   Queue<Task*, max_tasks> finished;
   Queue<Incident, 4096> incidents;
-  Queue<Parcel, 128>
-      for_neighbours;  // ARP, ND and ping. Apart, so that no flood starves the other.
+  // ARP, ND, ping, IGMP and MLD are kept apart from the CM, so that no flood starves the other.
+  Queue<Parcel, 128> for_neighbours;
   Queue<Parcel, 256> for_cm;
 };
 

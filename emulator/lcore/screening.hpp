@@ -51,9 +51,17 @@ inline Verdict check_icrc(const wire::Packet& packet, IcrcPolicy policy) {
   return Refusal{reason, expected, actual};
 }
 
+// IGMP and MLD come with IP options, at which wire::parse() stops.
+inline bool may_be_group_query(const wire::Envelope& frame) {
+  constexpr uint8_t igmp = 2;
+  constexpr uint8_t hop_by_hop = 0;
+  return frame.destination.is_multicast() &&
+         (frame.is_ipv4() ? frame.ip[9] == igmp : frame.ip[6] == hop_by_hop);
+}
+
 inline bool is_for_neighbours(const wire::Envelope& frame) {
   return frame.ether_type == wire::ether_type::arp || frame.protocol == wire::ip_protocol::icmp ||
-         frame.protocol == wire::ip_protocol::icmpv6;
+         frame.protocol == wire::ip_protocol::icmpv6 || may_be_group_query(frame);
 }
 
 }  // namespace uroce::emulator

@@ -36,16 +36,6 @@ struct Nd {
 };
 static_assert(sizeof(Nd) == 32);
 
-uint16_t icmp_checksum(const Ip& source, const Ip& destination, Bytes message) {
-  uint64_t sum = wire::checksum_add(message);
-  if (!source.is_v4()) {
-    sum = wire::checksum_add(destination.bytes, wire::checksum_add(source.bytes, sum));
-    sum += __builtin_bswap16(static_cast<uint16_t>(message.size()));
-    sum += __builtin_bswap16(wire::ip_protocol::icmpv6);
-  }
-  return wire::checksum_finish(sum);
-}
-
 FrameBytes finished(FrameBytes frame, const uint8_t* end) {
   frame.resize(std::max(static_cast<size_t>(end - frame.data()), shortest_frame));
   return frame;
@@ -135,10 +125,27 @@ Discovery examine_icmp(const wire::Envelope& frame, const PortState& port) {
 
 }  // namespace
 
+uint16_t icmp_checksum(const Ip& source, const Ip& destination, Bytes message) {
+  uint64_t sum = wire::checksum_add(message);
+  if (!source.is_v4()) {
+    sum = wire::checksum_add(destination.bytes, wire::checksum_add(source.bytes, sum));
+    sum += __builtin_bswap16(static_cast<uint16_t>(message.size()));
+    sum += __builtin_bswap16(wire::ip_protocol::icmpv6);
+  }
+  return wire::checksum_finish(sum);
+}
+
+Ip solicited_node_group(const Ip& address) {
+  return {{0xff, 2, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0xff, address.bytes[13], address.bytes[14],
+           address.bytes[15]}};
+}
+
 Discovery examine(const wire::Envelope& frame, const PortState& port) {
   if (!port.owns(frame.destination_mac()) && !frame.destination_mac().is_group()) return {};
-  return frame.ether_type == wire::ether_type::arp ? examine_arp(frame, port)
-                                                   : examine_icmp(frame, port);
+  if (frame.ether_type == wire::ether_type::arp) return examine_arp(frame, port);
+  const bool is_icmp =
+      frame.protocol == wire::ip_protocol::icmp || frame.protocol == wire::ip_protocol::icmpv6;
+  return is_icmp ? examine_icmp(frame, port) : Discovery{};
 }
 
 FrameBytes solicitation(const PortState& port, const Ip& source, const Ip& target) {
@@ -149,8 +156,7 @@ FrameBytes solicitation(const PortState& port, const Ip& source, const Ip& targe
                       .sender_ip = load<std::array<uint8_t, 4>>(source.v4()),
                       .target_ip = load<std::array<uint8_t, 4>>(target.v4())});
   }
-  const Ip group{{0xff, 2, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0xff, target.bytes[13], target.bytes[14],
-                  target.bytes[15]}};
+  const Ip group = solicited_node_group(target);
   const Nd question{.type = Nd::solicitation, .target = target, .option = 1, .mac = port.mac};
   return icmp_frame({port.mac, group.multicast_mac(), port.vlan, source, group, 0, Nd::hop_limit},
                     bytes_of(question));

@@ -15,6 +15,10 @@ struct Discovery {
   std::optional<std::pair<Ip, Mac>> learned{};
 };
 
+uint16_t icmp_checksum(const Ip& source, const Ip& destination, Bytes message);
+// The group to which solicitations for an IPv6 address go.
+Ip solicited_node_group(const Ip& address);
+
 Discovery examine(const wire::Envelope& frame, const PortState& port);
 
 // An ARP request or a neighbour solicitation for `target`.

@@ -72,6 +72,7 @@ Interface::Interface(EventLoop& loop, const PortConfig& config, dpdk::Port* port
       port_(port),
       handlers_(std::move(handlers)),
       kernel_name_(kernel_name_of(config.options)),
+      groups_(loop, state_, handlers_.send),
       changes_(loop, netlink_.changes_fd()),
       poll_(loop) {
   state_ = read_state();
@@ -104,6 +105,7 @@ void Interface::poll() {
 void Interface::refresh() {
   const PortState before = std::exchange(state_, read_state());
   if (before != state_) handlers_.changed(before);
+  if (!before.up && state_.up) groups_.on_link_up();
   // What a link drops while it is down has nothing to do with its MTU.
   if (!before.up || !state_.up) kernel_drops_ = link_.rx_dropped;
   if (port_ != nullptr) count_losses();
@@ -151,7 +153,7 @@ PortState Interface::read_state() {
 std::vector<PortAddress> Interface::read_addresses(const Mac& mac) {
   const bool loopback = port_ == nullptr;
   const std::string own_name = loopback ? "lo" : kernel_name_;
-  std::vector<KernelAddress> kernel;
+  std::vector<KernelAddress>& kernel = kernel_addresses_;
   if (!own_name.empty()) kernel = netlink_.addresses();
   if (!loopback)
     std::erase_if(kernel, [&](const KernelAddress& other) { return other.link != link_.index; });
@@ -183,21 +185,43 @@ std::vector<PortAddress> Interface::read_addresses(const Mac& mac) {
   return addresses;
 }
 
-std::optional<Ip> Interface::next_hop(const Ip& destination) {
+// What the config says comes first: the subnets that only it gives, and then its gateways.
+std::optional<Interface::Hop> Interface::next_hop(const Ip& source, const Ip& destination) {
   if (state_.loopback || destination.is_loopback()) return std::nullopt;
-  if (std::ranges::any_of(state_.gids, [&](const PortAddress& address) {
-        return !address.is_free() && address.cidr.contains(destination);
-      })) {
-    return destination;
+  bool on_link = false;
+  for (const PortAddress& address : state_.gids) {
+    if (address.is_free() || !address.cidr.contains(destination)) continue;
+    on_link = true;
+    if (destination.is_link_local() ||
+        std::ranges::count(kernel_addresses_, address.cidr, &KernelAddress::cidr) == 0)
+      return Hop{destination};
   }
   for (const Ip& gateway : config_.gateways) {
-    if (gateway.is_v4() == destination.is_v4()) return gateway;
+    if (!on_link && gateway.is_v4() == destination.is_v4()) return Hop{gateway};
   }
-  return kernel_name_.empty() ? std::nullopt : netlink_.next_hop(destination, link_.index);
+  if (kernel_name_.empty()) return std::nullopt;
+
+  // The kernel routes nothing from an address that it does not have.
+  const bool has_source = source.is_v4() == destination.is_v4() &&
+                          std::ranges::any_of(kernel_addresses_, [&](const KernelAddress& address) {
+                            return address.cidr.ip == source;
+                          });
+  const KernelRoute route = netlink_.route(has_source ? source : Ip{}, destination, link_.index);
+  if (route.kind == KernelRoute::Kind::usable)
+    return Hop{route.hop, state_.find(route.source) != nullptr ? route.source : Ip{}};
+  if (on_link && route.kind == KernelRoute::Kind::none) return Hop{destination};
+  return std::nullopt;
 }
 
 std::optional<Mac> Interface::permanent_neighbour(const Ip& ip) {
   return kernel_name_.empty() ? std::nullopt : netlink_.permanent_neighbour(ip, link_.index);
+}
+
+// The kernel hears no queries behind af_xdp, and would not tag its reports.
+std::shared_ptr<void> Interface::join(const Ip& group) {
+  if (state_.loopback) return nullptr;
+  const bool shared = config_.options.kind == PortKind::iface && state_.vlan == wire::untagged;
+  return groups_.join(group, shared ? link_.index : 0);
 }
 
 }  // namespace uroce::emulator

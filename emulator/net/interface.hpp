@@ -3,6 +3,7 @@
 
 #include "emulator/config/config.hpp"
 #include "emulator/control/event_loop.hpp"
+#include "emulator/net/groups.hpp"
 #include "emulator/net/netlink.hpp"
 
 namespace uroce::emulator {
@@ -20,6 +21,11 @@ class Interface {
     std::function<void(const PortState& before)> changed;
     // Frames that were lost before an lcore saw them.
     std::function<void(const Refusal&)> lost;
+    std::function<void(FrameBytes)> send;
+  };
+  struct Hop {
+    Ip neighbour;
+    Ip source{};  // The port's address that the route prefers, if any.
   };
 
   Interface(EventLoop& loop, const PortConfig& config, dpdk::Port* port, Handlers handlers);
@@ -37,10 +43,14 @@ class Interface {
     if (std::exchange(held_down_, down) != down) refresh();
   }
 
-  // The neighbour through which `destination` is reached.
-  std::optional<Ip> next_hop(const Ip& destination);
+  // The neighbour through which `destination` is reached. `source` may be unspecified.
+  std::optional<Hop> next_hop(const Ip& source, const Ip& destination);
   std::optional<Mac> permanent_neighbour(const Ip& ip);
-  std::shared_ptr<void> join(const Ip& /*group*/) { return nullptr; }
+
+  // The port is in the multicast group while any pointer that was returned for it lasts.
+  std::shared_ptr<void> join(const Ip& group);
+  // Returns false if the frame is no IGMP or MLD query.
+  bool on_group_frame(const wire::Envelope& frame) { return groups_.on_frame(frame); }
 
  private:
   PortState read_state();
@@ -55,9 +65,11 @@ class Interface {
   const std::string kernel_name_;
   Netlink netlink_;
   KernelLink link_;
+  std::vector<KernelAddress> kernel_addresses_;
   uint64_t kernel_drops_ = 0;
   bool held_down_ = false;
   PortState state_;
+  Groups groups_;
   Waiter changes_;
   Timer poll_;
 };

@@ -25,7 +25,7 @@ void Neighbours::resolve(Ip source, const Ip& destination, const Owner& owner, R
   const bool group = destination.is_multicast();
   const auto entry = known_.find(destination);
   const bool fixed = entry != known_.end() && entry->second.until == never;
-  const auto requester = requesters_.find({owner.pid, destination});
+  const auto requester = requesters_.find({owner.uid, owner.process, destination});
   if (!fixed && requester != requesters_.end() && requester->second.until > current_time() &&
       requester->second.back.source == source) {
     const wire::Path& back = requester->second.back;
@@ -33,30 +33,33 @@ void Neighbours::resolve(Ip source, const Ip& destination, const Owner& owner, R
         .source_mac = port.mac, .vlan = back.vlan, .source = source, .destination = destination};
     return succeed({path, owner, std::move(resolved)}, back.destination_mac);
   }
-  const auto hop = own || group || fixed ? destination : interface_.next_hop(destination);
-  if (hop && source.is_unspecified()) source = own ? destination : choose_source(destination, *hop);
+  const auto route = own || group || fixed ? Interface::Hop{destination, own ? destination : Ip{}}
+                                           : interface_.next_hop(source, destination);
+  if (route && source.is_unspecified()) source = route->source;
+  if (route && source.is_unspecified()) source = choose_source(destination, route->neighbour);
 
   Request request{
       {.source_mac = port.mac, .vlan = port.vlan, .source = source, .destination = destination},
       owner,
       std::move(resolved)};
-  if (!hop || source.is_unspecified() || source.is_v4() != destination.is_v4()) {
+  if (!route || source.is_unspecified() || source.is_v4() != destination.is_v4()) {
     return fail(std::move(request), Reason::no_route, destination);
   }
   if (own || group) {
     request.path.reach = own || port.loopback ? wire::Reach::local : wire::Reach::both;
     return succeed(std::move(request), own ? port.mac : destination.multicast_mac());
   }
-  if (const auto mac = known_mac(*hop)) return succeed(std::move(request), *mac);
-  const auto [inquiry, is_new] = inquiries_.try_emplace(*hop, loop_);
+  const Ip& hop = route->neighbour;
+  if (const auto mac = known_mac(hop)) return succeed(std::move(request), *mac);
+  const auto [inquiry, is_new] = inquiries_.try_emplace(hop, loop_);
   inquiry->second.requests.push_back(std::move(request));
-  if (is_new) ask(*hop);
+  if (is_new) ask(hop);
 }
 
 void Neighbours::note_requester(const Owner& program, const wire::Path& back) {
   if (back.reach != wire::Reach::wire || interface_.state().owns(back.destination)) return;
   if (requesters_.size() >= most_requesters) requesters_.clear();
-  requesters_[{program.pid, back.destination}] = {back, current_time() + lifetime};
+  requesters_[{program.uid, program.process, back.destination}] = {back, current_time() + lifetime};
 }
 
 // An address of the destination's family and scope, on the next hop's subnet if there is one.
@@ -90,7 +93,9 @@ void Neighbours::ask(const Ip& hop) {
     inquiries_.erase(hop);
     return;
   }
-  handlers_.send(solicitation(interface_.state(), inquiry.requests.front().path.source, hop));
+  Ip source = inquiry.requests.front().path.source;
+  if (source.is_v4() != hop.is_v4()) source = choose_source(hop, hop);  // IPv4 by way of IPv6.
+  handlers_.send(solicitation(interface_.state(), source, hop));
   inquiry.timer.after(between_tries, [this, hop] { ask(hop); });
 }
 

@@ -61,7 +61,8 @@ class Neighbours {
   Interface& interface_;
   Handlers handlers_;
   std::map<Ip, Known> known_;
-  std::map<std::pair<uint32_t, Ip>, Requester> requesters_;  // By the program's pid.
+  // By the program's uid and process number, and the requester's address.
+  std::map<std::tuple<uint32_t, uint64_t, Ip>, Requester> requesters_;
   std::map<Ip, Inquiry> inquiries_;
 };
 

@@ -46,8 +46,8 @@ struct Reply {
     return result;
   }
 
-  std::optional<Ip> ip(size_t type) const {
-    const Bytes bytes = attributes[type];
+  std::optional<Ip> ip(size_t type, size_t offset = 0) const {
+    const Bytes bytes = attributes[type].subspan(std::min(offset, attributes[type].size()));
     if (bytes.size() == 4) return Ip::from_v4(bytes.data());
     if (bytes.size() == 16) return Ip::from_v6(bytes.data());
     return std::nullopt;
@@ -72,6 +72,13 @@ KernelLink link_from(const nlmsghdr& message) {
 
 uint8_t family_of(const Ip& ip) { return ip.is_v4() ? AF_INET : AF_INET6; }
 
+// Returns the address's length in bits.
+uint8_t put_address(nlmsghdr& message, uint16_t type, const Ip& ip) {
+  const size_t size = ip.is_v4() ? 4 : 16;
+  mnl_attr_put(&message, type, size, &ip.bytes[16 - size]);
+  return static_cast<uint8_t>(8 * size);
+}
+
 }  // namespace
 
 Netlink::Socket Netlink::open(unsigned groups, int flags) {
@@ -86,19 +93,20 @@ Netlink::Netlink()
     : requests_(open(0, 0)),
       changes_(open(RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR, SOCK_NONBLOCK)) {}
 
-// An error from the kernel, such as "no such device", is an answer with nothing in it.
-void Netlink::ask(nlmsghdr& request, const Visit& visit) {
+// An error from the kernel, such as "no such device", is an answer with nothing in it. Returns it.
+int Netlink::ask(nlmsghdr& request, const Visit& visit) {
   request.nlmsg_seq = ++sequence_;
-  if (mnl_socket_sendto(requests_.get(), &request, request.nlmsg_len) < 0) return;
+  if (mnl_socket_sendto(requests_.get(), &request, request.nlmsg_len) < 0) return errno;
   alignas(nlmsghdr) std::array<char, 32768> buffer;
   while (true) {
     auto left =
         static_cast<int>(mnl_socket_recvfrom(requests_.get(), buffer.data(), buffer.size()));
-    if (left < 0 && errno != EINTR) return;
+    if (left < 0 && errno != EINTR) return errno;
     for (auto* message = reinterpret_cast<nlmsghdr*>(buffer.data()); mnl_nlmsg_ok(message, left);
          message = mnl_nlmsg_next(message, &left)) {
       if (message->nlmsg_seq != sequence_) continue;
-      if (message->nlmsg_type == NLMSG_DONE || message->nlmsg_type == NLMSG_ERROR) return;
+      if (message->nlmsg_type == NLMSG_DONE) return 0;
+      if (message->nlmsg_type == NLMSG_ERROR) return -load<int>(mnl_nlmsg_get_payload(message));
       visit(*message);
     }
   }
@@ -132,31 +140,41 @@ std::vector<KernelAddress> Netlink::addresses() {
   return addresses;
 }
 
-std::optional<Ip> Netlink::next_hop(const Ip& destination, unsigned link) {
-  const size_t size = destination.is_v4() ? 4 : 16;
-  Request<rtmsg> request(RTM_GETROUTE, NLM_F_ACK);
-  request.body.rtm_family = family_of(destination);
-  request.body.rtm_dst_len = static_cast<uint8_t>(8 * size);
-  mnl_attr_put(&request.header, RTA_DST, size, &destination.bytes[16 - size]);
-  mnl_attr_put_u32(&request.header, RTA_OIF, link);
-  // Asking for the matching route keeps the kernel from assuming that any address is on the link.
-  request.body.rtm_flags = RTM_F_FIB_MATCH;
-  std::optional<Ip> hop;
-  ask(request.header, [&](const nlmsghdr& message) {
-    const Reply<rtmsg> reply(message);
-    if (reply.body.rtm_type == RTN_UNICAST && reply.value<uint32_t>(RTA_OIF) == link) {
-      hop = reply.ip(RTA_GATEWAY).value_or(destination);
-    }
-  });
-  return hop;
+KernelRoute Netlink::route(const Ip& source, const Ip& destination, unsigned link) {
+  KernelRoute route;
+  const auto look_up = [&](bool only_link, unsigned flags) {
+    Request<rtmsg> request(RTM_GETROUTE, NLM_F_ACK);
+    request.body.rtm_family = family_of(destination);
+    request.body.rtm_flags = flags;
+    request.body.rtm_dst_len = put_address(request.header, RTA_DST, destination);
+    if (!source.is_unspecified())
+      request.body.rtm_src_len = put_address(request.header, RTA_SRC, source);
+    if (only_link) mnl_attr_put_u32(&request.header, RTA_OIF, link);
+    route = {};
+    return ask(request.header, [&](const nlmsghdr& message) {
+      const Reply<rtmsg> reply(message);
+      if (reply.body.rtm_type != RTN_UNICAST || reply.value<uint32_t>(RTA_OIF) != link) return;
+      const Ip via = reply.ip(RTA_VIA, sizeof(rtvia)).value_or(destination);
+      route = {KernelRoute::Kind::usable, reply.ip(RTA_GATEWAY).value_or(via),
+               reply.ip(RTA_PREFSRC).value_or(Ip{})};
+    });
+  };
+  const int error = look_up(false, 0);
+  // The errors of blackhole, prohibit and unreachable.
+  if (error == EINVAL || error == EACCES || error == EHOSTUNREACH)
+    return {KernelRoute::Kind::forbidden};
+  if (route.kind == KernelRoute::Kind::usable) return route;
+  // Given a link, the kernel takes any address to be on it, unless asked for the matching route.
+  if (look_up(true, RTM_F_FIB_MATCH) != 0) return {};
+  look_up(true, 0);
+  return route;
 }
 
 std::optional<Mac> Netlink::permanent_neighbour(const Ip& ip, unsigned link) {
-  const size_t size = ip.is_v4() ? 4 : 16;
   Request<ndmsg> request(RTM_GETNEIGH, NLM_F_ACK);
   request.body.ndm_family = family_of(ip);
   request.body.ndm_ifindex = static_cast<int>(link);
-  mnl_attr_put(&request.header, NDA_DST, size, &ip.bytes[16 - size]);
+  put_address(request.header, NDA_DST, ip);
   std::optional<Mac> mac;
   ask(request.header, [&](const nlmsghdr& message) {
     const Reply<ndmsg> reply(message);

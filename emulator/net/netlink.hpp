@@ -29,6 +29,14 @@ struct KernelAddress {
   bool usable = true;  // False during duplicate address detection.
 };
 
+struct KernelRoute {
+  enum class Kind { none, usable, forbidden };  // Forbidden: a blackhole, or the like.
+
+  Kind kind = Kind::none;
+  Ip hop{};  // The gateway, which may be of the other IP version, or the destination itself.
+  Ip source{};
+};
+
 class Netlink {
  public:
   Netlink();
@@ -36,8 +44,9 @@ class Netlink {
   std::vector<KernelLink> links();
   std::optional<KernelLink> link(const std::string& name);
   std::vector<KernelAddress> addresses();
-  // The gateway, or `destination` itself, if the kernel would reach it through `link`.
-  std::optional<Ip> next_hop(const Ip& destination, unsigned link);
+  // What `ip route get` gives, or if that leaves by another link, the best route through `link`.
+  // `source` is one of the kernel's addresses, or unspecified.
+  KernelRoute route(const Ip& source, const Ip& destination, unsigned link);
   std::optional<Mac> permanent_neighbour(const Ip& ip, unsigned link);
 
   // Readable when a link or an address has changed, until clear_changes().
@@ -49,7 +58,7 @@ class Netlink {
   using Visit = std::function<void(const nlmsghdr&)>;
 
   static Socket open(unsigned groups, int flags);
-  void ask(nlmsghdr& request, const Visit& visit);
+  int ask(nlmsghdr& request, const Visit& visit);
 
   Socket requests_;
   Socket changes_;

@@ -152,7 +152,7 @@ int CmCommand::join(CmId& id, const rdma_ucm_join_ip_mcast& body) {
   if (const Verdict quota = cm_.check_event_quota(process_)) return refuse(ENOMEM, *quota);
   const uint64_t event =
       channel_.enqueue({&id, nullptr, ucma::join_event(host_, id, group->ip)}, body.uid);
-  const uint32_t handle = process_.memberships.add({&id, event});
+  const uint32_t handle = process_.memberships.add({&id, event, host_.join(group->ip)});
   id.groups.insert(handle);
   return respond(bytes_of(handle));
 }

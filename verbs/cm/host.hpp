@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 
 #include "transport/cm/manager.hpp"
 
@@ -31,6 +32,8 @@ class CmHost {
   // A request for this program came in, and `back` leads to its sender. The program's QP should
   // take the same way.
   virtual void note_requester(const Owner& /*program*/, const wire::Path& /*back*/) {}
+  // The port is in the multicast group while the pointer lasts.
+  virtual std::shared_ptr<void> join(const Ip& /*group*/) { return nullptr; }
   virtual std::optional<uint8_t> gid_index(const Ip& ip) const = 0;
 
   // In bytes: 256 to 4096.

@@ -84,6 +84,7 @@ struct CmId {
 struct CmMembership {
   CmId* id = nullptr;
   uint64_t event = 0;  // Its one event, which may still be queued.
+  std::shared_ptr<void> on_link{};
 };
 
 // librdmacm indexes a table by handle, so the lowest free one is always the next.
