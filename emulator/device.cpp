@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "emulator/capture/capture.hpp"
 #include "emulator/control/commands.hpp"
 #include "emulator/diagnostics/log.hpp"
 #include "emulator/metrics/page.hpp"
@@ -99,6 +100,7 @@ Device::Device(ServeOptions options)
 
 Device::~Device() {
   lcores_.stop();
+  for (Capture* capture : captures_) capture->leave_last_frames();
 }
 
 void Device::run(const Callback& ready) {

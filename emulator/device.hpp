@@ -14,6 +14,8 @@
 
 namespace uroce::emulator {
 
+class Capture;
+
 struct ServeOptions {
   Config config;
   std::string socket;  // Empty: the user's own.
@@ -41,8 +43,7 @@ class Device {
   Faults& faults() { return faults_; }
   Runs& runs() { return runs_; }
   HwCounters& hw_counters() { return *hw_counters_; }
-  // The user of each capture.
-  std::multiset<uid_t>& captures() { return captures_; }
+  std::set<Capture*>& captures() { return captures_; }
   Surroundings surroundings();
   // Stops a daemon that was started on demand and that no program uses. Says whether it did.
   bool yield();
@@ -74,7 +75,7 @@ class Device {
   Runs runs_;
   std::optional<Clients> clients_;
   std::optional<HwCounters> hw_counters_;
-  std::multiset<uid_t> captures_;
+  std::set<Capture*> captures_;
   std::deque<StaticListener> static_listeners_;
   std::optional<StaticQps> qps_;
   std::optional<Server> server_;

@@ -1,5 +1,7 @@
 #include "emulator/capture/capture.hpp"
 
+#include <csignal>
+
 #include "emulator/control/commands.hpp"
 #include "emulator/device.hpp"
 
@@ -41,7 +43,8 @@ Capture::Capture(Device& device, const Credentials& reader, const Options& optio
       count_(options.count),
       clock_offset_(std::chrono::system_clock::now().time_since_epoch() -
                     current_time().time_since_epoch()) {
-  if (device.captures().count(reader.uid) == most_per_user) {
+  const auto same_user = [&](const Capture* other) { return other->reader_.uid == reader.uid; };
+  if (std::cmp_equal(std::ranges::count_if(device.captures(), same_user), most_per_user)) {
     throw std::runtime_error("this user has " + std::to_string(most_per_user) +
                              " captures already, which is the limit");
   }
@@ -49,13 +52,13 @@ Capture::Capture(Device& device, const Credentials& reader, const Options& optio
   const size_t ring_bytes = std::max(all_rings_bytes / lcores.size(), least_ring_bytes);
   while (taps_->size() < lcores.size())
     taps_->emplace_back(options.filter, options.snap_length, ring_bytes);
-  device.captures().insert(reader.uid);
+  device.captures().insert(this);
   lcores.post_to_all([taps = taps_](Lcore& lcore, unsigned index) { lcore.add((*taps)[index]); },
                      std::move(started));
 }
 
 Capture::~Capture() {
-  device_.captures().erase(device_.captures().find(reader_.uid));
+  device_.captures().erase(this);
   if (!stopped_) remove_taps({});
 }
 
@@ -68,11 +71,31 @@ void Capture::remove_taps(Callback removed) {
 
 // A connection reads nothing, and so does not end, while its request awaits a reply.
 void Capture::on_request(Message request, Respond respond) {
+  if (!request.fds.empty()) {
+    // Only a file in memory has seals. A write to any other might never end.
+    if (fcntl(request.fds.front().get(), F_GET_SEALS) < 0) return respond({EINVAL});
+    last_frames_ = std::move(request.fds.front());
+    return respond({});
+  }
   if (stopped_ || request.code != static_cast<uint32_t>(protocol::Request::close))
-    return respond(next_reply());
+    return respond({0, next_reply()});
   // So that what a program's exit set off, such as a DREQ, is seen.
-  device_.lcores().when_caught_up(
-      [this, respond] { remove_taps([this, respond] { respond(next_reply()); }); });
+  device_.lcores().when_caught_up([this, respond] {
+    remove_taps([this, respond] { respond({0, next_reply()}); });
+  });
+}
+
+void Capture::leave_last_frames() {
+  if (!last_frames_) return;
+  std::signal(SIGXFSZ, SIG_IGN);
+  const auto leave = [&](Bytes bytes) {
+    return write(last_frames_.get(), bytes.data(), bytes.size()) == std::ssize(bytes);
+  };
+  stopped_ = true;
+  if (reply_.empty()) next_reply();
+  while (leave(bytes_of(uint64_t{reply_.size()})) && leave(reply_) &&
+         progress_.state != State::finished)
+    next_reply();
 }
 
 Tap* Capture::oldest_until(Time horizon) const {
@@ -80,7 +103,7 @@ Tap* Capture::oldest_until(Time horizon) const {
   return oldest->next_time() <= horizon ? &*oldest : nullptr;
 }
 
-Message Capture::next_reply() {
+const pcapng::Blocks& Capture::next_reply() {
   // Whatever caused a frame from before this time is in its ring by now, on any lcore.
   const Time horizon = current_time();
   pcapng::Blocks reply(sizeof progress_);
@@ -107,7 +130,7 @@ Message Capture::next_reply() {
     if (++progress_.captured == count_) progress_.state = State::finished;
   }
   store(reply.data(), progress_);
-  return {0, std::move(reply)};
+  return reply_ = std::move(reply);
 }
 
 }  // namespace uroce::emulator

@@ -27,10 +27,12 @@ class Capture final : public Session {
   ~Capture() override;
 
   void on_request(Message request, Respond respond) override;
+  // For a daemon whose lcores have stopped.
+  void leave_last_frames();
 
  private:
   void remove_taps(Callback removed);
-  Message next_reply();
+  const pcapng::Blocks& next_reply();
   Tap* oldest_until(Time horizon) const;
 
   Device& device_;
@@ -40,6 +42,8 @@ class Capture final : public Session {
   // Shared with the lcores' tasks, which may outlast the reader.
   const std::shared_ptr<std::deque<Tap>> taps_ = std::make_shared<std::deque<Tap>>();
   CaptureProgress progress_;
+  pcapng::Blocks reply_;  // The latest.
+  Fd last_frames_;
   bool stopped_ = false;
 };
 

@@ -82,10 +82,13 @@ class Recorder {
     pcapng::add_header(header, device(), "uroce on " + source_.at("port").get<std::string>(),
                        request.value("snap_length", whole_frames));
     output_.write(header);
+    client_.exchange(protocol::Request::command, "", last_frames_.get());
   }
 
   std::string device() const { return source_.at("device"); }
-  std::array<int, 2> descriptors() const { return {client_.fd(), output_.fd()}; }
+  std::array<int, 3> descriptors() const {
+    return {client_.fd(), output_.fd(), last_frames_.get()};
+  }
 
   // Until `stop` is readable, the count is reached, or the daemon or the pipe's reader goes.
   CaptureProgress record(int stop) {
@@ -94,7 +97,11 @@ class Recorder {
     try {
       copy_frames(stop);
     } catch (const DaemonGone&) {
-      fmt::print(stderr, "uroce: the daemon has stopped, and the capture with it\n");
+      copy_last_frames();
+      fmt::print(stderr, "uroce: the daemon has stopped, and the capture with it{}\n",
+                 progress_.state == State::finished
+                     ? ""
+                     : ". It did not hand over its last frames, so some may be missing");
     }
     pcapng::Blocks end;
     pcapng::add_statistics(end, std::chrono::system_clock::now().time_since_epoch(),
@@ -122,6 +129,24 @@ class Recorder {
     }
   }
 
+  void copy_last_frames() {
+    off_t at = 0;
+    const auto read_next = [&](void* into, size_t size) {
+      const ssize_t count = pread(last_frames_.get(), into, size, at);
+      at += count;
+      return std::cmp_equal(count, size);
+    };
+    std::vector<uint8_t> reply;
+    for (uint64_t length = 0; read_next(&length, sizeof length) && length >= sizeof progress_;) {
+      reply.resize(length);
+      if (!read_next(reply.data(), reply.size())) return;
+      const uint64_t had = std::exchange(progress_, load<CaptureProgress>(reply.data())).captured;
+      if (progress_.captured > had && !output_.write(Bytes(reply).subspan(sizeof progress_)))
+        return;
+    }
+  }
+
+  Fd last_frames_{memfd_create("uroce-capture", MFD_CLOEXEC), "cannot create a file in memory"};
   Client client_;
   Json source_;
   Output output_;
@@ -164,8 +189,8 @@ void close_all_but(std::vector<int> kept) {
   setsid();
   if (const pid_t writer = fork(); writer != 0) _exit(writer < 0 ? 1 : 0);
   try {
-    const auto [socket, file] = recorder.descriptors();
-    close_all_but({socket, file, command});
+    const auto [socket, file, last_frames] = recorder.descriptors();
+    close_all_but({socket, file, last_frames, command});
     const CaptureProgress progress = recorder.record(command);
     if (progress.missed != 0) print_summary(progress);
     close(file);  // Before standard error, so that whoever waits for that finds no lock.

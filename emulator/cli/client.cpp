@@ -61,12 +61,16 @@ Json Client::call(const Json& request) {
   throw std::runtime_error(error);
 }
 
-std::vector<uint8_t> Client::exchange(protocol::Request kind, std::string text) {
+std::vector<uint8_t> Client::exchange(protocol::Request kind, std::string text, int file) {
   protocol::Header header{static_cast<uint32_t>(kind), static_cast<uint32_t>(text.size())};
   text.insert(0, reinterpret_cast<const char*>(&header), sizeof header);
   // A daemon that refuses us has said so and closed, so a failure here shows in the reply.
   for (std::string_view rest = text; !rest.empty();) {
-    const ssize_t count = send(socket_.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
+    iovec piece{const_cast<char*>(rest.data()), rest.size()};
+    msghdr message{.msg_iov = &piece, .msg_iovlen = 1};
+    protocol::FdSpace fd_space;
+    if (file >= 0 && rest.size() == text.size()) fd_space.attach(message, &file, 1);
+    const ssize_t count = sendmsg(socket_.get(), &message, MSG_NOSIGNAL);
     if (count < 0 && errno != EINTR) break;
     if (count > 0) rest.remove_prefix(static_cast<size_t>(count));
   }

@@ -24,8 +24,8 @@ class Client {
   const std::string& socket_name() const { return name_; }
   // Returns the result, or throws the daemon's error.
   nlohmann::ordered_json call(const nlohmann::ordered_json& request);
-  // One request and its reply, as bytes.
-  std::vector<uint8_t> exchange(protocol::Request kind, std::string text);
+  // One request and its reply, as bytes. The request carries `file`, unless that is -1.
+  std::vector<uint8_t> exchange(protocol::Request kind, std::string text, int file = -1);
   int fd() const { return socket_.get(); }
 
  private:

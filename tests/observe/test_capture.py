@@ -182,6 +182,29 @@ def test_a_capture_ends_with_its_daemon(network, host, file):
     assert captures.missed(file) == 0
 
 
+@pytest.mark.parametrize("read_before", [0, 1])
+def test_a_stopping_daemon_leaves_every_frame_to_a_reader_that_lags(network, file, read_before):
+    rig = Rig.on_veth(network, TARGET, mtu=4200)
+    requests = [PATH.frame(Requests(0x77).send(psn, bytes(4096))) for psn in range(200)]
+    capture = captures.start(rig.daemon, file, "--qp", "0x77")
+    rig.exchange(*requests[:read_before])
+    wait_until(lambda: file.stat().st_size > 4096 * read_before, "the first frame")
+    capture.send_signal(signal.SIGSTOP)
+    rig.exchange(*requests[read_before:])
+    rig.daemon.stop()
+    capture.send_signal(signal.SIGCONT)
+    said = capture.finish()
+    assert "200 frames captured, 0 missed" in said and "missing" not in said
+    assert [frame.data for frame in captures.frames(file)] == requests
+
+
+def test_a_capture_whose_daemon_is_killed_says_that_frames_may_be_missing(network, host, file):
+    daemon = network.daemon(host)
+    capture = captures.start(daemon, file)
+    daemon.kill()
+    assert "may be missing" in capture.finish()
+
+
 @pytest.mark.parametrize("flags, complaint", [
     ("--qp nameless", "neither a QP number"), ("--qp 0x1000000", "neither a QP number"),
     ("--peer 10.0.0", "IP address"), ("-c 0", "--count"), ("-c -1", "--count"),
