@@ -1,7 +1,7 @@
 uroce_library(verbs uroce_transport)
 
 # Loaded into every process under `uroce run`, so it needs nothing but libc.
-file(GLOB shim_sources CONFIGURE_DEPENDS shim/*.cpp)
+file(GLOB shim_sources CONFIGURE_DEPENDS shim/*.cpp shim/provider/*.cpp)
 add_library(uroce-shim SHARED ${shim_sources})
 target_compile_options(uroce-shim PRIVATE -fno-exceptions -fno-rtti -fno-threadsafe-statics
                        -fno-sanitize=all -fvisibility=hidden -fasynchronous-unwind-tables

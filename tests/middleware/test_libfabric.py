@@ -1,9 +1,13 @@
-"""fi_pingpong on the verbs provider, with its data check."""
+"""libfabric's verbs provider: fi_pingpong with its data check, and closing an endpoint."""
 import re
+import subprocess
+from pathlib import Path
 
 import pytest
 
-from .sites import MIB
+from harness import programs, require_tool
+
+from .sites import DEADLINE, MIB
 
 CONTROL_PORT = 47592
 ROUNDS = 5
@@ -36,3 +40,10 @@ def test_rxm_survives_loss(site):
     sizes, counted = pingpong(site, "verbs;ofi_rxm", "rdm", flags=["--loss", "1%", "--seed", 1])
     assert sizes == list(SIZES.values())
     assert counted["retransmitted"] > 0
+
+
+def test_rxm_closes_an_endpoint_that_has_an_unread_completion(network, host, tmp_path):
+    program = tmp_path / "rxm_close"
+    subprocess.run([require_tool("cc"), "-Wall", "-Wextra", "-Werror", "-o", program,
+                    Path(__file__).with_name("rxm_close.c"), "-lfabric"], check=True)
+    assert programs.run(network.daemon(host), program, timeout=DEADLINE) == "closed\n"

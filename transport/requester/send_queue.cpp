@@ -87,6 +87,8 @@ Verdict SendQueue::check(Work& work, const WqeData& data, const uint8_t* source,
   if (work.needs_response() && qp.attributes.max_rd_atomic == 0) {
     return invalid(work, "kind needs max_rd_atomic (initiator_depth with rdma_cm), which", 0);
   }
+  // ibv_wr_set_inline_data gives a length and no SGEs, and sets no flag.
+  if (data.sge_count == 0 && data.length != 0) work.request.flags |= send_flag::inlined;
   if (work.is_inline()) {
     work.length = work.opcode() == WrOpcode::atomic_write ? 8 : data.length;
     if (work.length > data_bytes_) return invalid(work, "inline length", work.length);

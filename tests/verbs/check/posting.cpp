@@ -1,5 +1,6 @@
 // The ways to post: scatter-gather, inline data, flags, ibv_wr_* and iova.
 #include <algorithm>
+#include <numeric>
 
 #include "tests/verbs/check/link.hpp"
 
@@ -188,6 +189,90 @@ void wr_api_gathers_a_list() {
   target.expect_only(10, content);
 }
 
+// A QP that takes ibv_wr_*, with a source and a target.
+struct Inlining {
+  Inlining() { source.fill(); }
+
+  // Posts one Write or Send whose data `set` gives. Returns what ibv_wr_complete does.
+  int post(ibv_wr_opcode opcode, unsigned flags, const std::function<void()>& set) {
+    target.clear();
+    ibv_wr_start(qp);
+    qp->wr_id = 0;
+    qp->wr_flags = IBV_SEND_SIGNALED | flags;
+    if (opcode == IBV_WR_SEND) {
+      ibv_wr_send(qp);
+    } else {
+      ibv_wr_rdma_write(qp, target.mr->rkey, target.address());
+    }
+    set();
+    const unsigned flags_after = qp->wr_flags;
+    const int error = ibv_wr_complete(qp);
+    expect_eq(flags_after, IBV_SEND_SIGNALED | flags, "wr_flags");
+    return error;
+  }
+
+  // The setter alone says whether data is inline, whatever wr_flags has.
+  void expect_arrival(size_t length, const std::function<void()>& set) {
+    for (const auto opcode : {IBV_WR_SEND, IBV_WR_RDMA_WRITE}) {
+      for (const unsigned flags : {0U, unsigned{IBV_SEND_INLINE}}) {
+        if (opcode == IBV_WR_SEND) post_receive(link.receiver.qp, target.whole());
+        must(post(opcode, flags, set), "ibv_wr_complete");
+        expect_completion(link.sender.sends);
+        if (opcode == IBV_WR_SEND)
+          expect_eq(expect_completion(link.receiver.receives).byte_len, length, "byte_len");
+        target.expect_only(0, source.part(0, length));
+      }
+    }
+  }
+
+  // Sets the source's first bytes as a list, from pieces that are apart and not registered.
+  void set_list(const std::vector<size_t>& lengths) {
+    std::vector<std::vector<uint8_t>> pieces;
+    std::vector<ibv_data_buf> buffers;
+    const uint8_t* next = source.bytes.data();
+    for (const size_t length : lengths) {
+      buffers.push_back({pieces.emplace_back(next, next + length).data(), length});
+      next += length;
+    }
+    ibv_wr_set_inline_data_list(qp, buffers.size(), buffers.data());
+  }
+
+  Device device;
+  Link link{
+      device,
+      {.sges = 2, .inline_size = 256, .send_ops = IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_SEND}};
+  ibv_qp_ex* qp = ibv_qp_to_qp_ex(link.sender.qp);
+  Region source{device.pd, 1000};
+  Region target{device.pd, 1000};
+};
+
+void inline_list_arrives_in_one_piece() {
+  Inlining i;
+  for (const std::vector<size_t>& lengths :
+       {std::vector<size_t>{6, 5}, {1}, {0, 3, 0, 100}, {255, 1}, {}, std::vector<size_t>(64, 4)}) {
+    i.expect_arrival(std::reduce(lengths.begin(), lengths.end()), [&] { i.set_list(lengths); });
+  }
+}
+
+void inline_list_above_the_limit_fails_the_batch() {
+  Inlining i;
+  for (const std::vector<size_t>& lengths : {std::vector<size_t>{256, 1}, {200, 200, 200, 200}}) {
+    expect(i.post(IBV_WR_RDMA_WRITE, IBV_SEND_INLINE, [&] { i.set_list(lengths); }) != 0,
+           "a list above max_inline_data was posted");
+  }
+  expect_no_completion(i.link.sender.sends);
+  i.target.expect_untouched();
+  i.expect_arrival(3, [&] { i.set_list({1, 2}); });
+}
+
+void setter_decides_what_is_inline() {
+  Inlining i;
+  const ibv_sge sges[] = {i.source.sge(0, 30), i.source.sge(30, 970)};
+  i.expect_arrival(40, [&] { ibv_wr_set_inline_data(i.qp, i.source.bytes.data(), 40); });
+  i.expect_arrival(30, [&] { ibv_wr_set_sge(i.qp, sges[0].lkey, sges[0].addr, sges[0].length); });
+  i.expect_arrival(1000, [&] { ibv_wr_set_sge_list(i.qp, 2, sges); });
+}
+
 void iova_replaces_the_address() {
   const Device device;
   const Pages pages(4 * page);
@@ -223,6 +308,12 @@ Cases posting_cases() {
       {"post_wr_batch", wr_api_posts_a_batch},
       {"post_wr_sge_list", wr_api_gathers_a_list,
        "rxe trusts the wrong length that the provider gives a list"},
+      {"post_wr_inline_list", inline_list_arrives_in_one_piece,
+       "the provider loses the length of an inline list"},
+      {"post_wr_inline_list_too_long", inline_list_above_the_limit_fails_the_batch,
+       "the provider loses the length of an inline list"},
+      {"post_wr_inline_by_setter", setter_decides_what_is_inline,
+       "rxe goes by IBV_SEND_INLINE in wr_flags"},
       {"post_iova", iova_replaces_the_address},
   };
 }

@@ -81,6 +81,20 @@ void failed_qp_leaves_the_receives_to_others() {
   Shared::consume(other, 0, 4);
 }
 
+void destroyed_qp_takes_only_its_own_completions() {
+  Shared s;
+  ibv_cq* cq = s.link.receiver.receives;
+  const uint32_t capacity = s.attributes().max_wr;
+  s.stock(0, capacity);
+  {
+    Link doomed(s.device, {.srq = s.srq, .recv_cq = cq});
+    for (int id = 0; id < 6; ++id) (id % 2 == 0 ? s.link : doomed).run(request(IBV_WR_SEND, {}));
+  }
+  for (const uint64_t id : {0, 2, 4}) expect_completion(cq, id);
+  s.stock(capacity, capacity + 6);  // the removed ones have left room too
+  Shared::consume(s.link, 6, capacity + 6);
+}
+
 void last_wqe_is_reported_once() {
   Shared s;
   s.stock(0, 4);
@@ -99,6 +113,8 @@ Cases srq_cases() {
       {"srq_limit", limit_event_comes_once_below_the_limit},
       {"srq_resize", resizing_keeps_the_receives},
       {"srq_outlives_failed_qp", failed_qp_leaves_the_receives_to_others},
+      {"srq_outlives_destroyed_qp", destroyed_qp_takes_only_its_own_completions,
+       "the provider leaves an ended QP's entries in its CQs"},
       {"srq_last_wqe_reached", last_wqe_is_reported_once, "rxe never raises LAST_WQE_REACHED"},
   };
 }
