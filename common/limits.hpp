@@ -18,6 +18,8 @@ constexpr size_t faults = 64;  // For each user.
 
 // The config.
 constexpr size_t config_bytes = 16U << 20;
+constexpr size_t config_depth = 16;  // Parts of a key, and brackets within brackets.
+constexpr size_t config_tables = 65536;
 constexpr size_t static_qps = 16384;
 constexpr size_t static_regions = 16384;
 constexpr uint64_t static_region_bytes = uint64_t{1} << 40;

@@ -16,6 +16,34 @@ namespace fs = std::filesystem;
 constexpr const char* an_ip = "an IP address";
 constexpr const char* a_mac = "a MAC address such as 02:00:00:00:00:01";
 
+Section::Keys with_target_keys(Section::Keys keys) {
+  keys.insert(keys.end(), {"name", "pd", "mr", "access", "max_dest_rd_atomic", "min_rnr_timer",
+                           "recv", "psn_check", "on_error"});
+  return keys;
+}
+
+Section::Keys fault_keys() {
+  Section::Keys keys{"action"};
+  for (const FaultField& field : fault_fields()) keys.emplace_back(field.name);
+  return keys;
+}
+
+Section::Forms forms() {
+  return {
+      {"daemon", 1, {"lcores", "poll", "group", "metrics"}},
+      {"port",
+       1,
+       {"iface", "vdev", "pci", "link", "ip", "gateway", "mac", "mtu", "vlan", "icrc", "device"}},
+      {"neighbour", 4096, {"ip", "mac"}},
+      {"mr", limits::static_regions, {"name", "size", "addr", "rkey", "access", "file", "pd"}},
+      {"qp", limits::static_qps,
+       with_target_keys(
+           {"type", "qpn", "peer_ip", "peer_qpn", "psn", "mtu", "qkey", "metadata_dir"})},
+      {"listen", 1024, with_target_keys({"ip", "port", "max_connections", "reclaim_after"})},
+      {"fault", limits::faults, fault_keys()},
+  };
+}
+
 // Remembers where each value was first used, to name that place when it comes again.
 template <class Value>
 class Unique {
@@ -113,9 +141,7 @@ std::vector<RegionConfig> read_regions(const Section& file) {
   std::vector<RegionConfig> regions;
   Unique<std::string> names;
   Unique<Rkey> keys;
-  for (const Section& section :
-       file.sections("mr", {"name", "size", "addr", "rkey", "access", "file", "pd"},
-                     limits::static_regions)) {
+  for (const Section& section : file.sections("mr")) {
     RegionConfig region{.origin = section.origin("size"),
                         .file_origin = section.origin("file"),
                         .name = read_name(section, names),
@@ -178,12 +204,6 @@ class TargetReader {
   Unique<std::string> names_;
 };
 
-Section::Keys with_target_keys(Section::Keys keys) {
-  keys.insert(keys.end(), {"name", "pd", "mr", "access", "max_dest_rd_atomic", "min_rnr_timer",
-                           "recv", "psn_check", "on_error"});
-  return keys;
-}
-
 void read_qp_wire(const Section& section, QpConfig& qp) {
   constexpr std::array types{QpType::rc, QpType::uc, QpType::ud};
   qp.type = types[section.choice("type", {"rc", "uc", "ud"})];
@@ -204,10 +224,7 @@ void read_qp_wire(const Section& section, QpConfig& qp) {
 }
 
 std::vector<QpConfig> read_qps(const Section& file, TargetReader& targets) {
-  const auto sections = file.sections("qp",
-                                      with_target_keys({"type", "qpn", "peer_ip", "peer_qpn", "psn",
-                                                        "mtu", "qkey", "metadata_dir"}),
-                                      limits::static_qps);
+  const auto sections = file.sections("qp");
   std::vector<QpConfig> qps(sections.size());
   // QP 0 and 1 are for management, and the last number is for multicast.
   Unique<Qpn> pinned;
@@ -235,8 +252,7 @@ std::vector<QpConfig> read_qps(const Section& file, TargetReader& targets) {
 
 std::vector<ListenerConfig> read_listeners(const Section& file, TargetReader& targets) {
   std::vector<ListenerConfig> listeners;
-  for (const Section& section :
-       file.sections("listen", with_target_keys({"ip", "port", "max_connections"}), 1024)) {
+  for (const Section& section : file.sections("listen")) {
     ListenerConfig listener;
     targets.read(section, true, listener);
     if (!section.has("pd")) listener.pd = targets.pd_of(listener.region);
@@ -244,6 +260,8 @@ std::vector<ListenerConfig> read_listeners(const Section& file, TargetReader& ta
     listener.origin = section.origin("port");
     listener.port = number_or<uint16_t>(section, "port", 1, UINT16_MAX, 0);
     listener.max_connections = number_or(section, "max_connections", 1, limits::static_qps, 1024U);
+    listener.reclaim_after =
+        section.duration_or_never("reclaim_after").value_or(listener.reclaim_after);
     if (const auto text = section.text("ip")) {
       const Ip ip = section.parsed<Cidr>("ip", *text, an_ip).ip;
       if (!ip.is_unspecified()) listener.ip = ip;
@@ -261,7 +279,7 @@ std::vector<ListenerConfig> read_listeners(const Section& file, TargetReader& ta
 std::vector<NeighbourConfig> read_neighbours(const Section& file) {
   std::vector<NeighbourConfig> neighbours;
   Unique<Ip> addresses;
-  for (const Section& section : file.sections("neighbour", {"ip", "mac"}, 4096)) {
+  for (const Section& section : file.sections("neighbour")) {
     section.require("ip");
     section.require("mac");
     neighbours.push_back({section.parsed<Ip>("ip", *section.text("ip"), an_ip),
@@ -272,10 +290,9 @@ std::vector<NeighbourConfig> read_neighbours(const Section& file) {
 }
 
 std::vector<FaultSpec> read_faults(const Section& file, const std::vector<QpConfig>& qps) {
-  Section::Keys keys{"action"};
-  for (const FaultField& field : fault_fields()) keys.emplace_back(field.name);
+  const Section::Keys keys = fault_keys();
   std::vector<FaultSpec> faults;
-  for (const Section& section : file.sections("fault", keys, limits::faults)) {
+  for (const Section& section : file.sections("fault")) {
     FaultFields fields;
     for (const std::string& key : keys) {
       if (section.has(key))
@@ -318,17 +335,12 @@ std::vector<Cidr> parse_addresses(const std::vector<std::string>& texts,
 }
 
 Config read_config(const fs::path& path) {
-  const Section file =
-      Section::read_file(path, {"daemon", "port", "neighbour", "mr", "qp", "listen", "fault"});
+  const Section file = Section::read_file(path, forms());
   Config config;
-  for (const Section& section :
-       file.sections("daemon", {"lcores", "poll", "group", "metrics"}, 1)) {
+  for (const Section& section : file.sections("daemon")) {
     config.daemon = read_daemon(section);
   }
-  for (const Section& section : file.sections("port",
-                                              {"iface", "vdev", "pci", "link", "ip", "gateway",
-                                               "mac", "mtu", "vlan", "icrc", "device"},
-                                              1)) {
+  for (const Section& section : file.sections("port")) {
     config.port = read_port(section);
   }
   config.neighbours = read_neighbours(file);

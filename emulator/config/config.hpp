@@ -69,6 +69,7 @@ struct ListenerConfig : TargetConfig {
   std::optional<Ip> ip;
   uint16_t port = 0;
   uint32_t max_connections = 1024;
+  Duration reclaim_after = std::chrono::minutes(10);  // Duration::max() is never.
 };
 
 struct DaemonConfig {

@@ -1,11 +1,9 @@
 #include "emulator/config/section.hpp"
 
-#include <fcntl.h>
-#include <iconv.h>
-#include <toml++/toml.h>
-
 #include <sstream>
 
+#include "emulator/config/document.hpp"
+#include "emulator/config/suggestions.hpp"
 #include "emulator/config/values.hpp"
 
 namespace uroce::emulator {
@@ -19,50 +17,33 @@ std::string kind_of(const toml::node& node) {
   return text.str();
 }
 
-// Notepad and PowerShell save text as UTF-16.
-std::string as_utf8(std::string bytes, const fs::path& path) {
-  if (!bytes.starts_with("\xff\xfe") && !bytes.starts_with("\xfe\xff")) return bytes;
-  std::string text(2 * bytes.size(), '\0');
-  char* in = bytes.data();
-  char* out = text.data();
-  size_t in_left = bytes.size();
-  size_t out_left = text.size();
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if (converter != reinterpret_cast<iconv_t>(-1)) {
-    iconv(converter, &in, &in_left, &out, &out_left);
-    iconv_close(converter);
-  }
-  if (in_left != 0)
-    throw UsageError(path.string() + ":1", "this UTF-16 is damaged; save it as UTF-8");
-  text.resize(text.size() - out_left);
-  return text;
+std::string heading_of(const Section::Form& form) {
+  return form.most == 1 ? "[" + form.name + "]" : "[[" + form.name + "]]";
 }
 
-std::string read_text(const fs::path& path) {
-  const auto unreadable = [&] {
-    return UsageError(path, std::string("cannot read the config: ") + std::strerror(errno));
-  };
-  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file) throw unreadable();
-  std::string bytes;
-  std::array<char, 65536> block;
-  while (const ssize_t count = read(file.get(), block.data(), block.size())) {
-    if (count < 0) throw unreadable();
-    bytes.append(block.data(), static_cast<size_t>(count));
-    if (bytes.size() > limits::config_bytes) {
-      throw UsageError(path,
-                       "the config is larger than the limit of " + size_text(limits::config_bytes));
-    }
+std::string advice_on(const std::string& key, const Section::Keys& keys,
+                      const Section::Forms& forms) {
+  Section::Keys homes;
+  for (const Section::Form& form : forms) {
+    if (std::ranges::find(form.keys, key) != form.keys.end()) homes.push_back(heading_of(form));
   }
-  return as_utf8(std::move(bytes), path);
+  const std::string all = "The keys are: " + joined(keys);
+  if (!homes.empty()) return "It is a key of " + joined(homes) + ". " + all;
+  const auto meant = meant_key(key, keys);
+  return meant ? "Did you mean \"" + *meant + "\"?" : all;
 }
 
 }  // namespace
 
+struct Section::File {
+  fs::path path;
+  toml::table root;
+  Forms forms;
+};
+
 struct Section::Table {
-  std::shared_ptr<const toml::table> root;
+  std::shared_ptr<const File> file;
   const toml::table& values;
-  fs::path file;
   std::string title;
 };
 
@@ -70,34 +51,30 @@ Section::Section(std::shared_ptr<const Table> table, const Keys& keys) : table_(
   for (const auto& [name, value] : table_->values) {
     const std::string key(name.str());
     if (std::ranges::find(keys, key) != keys.end()) continue;
-    const auto meant = closest(key, keys);
-    fail(key, "unknown key \"" + key + "\" " + table_->title + ". " +
-                  (meant ? "Did you mean \"" + *meant + "\"?" : "The keys are: " + joined(keys)));
+    fail(key, "unknown key \"" + excerpt(key) + "\" " + table_->title + ". " +
+                  advice_on(key, keys, table_->file->forms));
   }
 }
 
-Section Section::read_file(const fs::path& path, const Keys& keys) {
-  try {
-    const auto root = std::make_shared<const toml::table>(toml::parse(read_text(path)));
-    return {std::make_shared<Table>(Table{root, *root, path, "at the top level"}), keys};
-  } catch (const toml::parse_error& error) {
-    throw UsageError(path.string() + ":" + std::to_string(error.source().begin.line),
-                     "not valid TOML: " + std::string(error.description()));
-  }
+Section Section::read_file(const fs::path& path, const Forms& forms) {
+  const auto file = std::make_shared<const File>(File{path, read_document(path), forms});
+  Keys names;
+  for (const Form& form : forms) names.push_back(form.name);
+  return {std::make_shared<Table>(Table{file, file->root, "at the top level"}), names};
 }
 
-std::vector<Section> Section::sections(const std::string& key, const Keys& keys,
-                                       size_t most) const {
+std::vector<Section> Section::sections(const std::string& key) const {
+  const Form& form = *std::ranges::find(table_->file->forms, key, &Form::name);
+  const std::string heading = heading_of(form);
   std::vector<Section> result;
-  const std::string heading = most == 1 ? "[" + key + "]" : "[[" + key + "]]";
   const auto add = [&](const toml::node& node) {
     if (!node.is_table()) fail(key, key + " must be a " + heading + " table, not " + kind_of(node));
-    result.push_back({std::make_shared<Table>(
-                          Table{table_->root, *node.as_table(), table_->file, "in " + heading}),
-                      keys});
-    if (result.size() > most) {
-      result.back().fail("",
-                         "too many " + heading + " tables: the limit is " + std::to_string(most));
+    result.push_back(
+        {std::make_shared<Table>(Table{table_->file, *node.as_table(), "in " + heading}),
+         form.keys});
+    if (result.size() > form.most) {
+      result.back().fail(
+          "", "too many " + heading + " tables: the limit is " + std::to_string(form.most));
     }
   };
   if (const toml::node* node = table_->values.get(key); node != nullptr && node->is_array()) {
@@ -115,7 +92,7 @@ bool Section::is_list(const std::string& key) const { return table_->values[key]
 std::string Section::origin(const std::string& key) const {
   const toml::node* node = table_->values.get(key);
   const auto line = (node != nullptr ? node->source() : table_->values.source()).begin.line;
-  return table_->file.string() + ":" + std::to_string(line);
+  return table_->file->path.string() + ":" + std::to_string(line);
 }
 
 void Section::fail(const std::string& key, const std::string& cause) const {
@@ -193,6 +170,19 @@ std::optional<uint64_t> Section::size(const std::string& key, uint64_t most) con
   return value;
 }
 
+std::optional<Duration> Section::duration_or_never(const std::string& key) const {
+  const auto written = scalar(key);
+  if (!written) return std::nullopt;
+  if (lowered(*written) == "never") return Duration::max();
+  const auto value = parse_duration(*written, std::chrono::days(365));
+  if (!value || *value == Duration::zero()) {
+    fail(key, key + " is \"" + *written +
+                  "\", but must be \"never\", or a time with its unit, such as \"30s\", \"10min\" "
+                  "or \"2h\", above 0 and of up to a year");
+  }
+  return value;
+}
+
 size_t Section::choice(const std::string& key, const Keys& words) const {
   const auto written = text(key);
   if (!written) return 0;
@@ -207,7 +197,7 @@ fs::path Section::path(const std::string& key) const {
   if (!written) return {};
   const char* home = std::getenv("HOME");
   if (written->starts_with("~/") && home != nullptr) return fs::path(home) / written->substr(2);
-  return fs::absolute(table_->file).parent_path() / *written;
+  return fs::absolute(table_->file->path).parent_path() / *written;
 }
 
 }  // namespace uroce::emulator

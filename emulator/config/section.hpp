@@ -11,11 +11,19 @@ class Section {
  public:
   using Keys = std::vector<std::string>;
 
-  // The whole file, whose top level may have `keys`.
-  static Section read_file(const std::filesystem::path& path, const Keys& keys);
+  // A kind of table, written [name] or [[name]]. It may have `keys` and no others.
+  struct Form {
+    std::string name;
+    size_t most;
+    Keys keys;
+  };
+  using Forms = std::vector<Form>;
 
-  // The tables under `key`, written [key] or [[key]]. They may have `keys` and no others.
-  std::vector<Section> sections(const std::string& key, const Keys& keys, size_t most) const;
+  // The whole file, whose top level may have only these kinds of table.
+  static Section read_file(const std::filesystem::path& path, const Forms& forms);
+
+  // The tables of the form that is named `key`.
+  std::vector<Section> sections(const std::string& key) const;
 
   bool has(const std::string& key) const;
   bool is_list(const std::string& key) const;
@@ -31,6 +39,8 @@ class Section {
   std::optional<std::string> scalar(const std::string& key) const;
   std::optional<uint64_t> number(const std::string& key, uint64_t least, uint64_t most) const;
   std::optional<uint64_t> size(const std::string& key, uint64_t most) const;
+  // "never" gives Duration::max().
+  std::optional<Duration> duration_or_never(const std::string& key) const;
   // The index of the word among `words`, whatever its case. With no key, 0.
   size_t choice(const std::string& key, const Keys& words) const;
   // A relative path starts at the file's folder.
@@ -45,6 +55,7 @@ class Section {
   }
 
  private:
+  struct File;
   struct Table;
   Section(std::shared_ptr<const Table> table, const Keys& keys);
 

@@ -4,24 +4,10 @@
 #include <array>
 #include <charconv>
 #include <cmath>
-#include <numeric>
+#include <map>
 
 namespace uroce::emulator {
 namespace {
-
-size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j < row.size(); ++j) {
-      const size_t best = std::min({row[j] + 1, row[j - 1] + 1, diagonal + (letter != b[j - 1])});
-      diagonal = row[j];
-      row[j] = best;
-    }
-  }
-  return row.back();
-}
 
 std::optional<unsigned> shift_of_unit(const std::string& unit) {
   if (unit.empty() || unit == "b" || unit == "byte" || unit == "bytes") return 0;
@@ -45,6 +31,13 @@ std::string joined(const std::vector<std::string>& words) {
   std::string text;
   for (const std::string& word : words) text += (text.empty() ? "" : ", ") + word;
   return text;
+}
+
+std::string excerpt(std::string_view text) {
+  size_t length = 100;
+  if (text.size() <= length) return std::string(text);
+  while (length != 0 && (text[length] & 0xc0) == 0x80) --length;  // Not within a UTF-8 sequence.
+  return std::string(text.substr(0, length)) + "...";
 }
 
 std::string lowered(std::string_view text) {
@@ -86,18 +79,17 @@ std::string size_text(uint64_t bytes) {
   return std::to_string(bytes) + units[unit];
 }
 
-std::optional<std::string> closest(std::string_view word,
-                                   const std::vector<std::string>& candidates) {
-  const std::string wanted = lowered(word);
-  std::optional<std::string> best;
-  size_t least = wanted.size() / 3 + 2;
-  for (const std::string& candidate : candidates) {
-    if (const size_t distance = edit_distance(wanted, lowered(candidate)); distance < least) {
-      least = distance;
-      best = candidate;
-    }
-  }
-  return best;
+std::optional<Duration> parse_duration(std::string_view text, Duration most) {
+  static const std::map<std::string, double> units{
+      {"us", 1e3}, {"ms", 1e6}, {"s", 1e9}, {"min", 60e9}, {"h", 3600e9}};
+  const std::string all = lowered(trimmed(text));
+  double count = 0;
+  const auto [rest, error] = std::from_chars(all.data(), all.data() + all.size(), count);
+  const auto unit = units.find(trimmed(rest));
+  if (error != std::errc() || unit == units.end()) return std::nullopt;
+  const double nanoseconds = count * unit->second;
+  if (!(nanoseconds >= 0 && nanoseconds <= static_cast<double>(most.count()))) return std::nullopt;
+  return Duration(static_cast<int64_t>(nanoseconds));
 }
 
 }  // namespace uroce::emulator

@@ -6,11 +6,15 @@
 #include <string>
 #include <vector>
 
+#include "common/ids.hpp"
+
 namespace uroce::emulator {
 
 std::string trimmed(std::string_view text);
 std::string lowered(std::string_view text);
 std::string joined(const std::vector<std::string>& words);
+// As much of the text as a message should repeat.
+std::string excerpt(std::string_view text);
 
 // Decimal, or hexadecimal after 0x. Underscores may group digits.
 std::optional<uint64_t> parse_number(std::string_view text);
@@ -18,9 +22,7 @@ std::optional<uint64_t> parse_number(std::string_view text);
 std::optional<uint64_t> parse_size(std::string_view text);
 // Such as "1 MiB" or "1000 B".
 std::string size_text(uint64_t bytes);
-
-// The candidate that `word` is probably a slip for, if any.
-std::optional<std::string> closest(std::string_view word,
-                                   const std::vector<std::string>& candidates);
+// A time with its unit, from 0 to `most`: 500us, 10 ms, 1.5s, 10min, 2h.
+std::optional<Duration> parse_duration(std::string_view text, Duration most);
 
 }  // namespace uroce::emulator

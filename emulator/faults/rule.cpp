@@ -78,10 +78,9 @@ class Reader {
   }
 
   Duration duration(const std::string& key) const {
-    const double nanoseconds =
-        quantity(key, {{"us", 1e3}, {"ms", 1e6}, {"s", 1e9}, {"min", 60e9}}, 86400e9,
-                 "a time with its unit, such as 500us, 10ms or 2s, of up to a day");
-    return Duration(static_cast<int64_t>(nanoseconds));
+    const auto value = parse_duration(text(key), 24h);
+    if (!value) fail(key, "a time with its unit, such as 500us, 10ms or 2s, of up to a day");
+    return *value;
   }
 
  private:

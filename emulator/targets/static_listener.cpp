@@ -6,7 +6,12 @@ namespace uroce::emulator {
 
 StaticListener::StaticListener(EventLoop& loop, Lcores& lcores, StaticRegions& regions,
                                verbs::RdmaCm& cm, const ListenerConfig& config)
-    : loop_(loop), lcores_(lcores), regions_(regions), cm_(cm), config_(config) {
+    : loop_(loop),
+      lcores_(lcores),
+      regions_(regions),
+      cm_(cm),
+      config_(config),
+      survey_timer_(loop) {
   if (const int error = cm.listen_static(config.ip, config.port, *this)) {
     throw UsageError(config.origin, "cannot listen on port " + std::to_string(config.port) + ": " +
                                         std::strerror(error));
@@ -14,12 +19,24 @@ StaticListener::StaticListener(EventLoop& loop, Lcores& lcores, StaticRegions& r
 }
 
 void StaticListener::on_request(const verbs::StaticRequest& request) {
+  if (!is_full()) return admit(request);
+  if (!reclaimable()) return reject(request.id);
+  // That connection may have had traffic since the last survey.
+  waiting_.push_back(request);
+  survey();
+}
+
+void StaticListener::reject(cm::Id id) {
+  cm_.reject_static(
+      id, cm::Rej::no_resources,
+      "the listener has its max_connections, and none has been idle for its reclaim_after");
+}
+
+void StaticListener::admit(const verbs::StaticRequest& request) {
   const unsigned lcore = next_lcore_++ % lcores_.size();
-  const bool has_room = connections_.size() < config_.max_connections;
-  const auto qpn = has_room ? lcores_.directory().claim_any(lcore) : std::nullopt;
+  const auto qpn = lcores_.directory().claim_any(lcore);
   if (!qpn)
-    return cm_.reject_static(request.id, cm::Rej::no_resources,
-                             "the listener has its max_connections");
+    return cm_.reject_static(request.id, cm::Rej::no_resources, "every QP number is in use");
 
   const qp::Setup setup{.qpn = *qpn,
                         .pd = regions_.pd(config_.pd),
@@ -41,6 +58,7 @@ void StaticListener::on_request(const verbs::StaticRequest& request) {
         on.engine().configure(connection->endpoint, attributes, path);
       },
       [this, id = request.id, attributes] { accept(id, attributes); });
+  if (connections_.size() == 1) survey();
 }
 
 void StaticListener::accept(cm::Id id, const qp::Attributes& attributes) {
@@ -66,7 +84,66 @@ void StaticListener::await_first_packet(cm::Id id, Psn first, unsigned checks_le
                          [=, this] { await_first_packet(id, first, checks_left - 1); });
 }
 
+// Learns of traffic from the packet counters that each QP has anyway, so the data path does
+// nothing for it. Traffic is dated by the survey that finds it, which makes no idle time too long.
+void StaticListener::survey() {
+  if (config_.reclaim_after == Duration::max() || std::exchange(surveying_, true)) return;
+  survey_timer_.cancel();
+  const auto surveyed = std::make_shared<std::vector<std::shared_ptr<Connection>>>();
+  for (const auto& [id, connection] : connections_) surveyed->push_back(connection);
+  lcores_.post_to_all(
+      [surveyed](Lcore&, unsigned lcore) {
+        for (const auto& connection : *surveyed) {
+          if (connection->lcore != lcore) continue;
+          const transport::Counters& counters = connection->endpoint.counters;
+          connection->surveyed_packets = counters.rx_packets + counters.tx_packets;
+        }
+      },
+      [this, surveyed] { end_survey(*surveyed); });
+}
+
+void StaticListener::end_survey(const std::vector<std::shared_ptr<Connection>>& surveyed) {
+  const Time now = current_time();
+  for (const auto& connection : surveyed) {
+    if (connection->surveyed_packets == connection->packets) continue;
+    connection->packets = connection->surveyed_packets;
+    connection->heard_at = now;
+  }
+  while (!waiting_.empty()) {
+    const verbs::StaticRequest request = waiting_.front();
+    waiting_.pop_front();
+    if (const auto idle = is_full() ? reclaimable() : std::nullopt) reclaim(*idle);
+    if (is_full()) {
+      reject(request.id);
+    } else {
+      admit(request);
+    }
+  }
+  surveying_ = false;
+  if (connections_.empty()) return;
+  const Duration pause =
+      std::max<Duration>(config_.reclaim_after / 16, std::chrono::milliseconds(20));
+  survey_timer_.after(pause, [this] { survey(); });
+}
+
+std::optional<cm::Id> StaticListener::reclaimable() const {
+  const auto oldest = std::ranges::min_element(
+      connections_, {}, [](const auto& entry) { return entry.second->heard_at; });
+  if (current_time() - oldest->second->heard_at < config_.reclaim_after) return std::nullopt;
+  return oldest->first;
+}
+
+void StaticListener::reclaim(cm::Id id) {
+  const auto idle = std::chrono::duration_cast<std::chrono::milliseconds>(
+      current_time() - connections_.at(id)->heard_at);
+  cm_.disconnect_static(id, {.reason = Reason::cm_idle_reclaimed,
+                             .actual = static_cast<uint64_t>(idle.count()),
+                             .detail = config_.port});
+  on_closed(id);
+}
+
 void StaticListener::on_closed(cm::Id id) {
+  std::erase_if(waiting_, [&](const verbs::StaticRequest& request) { return request.id == id; });
   const auto entry = connections_.extract(id);
   if (entry.empty()) return;
   const std::shared_ptr<Connection>& connection = entry.mapped();

@@ -1,11 +1,13 @@
 """A [[listen]] takes connections with no program behind it."""
 import dataclasses
+import itertools
 import re
+import time
 
 import pytest
 from scapy.layers.l2 import Dot1Q
 
-from cm.initiator import REJ, REP, Initiator
+from cm.initiator import DREQ, REJ, REP, Initiator, Message, request
 from harness import ROOT, assert_well_formed, built, programs, roce, wait_until
 from wire.rig import ADDRESS, DATA, IP, PATH, PATH6, PEER_IP, REGION, RKEY, SIZE, Rig
 
@@ -89,6 +91,75 @@ def test_a_disconnect_frees_the_qp_and_makes_room_under_max_connections(network)
     assert [qp["qpn"] for qp in rig.daemon.status()["qps"]] == [second.reply.qpn]
     fourth.request()
     assert [each.write(DATA).syndrome for each in (second, fourth)] == [roce.ACK] * 2
+
+
+def connected(rig, number):
+    initiator = Initiator(rig.peer, PORT, number)
+    initiator.request()
+    initiator.confirm()
+    return initiator
+
+
+def knock(rig, number):
+    """Asks to connect. Returns the answer, and the DREQs that other connections got first."""
+    rig.peer.send(request(rig.peer.path, PORT, number, number))
+    ended = []
+    while (message := Message(rig.peer.receive())).receiver_id != number:
+        ended += [message.receiver_id] if message.kind == DREQ else []
+    return message, ended
+
+
+def knock_until_admitted(rig, meanwhile=lambda: None):
+    """Returns the connections that were ended to make room."""
+    numbers, ended = itertools.count(0x200), []
+
+    def is_admitted():
+        meanwhile()
+        answer, dreqs = knock(rig, next(numbers))
+        ended.extend(dreqs)
+        return answer.kind == REP
+
+    wait_until(is_admitted, "the listener to make room")
+    return ended
+
+
+def test_a_full_listener_takes_back_its_longest_idle_connection(network):
+    config = LISTENER + 'max_connections = 3\nreclaim_after = "500ms"'
+    rig = Rig.on_veth(network, config, "--lcores", 2)
+    started = time.monotonic()
+    busy, vanished, younger = (connected(rig, 0x100 + i) for i in range(3))
+    # The oldest connection stays busy with nothing but duplicates, which move no PSN.
+    assert knock_until_admitted(rig, lambda: busy.write(DATA)) == [vanished.number]
+    assert time.monotonic() - started >= 0.5
+    entry = rig.daemon.wait_for_reason("cm_idle_reclaimed")
+    assert entry["qpn"] == vanished.reply.qpn and f"port {PORT}" in entry["message"]
+    qpns = {qp["qpn"] for qp in rig.daemon.status()["qps"]}
+    assert len(qpns) == 3 and vanished.reply.qpn not in qpns
+    assert younger.write(DATA).syndrome == busy.write(DATA, index=1).syndrome == roce.ACK
+
+
+def test_idle_connections_are_left_alone_until_room_is_needed_and_traffic_renews_them(network):
+    # The second listener's connections time the wait.
+    clock = f'[[listen]]\nname = "clock"\nport = {PORT + 1}\n'
+    rig = Rig.on_veth(network, LISTENER + 'max_connections = 2\nreclaim_after = "100ms"\n' + clock)
+    older, younger = connected(rig, 0x100), connected(rig, 0x101)
+    silent = Initiator(rig.peer, PORT + 1, 0x102)
+    silent.request(retries=0)
+    silent.expect(REJ)  # After 537 ms.
+    assert DREQ not in [Message(frame).kind for frame in map(roce.parse, rig.peer.heard) if frame]
+    assert older.write(DATA).syndrome == roce.ACK
+    answer, ended = knock(rig, 0x200)
+    assert (answer.kind, ended) == (REP, [younger.number])
+
+
+@pytest.mark.parametrize("age", ["", 'reclaim_after = "never"'], ids=["default", "never"])
+def test_a_full_listener_keeps_connections_that_are_not_past_the_age(network, age):
+    rig = Rig.on_veth(network, f"{LISTENER}max_connections = 1\n{age}")
+    first = connected(rig, 0x100)
+    answer, ended = knock(rig, 0x200)
+    assert (answer.kind, answer.reason, ended) == (REJ, 3, [])
+    assert "reclaim_after" in rig.refusal("cm_refused")["message"]
+    assert first.write(DATA).syndrome == roce.ACK
 
 
 def test_status_shows_the_listener_and_its_connection(network):

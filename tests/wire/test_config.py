@@ -20,13 +20,29 @@ metadata_dir = "metadata"
 """
 MR = '[[mr]]\nname = "m"\n'
 QP = '[[qp]]\nname = "q"\n'
+LISTEN = '[[listen]]\nname = "l"\nport = 1\n'
 
 # The fault is on the last line of each.
 BAD = {
     "unknown key": (QP + "psn_chek = 1", 'unknown key "psn_chek"', 'Did you mean "psn_check"'),
     "unknown table": ("[ports]", 'unknown key "ports"', '"port"'),
     "key in the wrong table": (QP + 'icrc = "ignore"', 'unknown key "icrc" in [[qp]]'),
-    "not TOML": (QP + "type = rc", "not valid TOML"),
+    "key of another table": (QP + "rkey = 1", "It is a key of [[mr]]. The keys are: type"),
+    "long key": (QP + "k" * 2**23 + " = 1", f'unknown key "{"k" * 100}..." in [[qp]]'),
+    "not TOML": (QP + "type rc", "not valid TOML", "expected '='"),
+    "unclosed string": (QP + 'type = "rc', "not valid TOML", "string"),
+    "curly quotes": (QP + "type = \u201crc\u201d", "curly quotes"),
+    "key of many parts": ("a." * 40000 + "a = 1", "too many parts", "the limit is 16"),
+    "key of many quoted parts": ("'#' . \"\\\"\"." * 20000 + "a = 1", "too many parts"),
+    "heading of many parts": (f"[{'a.' * 40000}a]", "too many parts"),
+    "list heading of many parts": (f"[[{'a.' * 40000}a]]", "too many parts"),
+    "inner key of many parts": (f"a = [{{b = 1, {'a.' * 40000}a = 1}}]", "too many parts"),
+    "many parts after long strings": (
+        f"a = {{b = '''\n'''', c = \"\"\"\n\"\"\"\"\", {'a.' * 40000}a = 1}}", "too many parts"),
+    "deep arrays": ("a = " + "[" * 40000 + "]" * 40000, "too many brackets", "the limit is 16"),
+    "deep inline tables": ("a = " + "{a = " * 40000 + "1" + "}" * 40000, "too many brackets"),
+    "idle time with no unit": (LISTEN + "reclaim_after = 60", "with its unit", '"never"'),
+    "no idle time": (LISTEN + 'reclaim_after = "0s"', "above 0"),
     "key twice": (QP + "psn = 1\npsn = 2", "psn"),
     "string for a number": (QP + 'psn = "soon"', 'psn is "soon"'),
     "boolean for a number": (QP + "psn = true", "must be a number, not a boolean"),
@@ -84,6 +100,46 @@ def test_a_bad_config_exits_2_with_file_line_and_cause(host, tmp_path, case):
     assert all(cause in message for cause in causes), message
 
 
+@pytest.mark.parametrize("table, written, meant", [
+    ("qp", "rq_psn", "psn"), ("qp", "peer_psn", "psn"), ("qp", "pns", "psn"), ("qp", "PSN", "psn"),
+    ("qp", "qp_num", "qpn"), ("qp", "dest_qp_num", "peer_qpn"), ("qp", "remote-ip", "peer_ip"),
+    ("qp", "path_mtu", "mtu"), ("qp", "qp_access_flags", "access"), ("qp", "qp_type", "type"),
+    ("qp", "max_rd_atomic", "max_dest_rd_atomic"), ("qp", "metadata", "metadata_dir"),
+    ("mr", "length", "size"), ("mr", "remote_address", "addr"), ("mr", "r_key", "rkey"),
+    ("port", "interface", "iface"), ("port", "mac_address", "mac"),
+    ("listen", "maxconnection", "max_connections"),
+    ("qp", "sl", None), ("qp", "timeout", None), ("mr", "fill_with", None)])
+def test_an_unknown_key_gets_the_one_meant_or_else_all(host, tmp_path, table, written, meant):
+    message = refused(host, tmp_path, f"[{table}]\n{written} = 1")
+    assert (f'Did you mean "{meant}"?' if meant else "The keys are: ") in message
+
+
+@pytest.mark.parametrize("line, value", [
+    ("addr = {}", "0xffff888012340000"), ("addr = {}", "18446612682375692288"),
+    ("size = {}", "64KiB"), ("size={}  # a comment", "1.5 GB"), ("rkey = {}", "0X1234"),
+    ("access = {}", "write, read"), ('access = [\n"write", {}]', "read"),
+    ("port = {{mtu = 1500, ip = {}}}", "192.168.3.3/24"), ("mac = {}", "06:06:06:06:06:06"),
+    ("vdev = {}", "net_pcap0,iface=eth0"), ("file = {}", "../a.bin"), ("for = {}", "10ms")])
+def test_a_value_that_needs_quotes_is_shown_in_them(host, tmp_path, line, value):
+    text = MR + line.format(value)
+    assert refused(host, tmp_path, text + "\r\n") == (
+        f'uroce: config.toml:{len(text.splitlines())}: not valid TOML: '
+        f'put {value} in quotes: "{value}"')
+
+
+def test_an_address_above_63_bits_is_taken_in_quotes(network, host):
+    daemon = network.daemon(host, config=MR + 'size = "64KiB"\naddr = "0xffff888012340000"')
+    [region] = daemon.status()["mrs"]
+    assert (region["addr"], region["size"]) == (0xffff888012340000, 65536)
+
+
+def test_dots_and_brackets_in_strings_and_comments_are_not_nesting(network, host):
+    name = "a.[{" * 20
+    config = f"""# {name} it's\n[[qp]]\nname = "\\"{name}"\npd = '''\n{name}'''  # {name}"""
+    [qp] = network.daemon(host, config=config).status()["qps"]
+    assert qp["name"] == '"' + name
+
+
 def test_a_region_larger_than_its_file_system_is_refused(host, tmp_path):
     free = os.statvfs(tmp_path)
     size = free.f_bavail * free.f_frsize + 2**33
@@ -101,7 +157,10 @@ def test_a_region_larger_than_the_memory_to_be_had_is_refused(host, tmp_path):
 @pytest.mark.parametrize("text, words", [
     ("".join(f'[[qp]]\nname = "{n}"\n' for n in range(16385)), "the limit is 16384"),
     ("".join(f'[[mr]]\nname = "{n}"\nsize = 8\n' for n in range(16385)), "the limit is 16384"),
-    ("#" * (16 << 20) + "\n", "the limit of 16 MiB")], ids=["QPs", "regions", "bytes"])
+    ("".join(f"a{n}.b = 1\na{n}.c = 1\n" for n in range(500000)), "the limit is 65536"),
+    ("".join(f"[[a{n}]]\n[[a{n}]]\n" for n in range(500000)), "the limit is 65536"),
+    ("#" * (16 << 20) + "\n", "the limit of 16 MiB")],
+    ids=["QPs", "regions", "dotted keys", "headings", "bytes"])
 def test_a_config_past_a_limit_is_told_the_limit(host, tmp_path, text, words):
     assert words in refused(host, tmp_path, text)
 

@@ -61,7 +61,7 @@ class Acceptor {
 
   // Answer, at once or later, with RdmaCm::accept_static() or reject_static().
   virtual void on_request(const StaticRequest& request) = 0;
-  // Once for each request, answered yet or not, unless reject_static() ended it.
+  // Once for each request, answered yet or not, unless the acceptor itself ended it.
   virtual void on_closed(cm::Id id) = 0;
 };
 

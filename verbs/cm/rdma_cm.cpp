@@ -99,6 +99,15 @@ void RdmaCm::notify_static(cm::Id id) {
   flush();
 }
 
+void RdmaCm::disconnect_static(cm::Id id, const Refusal& why) {
+  const auto entry = static_connections_.find(id);
+  if (entry == static_connections_.end()) return;
+  host_.report(
+      {.refusal = why, .qpn = manager_.connection(id).terms.qpn, .peer = entry->second.peer.ip});
+  destroy(entry->second);
+  flush();
+}
+
 CmSnapshot RdmaCm::snapshot() const {
   CmSnapshot snapshot;
   const auto add = [&](const CmId& id) {

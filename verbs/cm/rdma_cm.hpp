@@ -77,6 +77,8 @@ class RdmaCm {
   void reject_static(cm::Id id, cm::Rej reason, const char* why);
   // The QP has taken a packet, so the connection stands even if no RTU ever comes.
   void notify_static(cm::Id id);
+  // Reports `why`, and sends the peer a DREQ. The acceptor hears no more of the connection.
+  void disconnect_static(cm::Id id, const Refusal& why);
 
   CmSnapshot snapshot() const;
   CmCounts counts() const;
