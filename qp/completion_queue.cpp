@@ -24,6 +24,15 @@ void CompletionQueue::announce() {
   if (std::exchange(unannounced_, false)) observer_.on_completions(std::exchange(urgent_, false));
 }
 
+bool CompletionQueue::holds_recent_success(Qpn qpn) const {
+  const uint32_t recent = std::min(ring_.unread(), 4096U);
+  for (uint32_t back = 1; back <= recent; ++back) {
+    const auto completion = load<Completion>(ring_.slot(-back));
+    if (completion.qpn == qpn && completion.status == WcStatus::success) return true;
+  }
+  return false;
+}
+
 bool CompletionQueue::resize(Ring ring, uint32_t entries) {
   const uint32_t unread = ring_.unread();
   if (unread > entries) return false;

@@ -20,6 +20,8 @@ class CompletionQueue {
   [[nodiscard]] bool post(const Completion& completion, bool solicited);
   // Tells the observer of what was posted since the last call.
   void announce();
+  // Whether one of the latest few thousand entries is unread, a success, and that QP's.
+  bool holds_recent_success(Qpn qpn) const;
   // Moves the unread completions to `ring`, unless there are more of them than `entries`.
   [[nodiscard]] bool resize(Ring ring, uint32_t entries);
 

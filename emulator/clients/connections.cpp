@@ -63,7 +63,8 @@ Connections::Connections(EventLoop& loop, Descriptors& descriptors, Lcores& lcor
       interface_(interface),
       neighbours_(neighbours),
       journal_(journal),
-      timer_(loop) {}
+      timer_(loop),
+      unread_(loop, lcores) {}
 
 std::unique_ptr<Session> Connections::channel_session(const Credentials& peer) {
   return std::make_unique<ChannelSession>(cm_, peer, descriptors_);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "emulator/clients/clients.hpp"
+#include "emulator/clients/unread_completions.hpp"
 #include "verbs/cm/rdma_cm.hpp"
 
 namespace uroce::emulator {
@@ -29,6 +30,7 @@ class Connections final : verbs::CmHost {
   }
   std::optional<uint8_t> gid_index(const Ip& ip) const override;
   uint32_t rdma_mtu() const override { return interface_.state().rdma_mtu(); }
+  void when_polled(Qpn qpn, const Callback& done) override { unread_.await(qpn, done); }
   uint64_t node_guid() const override { return load_be64(interface_.state().mac.eui64().data()); }
   uint32_t random() override { return random_(); }
 
@@ -38,6 +40,7 @@ class Connections final : verbs::CmHost {
   Neighbours& neighbours_;
   Journal& journal_;
   Timer timer_;
+  UnreadCompletions unread_;
   std::random_device random_;
   Psn next_psn_;
   verbs::RdmaCm cm_{*this, {.daemon_uid = geteuid()}};

@@ -193,7 +193,10 @@ class TargetReader {
       target.region = regions_.begin()->first;
     }
     if (!target.region.empty() && !regions_.contains(target.region)) {
-      section.fail("mr", "mr is \"" + target.region + "\", but no [[mr]] has that name");
+      Section::Keys names;
+      for (const auto& [name, region] : regions_) names.push_back('"' + name + '"');
+      section.fail("mr", "mr is \"" + target.region + "\", but no [[mr]] has that name" +
+                             (names.empty() ? "" : ". The names are: " + excerpt(joined(names))));
     }
   }
 

@@ -58,6 +58,22 @@ bool is_toml_value(const std::string& text) {
   }
 }
 
+std::string_view line_of(std::string_view text, size_t line) {
+  for (; line > 1 && !text.empty(); --line)
+    text.remove_prefix(std::min(text.find('\n'), text.size() - 1) + 1);
+  return text.substr(0, text.find('\n'));
+}
+
+// What an editor or a web page has put in a line, and its writer cannot see or did not mean.
+std::optional<std::string> advice_on_characters(std::string_view line) {
+  if (const size_t at = line.find('\r'); at != std::string::npos && at + 1 != line.size())
+    return "a line ends in CR alone; save the file with LF or CRLF line ends";
+  if (line.starts_with("```")) return "``` is Markdown's fence around code; remove the line";
+  if (line.substr(0, line.find_first_of("#\"'")).find("\u00a0") != std::string::npos)
+    return "the line has a no-break space (U+00A0); use a plain space";
+  return std::nullopt;
+}
+
 // The parser's words for 64KiB, 10.0.0.1 or a number above 2^63 - 1 do not say what to do.
 std::optional<std::string> advice_on_quotes(std::string_view text, size_t line) {
   for (const std::string& value : bare_values(text, line)) {
@@ -81,9 +97,10 @@ toml::table read_document(const fs::path& path) {
     return toml::parse(text);
   } catch (const toml::parse_error& error) {
     const size_t line = error.source().begin.line;
+    auto advice = advice_on_characters(line_of(text, line));
+    if (!advice) advice = advice_on_quotes(text, line);
     throw UsageError(origin(line),
-                     "not valid TOML: " +
-                         advice_on_quotes(text, line).value_or(std::string(error.description())));
+                     "not valid TOML: " + advice.value_or(std::string(error.description())));
   }
 }
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import programs, require_tool
+from harness import built, programs, require_tool
 
 from .sites import DEADLINE, MIB
 
@@ -47,3 +47,9 @@ def test_rxm_closes_an_endpoint_that_has_an_unread_completion(network, host, tmp
     subprocess.run([require_tool("cc"), "-Wall", "-Wextra", "-Werror", "-o", program,
                     Path(__file__).with_name("rxm_close.c"), "-lfabric"], check=True)
     assert programs.run(network.daemon(host), program, timeout=DEADLINE) == "closed\n"
+
+
+def test_a_peers_disconnect_does_not_overtake_its_last_message(network, host):
+    """rxm destroys the QP on DISCONNECTED, and would then wait for that message for ever."""
+    output = programs.run(network.daemon(host), built("cm-check"), "order", "127.0.0.1")
+    assert output.splitlines() == ["ok unread_receive", "ok unread_send"]

@@ -17,7 +17,7 @@ queue = cq.CQ(context, 8)
 pair = qp.QP(pd.PD(context), qp.QPInitAttr(scq=queue, rcq=queue, cap=qp.QPCap(max_recv_wr=4)))
 pair.to_init(qp.QPAttr())
 for _ in range(2):
-    pair.post_recv(wr.RecvWR())
+    pair.post_recv(wr.RecvWR(num_sge=1, sg=[wr.SGE(0, 0, 0)]))
 pair.modify(qp.QPAttr(qp_state=enums.IBV_QPS_ERR), enums.IBV_QP_STATE)
 before = queue.poll()[0]
 pair.close()

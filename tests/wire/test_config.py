@@ -31,6 +31,8 @@ BAD = {
     "long key": (QP + "k" * 2**23 + " = 1", f'unknown key "{"k" * 100}..." in [[qp]]'),
     "not TOML": (QP + "type rc", "not valid TOML", "expected '='"),
     "unclosed string": (QP + 'type = "rc', "not valid TOML", "string"),
+    "no-break space": (QP + "psn\u00a0= 1", "no-break space"),
+    "Markdown fence": ("```", "Markdown"),
     "curly quotes": (QP + "type = \u201crc\u201d", "curly quotes"),
     "key of many parts": ("a." * 40000 + "a = 1", "too many parts", "the limit is 16"),
     "key of many quoted parts": ("'#' . \"\\\"\"." * 20000 + "a = 1", "too many parts"),
@@ -59,7 +61,7 @@ BAD = {
     "no name": ("[[qp]]", '"name" is missing'),
     "unknown choice": (QP + 'type = "xrc"', "rc, uc, ud"),
     "unknown right": (QP + 'access = ["writ"]', '"writ"'),
-    "unknown region": (QP + 'mr = "second"', "no [[mr]] has that name"),
+    "unknown region": (QP + 'mr = "second"', "no [[mr]] has that name", 'are: "first"'),
     "odd MTU": (QP + "mtu = 1500", "256, 512, 1024, 2048 or 4096"),
     "empty region": (MR + "size = 0", "above 0"),
     "unknown unit": (MR + 'size = "1 parsec"', "1MiB"),
@@ -138,6 +140,11 @@ def test_dots_and_brackets_in_strings_and_comments_are_not_nesting(network, host
     config = f"""# {name} it's\n[[qp]]\nname = "\\"{name}"\npd = '''\n{name}'''  # {name}"""
     [qp] = network.daemon(host, config=config).status()["qps"]
     assert qp["name"] == '"' + name
+
+
+def test_line_ends_of_cr_alone_are_named(host, tmp_path):
+    assert "config.toml:1: not valid TOML: a line ends in CR alone" in refused(
+        host, tmp_path, GOOD.replace("\n", "\r"))
 
 
 def test_a_region_larger_than_its_file_system_is_refused(host, tmp_path):

@@ -35,6 +35,9 @@ class CmHost {
 
   // In bytes: 256 to 4096.
   virtual uint32_t rdma_mtu() const = 0;
+  // Calls `done` once a program has polled that QP's successful completions, or a bounded time has
+  // passed. It may do so before it returns.
+  virtual void when_polled(Qpn /*qpn*/, const std::function<void()>& done) { done(); }
   // As a number: 0200:00ff:fe00:0001 is 0x020000fffe000001. Read once.
   virtual uint64_t node_guid() const = 0;
   virtual uint32_t random() = 0;

@@ -211,12 +211,28 @@ void RdmaCm::on_event(const cm::Event& event) {
   if (entry == by_connection_.end()) return;
   CmId& id = *entry->second;
   if (id.channel != nullptr) {
+    if (event.kind == cm::Event::Kind::disconnected &&
+        manager_.connection(event.id).state == cm::State::dreq_received) {
+      return post_after_completions(event);
+    }
     id.channel->post(id, ucma::event(host_, id, event));
   } else if (id.acceptor != nullptr && event.kind != cm::Event::Kind::established) {
     Acceptor& acceptor = *id.acceptor;
     destroy(id);
     acceptor.on_closed(event.id);
   }
+}
+
+// A program that finds its CQ empty and then reads DISCONNECTED destroys the QP, and with it a last
+// completion that came in between: libfabric's rxm then waits for that message for ever. Beside a
+// NIC there is seldom time for both to come. Here the daemon itself preempts the program.
+void RdmaCm::post_after_completions(const cm::Event& event) {
+  host_.when_polled(manager_.connection(event.id).terms.qpn, [this, event] {
+    const auto entry = by_connection_.find(event.id);
+    if (entry == by_connection_.end() || entry->second->channel == nullptr) return;
+    CmId& id = *entry->second;
+    id.channel->post(id, ucma::event(host_, id, event));
+  });
 }
 
 // perftest -R closes its listener, tells its client to go on, and only then listens again. A

@@ -98,6 +98,7 @@ class RdmaCm {
   // Acts on all that the manager has put out. Every entry point ends with it.
   void flush();
   void on_event(const cm::Event& event);
+  void post_after_completions(const cm::Event& event);
   void on_request(const cm::Event& event, Time hold_until);
   bool may_listen_again(uint16_t port) const;
   // Looks once more for the listeners of the held requests.

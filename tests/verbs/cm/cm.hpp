@@ -84,6 +84,8 @@ struct Arguments {
 void serve(const Arguments& arguments);
 void connect(const Arguments& arguments);
 Cases option_cases(const std::string& host);
+// The order of completions and events that uroce keeps, and Linux does not.
+Cases order_cases(const std::string& host);
 void watch();
 
 }  // namespace check

@@ -7,6 +7,7 @@ namespace {
 constexpr const char* usage = R"(usage: cm-check serve ADDR PORT [--count N] [--reject]
        cm-check connect ADDR PORT [--cycles N | --stream SECONDS | --write TEXT | --hold N]
        cm-check options ADDR
+       cm-check order ADDR
        cm-check watch
 )";
 
@@ -42,6 +43,7 @@ Arguments parse(const std::vector<std::string>& words) {
 
 int run_command(const std::vector<std::string>& words) {
   if (words.size() == 2 && words[0] == "options") return run_cases(option_cases(words[1]), false);
+  if (words.size() == 2 && words[0] == "order") return run_cases(order_cases(words[1]), false);
   if (words.size() == 1 && words[0] == "watch") {
     watch();
   } else if (words.size() >= 3 && words[0] == "serve") {

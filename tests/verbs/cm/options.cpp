@@ -252,7 +252,41 @@ void getaddrinfo_makes_endpoints(Host host) {
   expect_eq(ntohs(rdma_get_dst_port(request)), port_of(client.id), "the client's port");
 }
 
+// The seconds from the client's disconnect to the server's event. The server has one completion,
+// of a Send or of a receive, which it polls meanwhile or only afterwards.
+double time_to_disconnect(Host host, bool server_sends, bool polls) {
+  Call call(host);
+  call.ring(host);
+  call.answer();
+  post_receive((server_sends ? call.client : call.server).id->qp, ibv_sge{});
+  post((server_sends ? call.server : call.client).id->qp, request(IBV_WR_SEND, {}));
+  expect_completion(call.client.cq);
+  const double started = now();
+  must(rdma_disconnect(call.client.id), "rdma_disconnect");
+  call.client.channel.expect(RDMA_CM_EVENT_DISCONNECTED);
+  if (polls) expect_completion(call.server.cq);
+  call.server.channel.expect(RDMA_CM_EVENT_DISCONNECTED);
+  const double taken = now() - started;
+  if (!polls) expect_completion(call.server.cq);
+  return taken;
+}
+
+void disconnected_waits_for_an_unread_completion(Host host, bool server_sends) {
+  constexpr double longest_wait = 0.5;
+  expect(time_to_disconnect(host, server_sends, false) >= longest_wait,
+         "DISCONNECTED overtook a completion");
+  expect(wait_until([&] { return time_to_disconnect(host, server_sends, true) < longest_wait; }),
+         "DISCONNECTED still waits once the completion is polled");
+}
+
 }  // namespace
+
+Cases order_cases(const std::string& host) {
+  return {
+      {"unread_receive", [=] { disconnected_waits_for_an_unread_completion(host, false); }},
+      {"unread_send", [=] { disconnected_waits_for_an_unread_completion(host, true); }},
+  };
+}
 
 Cases option_cases(const std::string& host) {
   const auto on_host = [&](void (*body)(Host)) { return [=] { body(host); }; };
