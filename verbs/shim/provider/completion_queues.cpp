@@ -2,6 +2,7 @@
 // destroys them, and ibv_poll_cq is its own, so this works on its mapping and under its lock.
 #include <pthread.h>
 
+#include <bit>
 #include <cerrno>
 
 #include "common/rings.hpp"
@@ -25,14 +26,13 @@ struct PrivateCq {
   // polling functions that ours replace would use.
   std::atomic<uint32_t> poller;
 
-  uint32_t wrapped(uint32_t index) const { return index & ring->index_mask; }
   char* slots() const { return reinterpret_cast<char*>(ring + 1); }
   Completion& at(uint32_t index) const {
-    return *reinterpret_cast<Completion*>(slots() + (size_t{index} << ring->log2_slot_bytes));
+    return *reinterpret_cast<Completion*>(slots() + index * slot_bytes);
   }
   uint32_t current_index() const {
     return static_cast<uint32_t>((reinterpret_cast<char*>(current) - slots()) >>
-                                 ring->log2_slot_bytes);
+                                 std::countr_zero(slot_bytes));
   }
 };
 
@@ -44,6 +44,13 @@ Stock<ibv_cq_ex*(ibv_context*, ibv_cq_init_attr_ex*)> stock_create_cq_ex;
 
 PrivateCq& private_part(void* cq, size_t offset = private_offset.load(std::memory_order_relaxed)) {
   return *reinterpret_cast<PrivateCq*>(static_cast<char*>(cq) + offset);
+}
+
+// A ring has one slot more than its CQ's capacity. The ring's header is not asked, so that a
+// program which has overwritten it can still destroy its QPs.
+template <class Cq>
+uint32_t wrapped(const Cq* cq, uint32_t index) {
+  return index & static_cast<uint32_t>(cq->cqe);
 }
 
 // Whether each field holds what it must in a CQ that has just been made.
@@ -106,26 +113,27 @@ int start_poll(ibv_cq_ex* cq, ibv_poll_cq_attr*) {
 // go of the lock there (before rdma-core 59), and steps past the producer (before 55).
 int next_poll(ibv_cq_ex* cq) {
   PrivateCq& own = private_part(cq);
-  if (move_to(cq, own, own.wrapped(own.current_index() + 1))) return 0;
+  if (move_to(cq, own, wrapped(cq, own.current_index() + 1))) return 0;
   return errno = ENOENT;
 }
 
 void end_poll(ibv_cq_ex* cq) {
   PrivateCq& own = private_part(cq);
-  own.ring->consumer.store(own.wrapped(own.current_index() + 1), std::memory_order_release);
+  own.ring->consumer.store(wrapped(cq, own.current_index() + 1), std::memory_order_release);
   own.poller.store(0, std::memory_order_relaxed);
   pthread_spin_unlock(&own.lock);
 }
 
 // Drops a QP's entries from `first` on, and returns where the others then start. They close up
 // towards the producer, since the device may be adding entries and only it moves that index.
-uint32_t close_up(const PrivateCq& cq, uint32_t first, Qpn dropped) {
-  uint32_t kept = cq.ring->producer.load(std::memory_order_acquire);
-  for (uint32_t index = kept; index != first;) {
-    index = cq.wrapped(index - 1);
-    if (cq.at(index).qpn == dropped) continue;
-    kept = cq.wrapped(kept - 1);
-    if (kept != index) cq.at(kept) = cq.at(index);
+uint32_t close_up(ibv_cq* cq, uint32_t first, Qpn dropped) {
+  const PrivateCq& own = private_part(cq);
+  uint32_t kept = wrapped(cq, own.ring->producer.load(std::memory_order_acquire));
+  for (uint32_t index = kept; index != wrapped(cq, first);) {
+    index = wrapped(cq, index - 1);
+    if (own.at(index).qpn == dropped) continue;
+    kept = wrapped(cq, kept - 1);
+    if (kept != index) own.at(kept) = own.at(index);
   }
   return kept;
 }
@@ -153,14 +161,14 @@ void remove_completions(ibv_cq* cq, uint32_t qpn) {
   PrivateCq& own = private_part(cq);
   if (own.poller.load(std::memory_order_relaxed) == this_thread()) {
     // The program is in a batch, and so holds the lock. Its current entry stays, next to the rest.
-    const uint32_t rest = close_up(own, own.wrapped(own.current_index() + 1), Qpn{qpn});
-    own.current = &(own.at(own.wrapped(rest - 1)) = *own.current);
+    const uint32_t rest = close_up(cq, own.current_index() + 1, Qpn{qpn});
+    own.current = &(own.at(wrapped(cq, rest - 1)) = *own.current);
     return;
   }
   pthread_spin_lock(&own.lock);
   if (own.ring != nullptr) {
-    const uint32_t first = own.wrapped(own.ring->consumer.load(std::memory_order_relaxed));
-    own.ring->consumer.store(close_up(own, first, Qpn{qpn}), std::memory_order_release);
+    const uint32_t first = own.ring->consumer.load(std::memory_order_relaxed);
+    own.ring->consumer.store(close_up(cq, first, Qpn{qpn}), std::memory_order_release);
   }
   pthread_spin_unlock(&own.lock);
 }
