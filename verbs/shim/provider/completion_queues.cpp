@@ -13,6 +13,8 @@
 namespace uroce::shim::provider {
 namespace {
 
+struct alignas(std::bit_ceil(sizeof(Completion))) Slot : Completion {};
+
 // What the provider keeps behind the public part of each CQ.
 struct PrivateCq {
   uint64_t ring_offset;
@@ -20,20 +22,14 @@ struct PrivateCq {
   uint32_t unused;
   RingHeader* ring;  // Null once a resize has failed to map the new one.
   pthread_spinlock_t lock;
-  Completion* current;  // In a batch, the entry that ibv_wc_read_* look at.
+  Slot* current;  // In a batch, the entry that ibv_wc_read_* look at.
   size_t slot_bytes;
   // The thread that is in a batch, or 0. The provider has an index here, which only the three
   // polling functions that ours replace would use.
   std::atomic<uint32_t> poller;
 
-  char* slots() const { return reinterpret_cast<char*>(ring + 1); }
-  Completion& at(uint32_t index) const {
-    return *reinterpret_cast<Completion*>(slots() + index * slot_bytes);
-  }
-  uint32_t current_index() const {
-    return static_cast<uint32_t>((reinterpret_cast<char*>(current) - slots()) >>
-                                 std::countr_zero(slot_bytes));
-  }
+  Slot* slots() const { return reinterpret_cast<Slot*>(ring + 1); }
+  uint32_t current_index() const { return static_cast<uint32_t>(current - slots()); }
 };
 
 // Where that is in a CQ, or 0 until a CQ has shown it.
@@ -59,7 +55,7 @@ bool is_new_cq(const PrivateCq& cq, const RingPlace& place, uint32_t capacity) {
   pthread_spin_init(&unlocked, PTHREAD_PROCESS_PRIVATE);
   const bool fits = cq.ring_offset == place.offset && cq.ring_bytes == place.bytes &&
                     cq.lock == unlocked && cq.current == nullptr && cq.poller == 0 &&
-                    cq.slot_bytes >= sizeof(Completion) && cq.ring != nullptr &&
+                    cq.slot_bytes == sizeof(Slot) && cq.ring != nullptr &&
                     reinterpret_cast<uintptr_t>(cq.ring) % getpagesize() == 0;
   pthread_spin_destroy(&unlocked);
   return fits && cq.ring->index_mask == capacity &&
@@ -92,9 +88,10 @@ uint32_t this_thread() {
 // Makes the entry at `index` the batch's current one, if the device has written it.
 bool move_to(ibv_cq_ex* cq, PrivateCq& own, uint32_t index) {
   if (index == own.ring->producer.load(std::memory_order_acquire)) return false;
-  own.current = &own.at(index);
-  cq->status = static_cast<ibv_wc_status>(own.current->status);
-  cq->wr_id = own.current->wr_id;
+  Slot& entry = own.slots()[index];
+  own.current = &entry;
+  cq->status = static_cast<ibv_wc_status>(entry.status);
+  cq->wr_id = entry.wr_id;
   return true;
 }
 
@@ -131,9 +128,9 @@ uint32_t close_up(ibv_cq* cq, uint32_t first, Qpn dropped) {
   uint32_t kept = wrapped(cq, own.ring->producer.load(std::memory_order_acquire));
   for (uint32_t index = kept; index != wrapped(cq, first);) {
     index = wrapped(cq, index - 1);
-    if (own.at(index).qpn == dropped) continue;
+    if (own.slots()[index].qpn == dropped) continue;
     kept = wrapped(cq, kept - 1);
-    if (kept != index) own.at(kept) = own.at(index);
+    if (kept != index) own.slots()[kept] = own.slots()[index];
   }
   return kept;
 }
@@ -162,7 +159,7 @@ void remove_completions(ibv_cq* cq, uint32_t qpn) {
   if (own.poller.load(std::memory_order_relaxed) == this_thread()) {
     // The program is in a batch, and so holds the lock. Its current entry stays, next to the rest.
     const uint32_t rest = close_up(cq, own.current_index() + 1, Qpn{qpn});
-    own.current = &(own.at(wrapped(cq, rest - 1)) = *own.current);
+    own.current = &(own.slots()[wrapped(cq, rest - 1)] = *own.current);
     return;
   }
   pthread_spin_lock(&own.lock);
