@@ -38,6 +38,9 @@ class CmHost {
 
   // In bytes: 256 to 4096.
   virtual uint32_t rdma_mtu() const = 0;
+  // Calls `done` once a program has polled that QP's successful completions, or a bounded time has
+  // passed. It may do so before it returns.
+  virtual void when_polled(Qpn /*qpn*/, const std::function<void()>& done) { done(); }
   // As a number: 0200:00ff:fe00:0001 is 0x020000fffe000001. Read once.
   virtual uint64_t node_guid() const = 0;
   virtual uint32_t random() = 0;
@@ -64,7 +67,7 @@ class Acceptor {
 
   // Answer, at once or later, with RdmaCm::accept_static() or reject_static().
   virtual void on_request(const StaticRequest& request) = 0;
-  // Once for each request, answered yet or not, unless reject_static() ended it.
+  // Once for each request, answered yet or not, unless the acceptor itself ended it.
   virtual void on_closed(cm::Id id) = 0;
 };
 

@@ -77,6 +77,8 @@ class RdmaCm {
   void reject_static(cm::Id id, cm::Rej reason, const char* why);
   // The QP has taken a packet, so the connection stands even if no RTU ever comes.
   void notify_static(cm::Id id);
+  // Reports `why`, and sends the peer a DREQ. The acceptor hears no more of the connection.
+  void disconnect_static(cm::Id id, const Refusal& why);
 
   CmSnapshot snapshot() const;
   CmCounts counts() const;
@@ -96,6 +98,7 @@ class RdmaCm {
   // Acts on all that the manager has put out. Every entry point ends with it.
   void flush();
   void on_event(const cm::Event& event);
+  void post_after_completions(const cm::Event& event);
   void on_request(const cm::Event& event, Time hold_until);
   bool may_listen_again(uint16_t port) const;
   // Looks once more for the listeners of the held requests.

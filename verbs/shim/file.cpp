@@ -164,6 +164,12 @@ void release(File* file) {
   destroy(file);
 }
 
+void complain(int fd, protocol::Complaint complaint) {
+  File* file = acquire(fd);
+  if (file != nullptr) file->complain(complaint);
+  release(file);
+}
+
 void forget(unsigned first, unsigned last) {
   for (unsigned fd = first; fd <= last && fd < by_descriptor.end(); ++fd) {
     if (peek(static_cast<int>(fd)) != nullptr && !is_borrowed())

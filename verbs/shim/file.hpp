@@ -53,6 +53,9 @@ File* peek(int fd);
 File* acquire(int fd);
 void release(File* file);
 
+// Tells the daemon behind a descriptor, if there is one.
+void complain(int fd, protocol::Complaint complaint);
+
 // The program has closed these descriptors, or is about to.
 void forget(unsigned first, unsigned last);
 // The program has made `copy` a duplicate of `original`.
