@@ -6,6 +6,7 @@
 #include <rte_lcore.h>
 #include <rte_log.h>
 #include <sched.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <stdexcept>
@@ -84,6 +85,23 @@ std::vector<std::string> arguments(const EalOptions& options) {
   return args;
 }
 
+// Under `unshare -Ur` EAL cannot make its folder in /var/run, and under `ulimit -f` it cannot put
+// its memory in a file. We never have it use either.
+bool is_harmless(std::string_view line) {
+  return line.starts_with("EAL: Error creating '") ||
+         line.starts_with("EAL: Cannot resize memfd") ||
+         line.starts_with("EAL: Falling back to anonymous map");
+}
+
+// As the end of a sentence about a failure to start. Empty if there is no limit.
+std::string address_limit_hint(size_t megabytes) {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return "";
+  return ". It maps " + std::to_string(megabytes) +
+         " MiB, and `ulimit -v` gives the whole daemon " + std::to_string(limit.rlim_cur >> 20) +
+         " MiB";
+}
+
 void send_log_to(const std::function<void(std::string_view)>& log) {
   static std::function<void(std::string_view)> sink;  // DPDK's threads may log until exit.
   sink = log;
@@ -91,8 +109,7 @@ void send_log_to(const std::function<void(std::string_view)>& log) {
   functions.write = [](void*, const char* text, size_t size) {
     std::string_view line(text, size);
     while (line.ends_with('\n')) line.remove_suffix(1);
-    // Under `unshare -Ur` EAL cannot make its folder in /var/run, which we never have it use.
-    if (!line.empty() && !line.starts_with("EAL: Error creating '")) sink(line);
+    if (!line.empty() && !is_harmless(line)) sink(line);
     return static_cast<ssize_t>(size);
   };
   rte_openlog_stream(fopencookie(nullptr, "w", functions));
@@ -112,7 +129,7 @@ Eal::Eal(EalOptions options) : options_(std::move(options)) {
     if (error == EINVAL && !options_.extra.empty()) {
       throw std::invalid_argument(message + ". Check the EAL arguments after --");
     }
-    throw std::runtime_error(message);
+    throw std::runtime_error(message + address_limit_hint(options_.megabytes));
   }
   if (rte_lcore_count() != options_.lcores + 1) {
     throw std::invalid_argument(

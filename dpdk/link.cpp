@@ -37,7 +37,11 @@ Link::Link(const std::string& name)
   }
   constexpr size_t size = 4096;
   const Fd flags = open_file("asleep");
-  if (ftruncate(flags.get(), size) != 0) throw_errno("cannot size a file in " + folder_.string());
+  // A store into a sparse file would raise SIGBUS if /dev/shm is full.
+  if (const int error = posix_fallocate(flags.get(), 0, size)) {
+    std::filesystem::remove_all(folder_);
+    throw std::system_error(error, std::generic_category(), "cannot write in " + folder_.string());
+  }
   flags_ = Mapping(size, flags.get());
 }
 

@@ -12,6 +12,12 @@ target_compile_definitions(uroce_emulator PUBLIC UROCE_VERSION="${PROJECT_VERSIO
                            UROCE_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
 add_subdirectory(explain)
 
+# The control server needs no DPDK, so the unit tests and a fuzzer link it on its own.
+add_library(uroce_server STATIC EXCLUDE_FROM_ALL control/descriptors.cpp control/event_loop.cpp
+            control/server.cpp control/service_manager.cpp control/sockets.cpp
+            control/spare_memory.cpp diagnostics/log.cpp)
+target_link_libraries(uroce_server PUBLIC uroce_common PRIVATE spdlog::spdlog PkgConfig::systemd)
+
 add_library(uroce_main OBJECT cli/main.cpp)
 target_link_libraries(uroce_main PUBLIC uroce_emulator)
 add_executable(uroce $<TARGET_OBJECTS:uroce_main>)

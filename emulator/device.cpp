@@ -127,8 +127,10 @@ void Device::start_serving(const Callback& ready) {
   qps_->follow_psns();
   server_.emplace(
       loop_, descriptors_, listeners_, config().daemon.group,
-      [this](protocol::Request kind, const Credentials& peer) { return make_session(kind, peer); });
+      [this](protocol::Request kind, const Credentials& peer) { return make_session(kind, peer); },
+      [this](const Incident& incident) { journal_.report(incident); });
   metrics_.start([this](const auto& done) { make_metrics_page(*this, done); });
+  loop_.survive_failures();
   if (!options_.on_demand) return;
   // After a refusal it stays long enough for a person to ask why.
   runs_.stop_when_idle([this] { return server_->connection_count() != 0; },
@@ -155,8 +157,7 @@ std::unique_ptr<Session> Device::make_session(protocol::Request kind, const Cred
     hw_counters_->follow_clients();
     return clients_->context_session(peer);
   }
-  if (kind == protocol::Request::open_channel) return connections_.channel_session(peer);
-  throw std::system_error(EPROTO, std::generic_category());
+  return connections_.channel_session(peer);
 }
 
 void Device::send_port_state() {

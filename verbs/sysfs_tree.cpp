@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include <cstdio>
 
@@ -51,19 +52,34 @@ bool claim(const fs::path& folder) {
 
 // In a user namespace everyone is root, so another user's killed daemon may have left the name.
 // The next free one is taken, and a random one only when someone has taken them all.
-fs::path make_root(const std::string& identity) {
+fs::path make_root(const fs::path& parent, const std::string& identity) {
   constexpr int names = 16;
-  const char* preferred = std::getenv("TMPDIR");
-  for (const char* parent :
-       {"/dev/shm", preferred != nullptr ? preferred : "/tmp", "/tmp", "/var/tmp"}) {
-    const std::string stem = fs::absolute(parent) / ("uroce-" + identity + "-");
-    for (int number = 0; number <= names; ++number) {
-      std::string root = stem + (number < names ? std::to_string(number) : "XXXXXX");
-      const bool made = number < names ? claim(root) : mkdtemp(root.data()) != nullptr;
-      if (made && chmod(root.c_str(), 0755) == 0) return root;
-    }
+  const std::string stem = fs::absolute(parent) / ("uroce-" + identity + "-");
+  for (int number = 0; number <= names; ++number) {
+    std::string root = stem + (number < names ? std::to_string(number) : "XXXXXX");
+    const bool made = number < names ? claim(root) : mkdtemp(root.data()) != nullptr;
+    if (made && chmod(root.c_str(), 0755) == 0) return root;
   }
-  throw_errno("cannot create a folder in /dev/shm, $TMPDIR or /tmp");
+  throw_errno("cannot create a folder in " + parent.string());
+}
+
+std::vector<fs::path> possible_parents() {
+  std::vector<fs::path> parents{"/dev/shm", "/tmp", "/var/tmp"};
+  const char* preferred = std::getenv("TMPDIR");
+  if (preferred != nullptr && preferred[0] != '\0') parents.emplace(parents.begin() + 1, preferred);
+  return parents;
+}
+
+// The counters come later, and each change is first written beside the old file.
+void require_spare_room(const fs::path& folder) {
+  constexpr uint64_t spare_files = 64;
+  struct statvfs space {};
+  if (statvfs(folder.c_str(), &space) != 0) return;
+  // A total of 0 means that there is no limit.
+  if ((space.f_blocks != 0 && space.f_bavail < spare_files) ||
+      (space.f_files != 0 && space.f_favail < spare_files)) {
+    throw std::system_error(ENOSPC, std::generic_category());
+  }
 }
 
 std::vector<fs::path> entries_of(const fs::path& folder) {
@@ -81,9 +97,27 @@ std::string first_line(const fs::path& path) {
 }  // namespace
 
 SysfsTree::SysfsTree(const std::string& identity, const std::string& device,
-                     const std::string& interface, const PortInfo& port)
-    : root_(make_root(identity)), port_folder_(root_ / "class/infiniband" / device / "ports/1") {
+                     const std::string& interface, const PortInfo& port) {
+  std::string failures;
+  for (const fs::path& parent : possible_parents()) {
+    try {
+      root_ = make_root(parent, identity);
+      fill(device, interface, port);
+      require_spare_room(root_);
+      return;
+    } catch (const std::system_error& error) {
+      remove();
+      failures += (failures.empty() ? "" : "; ") + parent.string() + ": " + error.code().message();
+    }
+  }
+  throw std::runtime_error("no folder can hold the device's sysfs tree (" + failures +
+                           "). Set TMPDIR to one that can");
+}
+
+void SysfsTree::fill(const std::string& device, const std::string& interface,
+                     const PortInfo& port) {
   const fs::path folder = root_ / "class/infiniband" / device;
+  port_folder_ = folder / "ports/1";
   put(root_ / "class/misc/rdma_cm/abi_version", "4");
   put(root_ / "dev/infiniband/rdma_cm", "");
   put(folder / "node_type", "1: CA");
@@ -106,9 +140,10 @@ SysfsTree::SysfsTree(const std::string& identity, const std::string& device,
   add_verbs_devices(device);
 }
 
-SysfsTree::~SysfsTree() {
+void SysfsTree::remove() {
   std::error_code ignored;
-  fs::remove_all(root_, ignored);
+  if (!root_.empty()) fs::remove_all(root_, ignored);
+  root_.clear();
 }
 
 // The machine's own devices stay visible, but for one of our name. libibverbs lists devices in

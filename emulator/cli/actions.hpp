@@ -30,8 +30,8 @@ struct ServeFlags {
 };
 void serve(const CommonFlags& common, const ServeFlags& flags);
 
-// doctor.cpp. Returns the exit status.
-int examine_machine(const CommonFlags& common, const ServeFlags& flags);
+// doctor.cpp. Returns the exit status. Given a `node`, it only opens that, and returns an errno.
+int examine_machine(const CommonFlags& common, const ServeFlags& flags, const std::string& node);
 
 // run.cpp
 struct RunFlags {

@@ -5,7 +5,6 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
 #include <csignal>
 #include <filesystem>
@@ -14,6 +13,7 @@
 #include "emulator/capture/progress.hpp"
 #include "emulator/cli/actions.hpp"
 #include "emulator/cli/client.hpp"
+#include "emulator/cli/detach.hpp"
 #include "emulator/control/json.hpp"
 
 namespace uroce::emulator {
@@ -159,10 +159,7 @@ void close_all_but(std::vector<int> kept) {
   }
 }
 
-// It is no child of the command, which might wait for it, and no Ctrl-C reaches it.
 [[noreturn]] void become_writer(Recorder& recorder, int command) {
-  setsid();
-  if (const pid_t writer = fork(); writer != 0) _exit(writer < 0 ? 1 : 0);
   try {
     const auto [socket, file] = recorder.descriptors();
     close_all_but({socket, file, command});
@@ -197,12 +194,7 @@ void capture_frames(const CommonFlags& common, const CaptureFlags& flags) {
 void capture_run(const std::string& socket, uint32_t run, const std::string& file) {
   const Fd command(syscall(SYS_pidfd_open, getpid(), 0), "--capture needs Linux 5.3");
   Recorder recorder(socket, {{"command", "capture"}, {"run", run}}, file);
-  const pid_t child = fork();
-  if (child < 0) throw_errno("cannot start the capture's writer");
-  if (child == 0) become_writer(recorder, command.get());
-  int status = 0;
-  waitpid(child, &status, 0);
-  if (status != 0) throw std::runtime_error("cannot start the capture's writer");
+  run_detached("the capture's writer", [&] { become_writer(recorder, command.get()); });
 }
 
 }  // namespace uroce::emulator

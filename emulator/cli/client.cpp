@@ -53,20 +53,25 @@ Client Client::require(const std::string& socket_flag) {
       ". Start one with `uroce serve`");
 }
 
-Json Client::call(const Json& request) {
-  Json reply = Json::parse(exchange(protocol::Request::json, json_text(request)));
+Json Client::call(const Json& request, const Fd& fd) {
+  Json reply = Json::parse(exchange(protocol::Request::json, json_text(request), fd));
   if (!reply.contains("error")) return std::move(reply.at("result"));
   const std::string error = reply["error"];
   if (reply.value("usage", false)) throw std::invalid_argument(error);
   throw std::runtime_error(error);
 }
 
-std::vector<uint8_t> Client::exchange(protocol::Request kind, std::string text) {
+std::vector<uint8_t> Client::exchange(protocol::Request kind, std::string text, const Fd& fd) {
   protocol::Header header{static_cast<uint32_t>(kind), static_cast<uint32_t>(text.size())};
   text.insert(0, reinterpret_cast<const char*>(&header), sizeof header);
   // A daemon that refuses us has said so and closed, so a failure here shows in the reply.
   for (std::string_view rest = text; !rest.empty();) {
-    const ssize_t count = send(socket_.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
+    iovec part{const_cast<char*>(rest.data()), rest.size()};
+    msghdr message{.msg_iov = &part, .msg_iovlen = 1};
+    const int passed = fd.get();
+    protocol::FdSpace space;
+    space.attach(message, &passed, fd && rest.size() == text.size() ? 1 : 0);
+    const ssize_t count = sendmsg(socket_.get(), &message, MSG_NOSIGNAL);
     if (count < 0 && errno != EINTR) break;
     if (count > 0) rest.remove_prefix(static_cast<size_t>(count));
   }

@@ -22,10 +22,10 @@ class Client {
   static Client require(const std::string& socket_flag);
 
   const std::string& socket_name() const { return name_; }
-  // Returns the result, or throws the daemon's error.
-  nlohmann::ordered_json call(const nlohmann::ordered_json& request);
+  // Returns the result, or throws the daemon's error. `fd` goes along with the request.
+  nlohmann::ordered_json call(const nlohmann::ordered_json& request, const Fd& fd = {});
   // One request and its reply, as bytes.
-  std::vector<uint8_t> exchange(protocol::Request kind, std::string text);
+  std::vector<uint8_t> exchange(protocol::Request kind, std::string text, const Fd& fd = {});
   int fd() const { return socket_.get(); }
 
  private:

@@ -1,6 +1,8 @@
 // `uroce doctor`.
 #include <fmt/format.h>
 
+#include <csignal>
+
 #include "emulator/cli/settings.hpp"
 #include "emulator/cli/table.hpp"
 #include "emulator/control/json.hpp"
@@ -34,14 +36,20 @@ void print(const Check& check) {
 
 }  // namespace
 
-int examine_machine(const CommonFlags& common, const ServeFlags& flags) {
+int examine_machine(const CommonFlags& common, const ServeFlags& flags, const std::string& node) {
+  if (!node.empty()) return doctor::open_node(node);
+  std::signal(SIGCHLD, SIG_DFL);  // Checks need their children's statuses.
   const Config config = config_for(flags);
   std::optional<doctor::RunningDaemon> daemon;
   const doctor::Finding socket = doctor::check_socket(common.socket, daemon);
+  const doctor::Finding shim = doctor::check_shim(daemon);
   std::vector<Check> checks{{"provider", doctor::check_provider()},
-                            {"shim", doctor::check_shim(daemon)},
+                            {"shim", shim},
                             {"ptrace", doctor::check_ptrace()},
-                            {"socket", socket}};
+                            {"socket", socket},
+                            {"variables", doctor::check_variables(common.socket, daemon)}};
+  if (daemon && shim.status == Status::ok)
+    checks.push_back({"device", doctor::check_device(*daemon)});
   std::ranges::copy(doctor::check_port_needs(config, daemon), std::back_inserter(checks));
   const bool fine = std::ranges::none_of(
       checks, [](const Check& check) { return check.finding.status == Status::fault; });

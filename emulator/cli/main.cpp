@@ -247,8 +247,9 @@ class CommandLine {
 
   void add_doctor() {
     CLI::App& command = add(app_, "doctor", "Check this machine's set-up, and give the fixes",
-                            [this] { status_ = examine_machine(common_, serve_); });
+                            [this] { status_ = examine_machine(common_, serve_, name_); });
     add_device_flags(command);
+    command.add_option("--open", name_)->group("");  // As doctor runs itself, under the shim.
     command.footer(
         "Give it the flags that `serve` will get. With none, it checks the running "
         "daemon's interface.");

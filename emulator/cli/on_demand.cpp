@@ -3,21 +3,21 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
-#include <sys/wait.h>
+#include <sys/resource.h>
 
 #include <array>
 #include <csignal>
 #include <filesystem>
 
 #include "common/fd.hpp"
+#include "emulator/cli/detach.hpp"
 
 namespace uroce::emulator {
 namespace {
 
 // The daemon serves later runs too, so it keeps nothing of this one's: no session, descriptor,
-// folder, preload, blocked signal or choice of CPUs.
+// folder, preload, blocked signal, soft limit or choice of CPUs.
 [[noreturn]] void become_daemon(const std::string& program, const std::string& socket, int output) {
-  if (fork() != 0) _exit(0);
   setsid();
   const int saved = fcntl(output, F_DUPFD, 3);
   dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
@@ -30,6 +30,12 @@ namespace {
   cpu_set_t all;
   std::fill_n(reinterpret_cast<uint8_t*>(&all), sizeof all, 0xff);
   sched_setaffinity(0, sizeof all, &all);
+  for (const auto resource : {RLIMIT_AS, RLIMIT_CPU, RLIMIT_DATA, RLIMIT_FSIZE, RLIMIT_NPROC}) {
+    rlimit limit{};
+    getrlimit(resource, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(resource, &limit);
+  }
   unsetenv("LD_PRELOAD");
   if (chdir("/") == 0)
     execl(program.c_str(), "uroce", "serve", "--on-demand", "--socket", socket.c_str(), nullptr);
@@ -45,11 +51,8 @@ std::string start_daemon_on_demand(const std::string& socket) {
   if (pipe2(ends, O_CLOEXEC) != 0) throw_errno("cannot create a pipe");
   const Fd reader(ends[0]);
   Fd writer(ends[1]);
-  const pid_t child = fork();
-  if (child < 0) throw_errno("cannot start a daemon");
-  if (child == 0) become_daemon(program, socket, writer.get());
+  run_detached("a daemon", [&] { become_daemon(program, socket, writer.get()); });
   writer = Fd();
-  waitpid(child, nullptr, 0);
 
   std::string said;
   std::array<char, 1024> block;

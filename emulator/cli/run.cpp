@@ -1,4 +1,6 @@
 // `uroce run` and `uroce env`.
+#include <sys/wait.h>
+
 #include <random>
 #include <thread>
 
@@ -6,8 +8,10 @@
 #include "emulator/cli/actions.hpp"
 #include "emulator/cli/client.hpp"
 #include "emulator/cli/on_demand.hpp"
+#include "emulator/cli/preloading.hpp"
 #include "emulator/config/values.hpp"
 #include "emulator/control/json.hpp"
+#include "emulator/diagnostics/printable.hpp"
 
 namespace uroce::emulator {
 namespace {
@@ -16,15 +20,29 @@ namespace fs = std::filesystem;
 
 using Variables = std::map<std::string, std::string>;
 
+// A script that adopts orphans may have adopted an earlier run's daemon before it became this
+// command, whose wait() would then never end. An idle one makes way.
+bool dismiss_if_adopted(Client& client) {
+  const pid_t daemon = peer_of(client.fd()).pid;
+  siginfo_t state{};
+  const bool is_child =
+      daemon != 0 && waitid(P_PID, daemon, &state, WEXITED | WNOHANG | WNOWAIT) == 0;
+  if (!is_child || client.call({{"command", "yield"}}) != true) return false;
+  waitpid(daemon, nullptr, 0);
+  return true;
+}
+
 // Asks the daemon to count a process as a run, and starts a daemon if there is none. One that is
 // starting or stopping holds the socket for a moment, hence the tries.
-std::pair<std::string, Json> begin_run(const std::string& socket_flag, const Json& request) {
+std::pair<std::string, Json> begin_run(const std::string& socket_flag, const Json& request,
+                                       pid_t pid) {
+  const Fd process = open_process(pid);
   const std::string chosen = chosen_socket_name(socket_flag);
   std::string complaint = "it keeps stopping";
   for (int tries = 0; tries < 6; ++tries) {
     try {
-      if (auto client = Client::find(socket_flag))
-        return {client->socket_name(), client->call(request)};
+      if (auto client = Client::find(socket_flag); client && !dismiss_if_adopted(*client))
+        return {client->socket_name(), client->call(request, process)};
       const std::string said = start_daemon_on_demand(chosen.empty() ? user_socket_name() : chosen);
       if (!said.empty()) complaint = trimmed(said);
     } catch (const DaemonGone&) {
@@ -47,8 +65,8 @@ std::string merged(const char* variable, const std::string& ours) {
                                                 : theirs + ":" + ours;
 }
 
-Variables variables_for(const std::string& socket_flag, const Json& request) {
-  const auto [socket, run] = begin_run(socket_flag, request);
+Variables variables_for(const std::string& socket_flag, const Json& request, pid_t pid) {
+  const auto [socket, run] = begin_run(socket_flag, request, pid);
   const std::string shim = run.at("shim");
   if (!fs::exists(shim)) throw std::runtime_error("the daemon's shim is missing: " + shim);
   const std::string sysfs = run.at("sysfs");
@@ -88,7 +106,7 @@ int run_command(const CommonFlags& common, const RunFlags& flags) {
     if (fault.contains("probability")) fault.try_emplace("seed", seed);
   }
   const Variables variables =
-      variables_for(common.socket, {{"command", "run"}, {"faults", faults}});
+      variables_for(common.socket, {{"command", "run"}, {"faults", faults}}, getpid());
   if (flags.seed.empty() && faults != flags.faults)
     std::fprintf(stderr, "uroce: --seed %s repeats this run's faults\n", seed.c_str());
   if (flags.capture) {
@@ -98,6 +116,12 @@ int run_command(const CommonFlags& common, const RunFlags& flags) {
   }
   for (const auto& [name, value] : variables) {
     setenv(name.c_str(), value.c_str(), 1);
+  }
+  if (const std::string obstacle = why_not_preloaded(flags.command[0]); !obstacle.empty()) {
+    std::fprintf(
+        stderr,
+        "uroce: warning: %s, so the shim is not loaded into it, and it will find no device\n",
+        printable(obstacle).c_str());
   }
   std::vector<char*> arguments;
   arguments.reserve(flags.command.size() + 1);
@@ -112,8 +136,7 @@ int run_command(const CommonFlags& common, const RunFlags& flags) {
 
 // The run is the caller's, so that a daemon started here lasts as long as the calling shell.
 void show_variables(const CommonFlags& common, bool plain) {
-  const Variables variables =
-      variables_for(common.socket, {{"command", "run"}, {"pid", getppid()}});
+  const Variables variables = variables_for(common.socket, {{"command", "run"}}, getppid());
   if (common.json) {
     std::puts(json_text(variables, 2).c_str());
     return;

@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <sys/resource.h>
 
 #include <csignal>
@@ -20,6 +21,13 @@ void allow_many_files() {
   getrlimit(RLIMIT_NOFILE, &limit);
   limit.rlim_cur = limit.rlim_max;
   setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+// glibc reserves 64 MiB of address space for each thread that allocates, and lcores hardly do.
+void spare_address_space() {
+  rlimit limit{};
+  getrlimit(RLIMIT_AS, &limit);
+  if (limit.rlim_cur != RLIM_INFINITY) mallopt(M_ARENA_MAX, 1);
 }
 
 // A daemon that an earlier `uroce run` left lingering makes way. Any other stays, and the new one
@@ -50,7 +58,10 @@ std::string socket_to_serve(const std::string& flag) {
 void serve(const CommonFlags& common, const ServeFlags& flags) {
   ServeOptions options{config_for(flags), socket_to_serve(common.socket), flags.eal_arguments,
                        flags.on_demand};
+  // The call that would raise either then fails, which costs one client and not all.
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  spare_address_space();
   allow_many_files();
   if (!flags.on_demand && !passed_socket()) displace_idle_daemon(options.socket);
   Device device(std::move(options));

@@ -1,22 +1,48 @@
 #include "emulator/clients/connections.hpp"
 
+#include "emulator/diagnostics/log.hpp"
 #include "transport/wire/icrc.hpp"
 #include "verbs/cm/channel.hpp"
 
 namespace uroce::emulator {
 namespace {
 
+const char* why_not_opened(int error) {
+  switch (error) {
+    case EPROTO: return "its shim is of another build than the daemon, which needs a restart";
+    case EEXIST: return "it gave two rdma_cm channels one number";
+    default: return "the daemon is out of descriptors or memory for an rdma_cm channel";
+  }
+}
+
+}  // namespace
+
 // The program polls one end of a socket pair, which holds a byte while its channel has events.
-class ChannelSession : public Session {
+class Connections::ChannelSession : public Session {
  public:
-  ChannelSession(verbs::RdmaCm& cm, const Credentials& peer, Descriptors& descriptors)
-      : cm_(cm), peer_(peer), socket_pair_(descriptors.take(peer.uid, 2)) {}
+  ChannelSession(Connections& connections, const Credentials& peer)
+      : connections_(connections),
+        peer_(peer),
+        socket_pair_(connections.descriptors_.take(peer.uid, 2)) {
+    connections_.sessions_.insert(this);
+  }
+  ChannelSession(const ChannelSession&) = delete;
+  ~ChannelSession() override { connections_.sessions_.erase(this); }
+
+  bool belongs_to(const Owner& owner) const {
+    return channel_ && verbs::RdmaCm::key(channel_->owner()) == verbs::RdmaCm::key(owner);
+  }
 
   void on_request(Message request, Respond respond) override {
     const auto kind = static_cast<protocol::Request>(request.code);
     Message reply;
     if (kind == protocol::Request::open_channel && !channel_) {
-      reply.fds.push_back(open(request));
+      try {
+        reply.fds.push_back(open(request));
+      } catch (const std::system_error& error) {
+        connections_.report(open_refused(peer_, why_not_opened(error.code().value())));
+        throw;
+      }
     } else if (kind == protocol::Request::command && channel_) {
       reply.code = static_cast<uint32_t>(channel_->command(request.bytes, reply.bytes));
     } else if (kind == protocol::Request::close) {
@@ -35,7 +61,7 @@ class ChannelSession : public Session {
       throw_errno("cannot create a socket pair");
     ours_ = Fd(ends[0]);
     theirs_ = Fd(ends[1]);
-    channel_.emplace(cm_, owner, hello.channel, [this](bool readable) {
+    channel_.emplace(connections_.cm_, owner, hello.channel, [this](bool readable) {
       char byte = 0;
       if (readable) {
         ::send(ours_.get(), &byte, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
@@ -46,7 +72,7 @@ class ChannelSession : public Session {
     return theirs_.duplicate();
   }
 
-  verbs::RdmaCm& cm_;
+  Connections& connections_;
   Credentials peer_;
   Descriptors::Lease socket_pair_;
   Fd ours_;
@@ -54,11 +80,10 @@ class ChannelSession : public Session {
   std::optional<verbs::CmChannel> channel_;
 };
 
-}  // namespace
-
 Connections::Connections(EventLoop& loop, Descriptors& descriptors, Lcores& lcores,
                          Interface& interface, Neighbours& neighbours, Journal& journal)
-    : descriptors_(descriptors),
+    : loop_(loop),
+      descriptors_(descriptors),
       lcores_(lcores),
       interface_(interface),
       neighbours_(neighbours),
@@ -66,7 +91,7 @@ Connections::Connections(EventLoop& loop, Descriptors& descriptors, Lcores& lcor
       timer_(loop) {}
 
 std::unique_ptr<Session> Connections::channel_session(const Credentials& peer) {
-  return std::make_unique<ChannelSession>(cm_, peer, descriptors_);
+  return std::make_unique<ChannelSession>(*this, peer);
 }
 
 // A message is answered the way it came, so a tagged REQ gets a tagged REP, and an initiator
@@ -81,6 +106,15 @@ void Connections::on_port_change(const PortState& before) {
   for (const PortAddress& address : before.gids) {
     if (!address.is_free() && !is_local(address.cidr.ip)) cm_.address_removed(address.cidr.ip);
   }
+}
+
+void Connections::end_client(const Owner& owner, const char* cause) noexcept {
+  loop_.attempt([&] {
+    for (const ChannelSession* session : sessions_) {
+      if (session->belongs_to(owner)) session->end_client(cause);
+    }
+    if (owner == Owner{}) log::warning(std::string("rdma_cm gave up a task: ") + cause);
+  });
 }
 
 void Connections::set_deadline(Time deadline) {

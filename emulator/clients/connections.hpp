@@ -1,6 +1,8 @@
 // Joins rdma_cm to the device: QP 1, the clock, the neighbours, and programs' event channels.
 #pragma once
 
+#include <set>
+
 #include "emulator/clients/clients.hpp"
 #include "verbs/cm/rdma_cm.hpp"
 
@@ -17,10 +19,13 @@ class Connections final : verbs::CmHost {
   void on_port_change(const PortState& before);
 
  private:
+  class ChannelSession;
+
   Time now() const override { return current_time(); }
   void set_deadline(Time deadline) override;
   void send(const cm::Outgoing& out) override;
   void report(const Incident& incident) override { journal_.report(incident); }
+  void end_client(const Owner& owner, const char* cause) noexcept override;
   bool is_local(const Ip& ip) const override { return interface_.state().owns(ip); }
   std::optional<Ip> default_address(bool v4) const override;
   void resolve(const Ip& source, const Ip& destination, const Owner& owner, Resolved done) override;
@@ -32,6 +37,7 @@ class Connections final : verbs::CmHost {
   uint64_t node_guid() const override { return load_be64(interface_.state().mac.eui64().data()); }
   uint32_t random() override { return random_(); }
 
+  EventLoop& loop_;
   Descriptors& descriptors_;
   Lcores& lcores_;
   Interface& interface_;
@@ -40,6 +46,7 @@ class Connections final : verbs::CmHost {
   Timer timer_;
   std::random_device random_;
   Psn next_psn_;
+  std::set<const ChannelSession*> sessions_;
   verbs::RdmaCm cm_{*this, {.daemon_uid = geteuid()}};
 };
 

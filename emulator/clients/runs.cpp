@@ -4,8 +4,9 @@
 
 namespace uroce::emulator {
 
-uint32_t Runs::begin(pid_t pid, uid_t uid) {
+uint32_t Runs::begin(Fd pidfd, uid_t uid) {
   last_use_ = current_time();
+  if (!pidfd) return 0;
   if (std::cmp_greater_equal(
           std::ranges::count(runs_, uid, [](auto& entry) { return entry.second.uid; }),
           Server::connections_per_user)) {
@@ -14,15 +15,11 @@ uint32_t Runs::begin(pid_t pid, uid_t uid) {
   }
   const Descriptors::Lease lease = descriptors_.take(uid, 1);
   const uint32_t number = ++latest_;
-  try {
-    runs_.try_emplace(number, loop_, pid, uid, lease, [this, number] {
-      last_use_ = current_time();
-      runs_.erase(number);
-      ended_(number);
-    });
-  } catch (const std::system_error&) {
-    return 0;
-  }
+  runs_.try_emplace(number, loop_, std::move(pidfd), uid, lease, [this, number] {
+    last_use_ = current_time();
+    runs_.erase(number);
+    ended_(number);
+  });
   return number;
 }
 

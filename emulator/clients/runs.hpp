@@ -12,8 +12,8 @@ class Runs {
   Runs(EventLoop& loop, Descriptors& descriptors, std::function<void(uint32_t)> ended)
       : loop_(loop), descriptors_(descriptors), ended_(std::move(ended)), timer_(loop) {}
 
-  // Returns the run's number, or 0 if the process cannot be watched.
-  uint32_t begin(pid_t pid, uid_t uid);
+  // Returns the run's number, or 0 if there is no pidfd to watch.
+  uint32_t begin(Fd pidfd, uid_t uid);
   bool empty() const { return runs_.empty(); }
 
   // Stops the loop once there has been no run, and `in_use` has been false, for `linger()`.
@@ -21,8 +21,8 @@ class Runs {
 
  private:
   struct Run {
-    Run(EventLoop& loop, pid_t pid, uid_t user, Descriptors::Lease pidfd, Callback ended)
-        : uid(user), lease(std::move(pidfd)), process(loop, pid, std::move(ended)) {}
+    Run(EventLoop& loop, Fd pidfd, uid_t user, Descriptors::Lease share, Callback ended)
+        : uid(user), lease(std::move(share)), process(loop, std::move(pidfd), std::move(ended)) {}
 
     uid_t uid;
     Descriptors::Lease lease;

@@ -88,7 +88,7 @@ class CommandSession : public Session {
       const auto handler = handlers.find(request.at("command"));
       if (handler == handlers.end())
         throw std::runtime_error("the daemon is of a version that lacks this command");
-      handler->second({device_, caller_, request,
+      handler->second({device_, caller_, request, message.fds,
                        [send](const Json& result) {
                          send({{"result", result}});
                        },

@@ -15,7 +15,8 @@ struct Command {
 
   Device& device;
   Credentials caller;
-  const Json& request;  // Lasts only for the call.
+  const Json& request;   // Lasts only for the call.
+  std::vector<Fd>& fds;  // Those that came with it.
   std::function<void(const Json&)> answer;
   std::unique_ptr<Session>& successor;  // If it is set, it takes the connection's later requests.
 };

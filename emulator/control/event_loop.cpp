@@ -8,6 +8,8 @@
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
 
+#include "emulator/diagnostics/log.hpp"
+
 namespace uroce::emulator {
 
 namespace asio = boost::asio;
@@ -32,7 +34,19 @@ void EventLoop::stop_on_signals() {
   });
 }
 
-void EventLoop::run() { state_->context.run(); }
+void EventLoop::run() {
+  while (!state_->context.stopped()) attempt([this] { state_->context.run(); });
+}
+
+void EventLoop::attempt(const Callback& work) const {
+  try {
+    work();
+  } catch (const std::exception& error) {
+    if (!survives_) throw;
+    log::warning(std::string("the control thread gave up a task: ") + error.what());
+  }
+}
+
 void EventLoop::stop() { state_->context.stop(); }
 void EventLoop::defer(Callback callback) { asio::post(state_->context, std::move(callback)); }
 

@@ -25,11 +25,18 @@ class EventLoop {
   // Runs `callback` soon, outside the caller's stack.
   void defer(Callback callback);
 
+  // Until this is called, a callback's exception leaves run(), as a failure to start should. From
+  // then on it is logged, and the loop goes on. So a standing wait is renewed before its work.
+  void survive_failures() { survives_ = true; }
+  // For a callback that does the work of several clients: one's failure must not skip the rest.
+  void attempt(const Callback& work) const;
+
  private:
   friend class Waiter;
   friend class Timer;
   struct State;
   std::unique_ptr<State> state_;
+  bool survives_ = false;
 };
 
 // Waits on a descriptor that it does not own, and that must outlive it. Each wait fires once.

@@ -61,15 +61,16 @@ void clear_faults(const Command& command) {
   answer_in_force(command, {{"removed", removed}});
 }
 
+// The run's process comes as a pidfd, since its pid may mean another process here, or none.
 void begin_run(const Command& command) {
   Device& device = command.device;
   const std::vector<FaultSpec> specs = specs_of(command);
-  const uint32_t run =
-      device.runs().begin(command.request.value("pid", command.caller.pid), command.caller.uid);
+  const uint32_t run = device.runs().begin(command.fds.empty() ? Fd() : std::move(command.fds[0]),
+                                           command.caller.uid);
   if (run == 0 && !specs.empty()) {
     throw std::runtime_error(
-        "the daemon cannot see when this command ends, so it cannot give it faults. It needs Linux "
-        "5.3, and to see the command's pid");
+        "the daemon cannot see when this command ends, so it cannot give it faults. That takes "
+        "pidfd_open, from Linux 5.3");
   }
   const FaultRules rules =
       specs.empty() ? FaultRules{} : device.faults().add(specs, {command.caller.uid, run});

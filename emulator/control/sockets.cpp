@@ -1,6 +1,7 @@
 #include "emulator/control/sockets.hpp"
 
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -60,6 +61,16 @@ bool peer_is_in_group(int socket, gid_t group) {
   return peer_of(socket).gid == group || std::ranges::count(groups, group) != 0;
 }
 
+Fd open_process(pid_t pid) { return Fd(static_cast<int>(syscall(SYS_pidfd_open, pid, 0))); }
+
+Fd peer_process(int socket) {
+  constexpr int so_peerpidfd = 77;  // From Linux 6.5. It also gives a peer that has no pid here.
+  int pidfd = -1;
+  socklen_t size = sizeof pidfd;
+  if (getsockopt(socket, SOL_SOCKET, so_peerpidfd, &pidfd, &size) == 0) return Fd(pidfd);
+  return open_process(peer_of(socket).pid);
+}
+
 Fd connect_to(const std::string& name) {
   const Address address(name);
   Fd socket = new_socket(0);
@@ -80,10 +91,10 @@ Listener::Listener(std::string name) : name_(std::move(name)) {
   if (bind(fd(), address.get(), address.length) != 0) {
     if (errno != EADDRINUSE) throw_errno("cannot make the socket " + name_);
     const Fd other = connect_to(name_);
-    throw std::runtime_error(
-        "a daemon is already running on the socket " + name_ +
-        (other ? " (pid " + std::to_string(peer_of(other.get()).pid) + ")" : "") +
-        ". Stop it, or give this one its own with --socket");
+    const pid_t pid = other ? peer_of(other.get()).pid : 0;
+    throw std::runtime_error("a daemon is already running on the socket " + name_ +
+                             (pid != 0 ? " (pid " + std::to_string(pid) + ")" : "") +
+                             ". Stop it, or give this one its own with --socket");
   }
   // Every connection's credentials are checked, as they must be for an abstract name.
   if (is_file) chmod(name_.c_str(), 0666);

@@ -30,6 +30,10 @@ struct Credentials {
 Credentials peer_of(int socket);
 bool peer_is_in_group(int socket, gid_t group);
 
+// A pidfd, which means the same process in every pid namespace. Empty if there is none to be had.
+Fd open_process(pid_t pid);
+Fd peer_process(int socket);
+
 // Empty if nothing listens there.
 Fd connect_to(const std::string& name);
 

@@ -28,6 +28,7 @@ struct RunningDaemon {
   std::string driver;
   std::string shim;
   std::string sysfs;
+  std::string socket;
   std::vector<Cidr> addresses{};  // Without the link-local one.
 };
 
@@ -38,6 +39,14 @@ Finding check_socket(const std::string& socket_flag, std::optional<RunningDaemon
 Finding check_provider();
 Finding check_shim(const std::optional<RunningDaemon>& daemon);
 Finding check_ptrace();
+
+// reach.cpp: whether a program gets to the device.
+// Those of `uroce run` in this environment. `socket_flag` may name another daemon than they do.
+Finding check_variables(const std::string& socket_flag, const std::optional<RunningDaemon>& daemon);
+// Opens the device's nodes through the daemon's shim, in a child.
+Finding check_device(const RunningDaemon& daemon);
+// That child's work. Returns an errno.
+int open_node(const std::string& path);
 
 // port.cpp. The daemon's port is checked if the config names none.
 std::vector<Check> check_port_needs(Config config, const std::optional<RunningDaemon>& daemon);

@@ -17,7 +17,8 @@ Finding check_daemon(Client& client, std::optional<RunningDaemon>& daemon) {
   const Json status = client.call({{"command", "status"}});
   const Json run = client.call({{"command", "run"}, {"faults", Json::array()}});
   const Json& port = status.at("ports").at(0);
-  daemon = RunningDaemon{port.at("name"), port.at("driver"), run.at("shim"), run.at("sysfs")};
+  daemon = RunningDaemon{port.at("name"), port.at("driver"), run.at("shim"), run.at("sysfs"),
+                         client.socket_name()};
   for (const std::string text : port.at("addresses")) {
     const auto address = Cidr::parse(text);
     if (address && !address->ip.is_link_local()) daemon->addresses.push_back(*address);
@@ -40,6 +41,10 @@ Finding check_vacancy(const std::string& name) {
       return fault({fmt::format("No daemon is on {}, and none can be: {}: {}.", name, folder,
                                 std::strerror(errno)),
                     std::string("start the daemon that should be there, or ") + use_another});
+    }
+    if (fs::is_socket(file)) {
+      return ok("Nothing listens on " + name +
+                ": its daemon was killed. `uroce serve` or `uroce run` replaces it.");
     }
   }
   return ok("No daemon is on " + name + "; `uroce serve` or `uroce run` starts one.");

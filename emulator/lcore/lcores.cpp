@@ -12,7 +12,8 @@ unsigned Lcores::buffers_needed(unsigned lcores) {
 
 Lcores::Lcores(EventLoop& loop, dpdk::Eal& eal, dpdk::Pool& pool, dpdk::Port* port, unsigned count,
                bool busy_poll, Handlers handlers)
-    : eal_(eal),
+    : loop_(loop),
+      eal_(eal),
       fabric_{pool, port, busy_poll},
       handlers_(std::move(handlers)),
       backlogs_(count),
@@ -66,6 +67,7 @@ void Lcores::submit(unsigned lcore) {
 
 // Takes only what is there now, so that a flood cannot keep the control thread from its sockets.
 void Lcores::collect() {
+  bell_.when_readable([this] { collect(); });
   fabric_.control.answer();
   for (unsigned lcore = 0; lcore < size(); ++lcore) {
     Mailbox& mailbox = fabric_.mailboxes[lcore];
@@ -73,14 +75,16 @@ void Lcores::collect() {
     // Counted first, so that a task's answer follows every incident from before it.
     size_t finished = mailbox.finished.read_available();
     for (size_t left = mailbox.incidents.read_available(); left != 0; --left) {
-      mailbox.incidents.consume_one(handlers_.incident);
+      mailbox.incidents.consume_one([this](const Incident& incident) {
+        loop_.attempt([&] { handlers_.incident(incident); });
+      });
     }
     for (; finished != 0; --finished) {
       mailbox.finished.pop();
       const Task task = std::move(backlog.tasks.front());
       backlog.tasks.pop_front();
       --backlog.submitted;
-      if (task.done) task.done();
+      if (task.done) loop_.attempt(task.done);
     }
     submit(lcore);
     if (backlogs_[0].tasks.size() < 4 * Mailbox::max_tasks) {
@@ -89,7 +93,6 @@ void Lcores::collect() {
       fabric_.control.ring();  // Their answers would only pile up.
     }
   }
-  bell_.when_readable([this] { collect(); });
 }
 
 void Lcores::collect_frames(unsigned lcore) {
@@ -103,7 +106,7 @@ void Lcores::collect_frames(unsigned lcore) {
         post(lcore, [parcel](Lcore& on) { on.readmit(parcel); });
         continue;
       }
-      handle(packet, parcel.from);
+      loop_.attempt([&] { handle(packet, parcel.from); });
       dpdk::Pool::free(parcel.buffer);
     }
   };

@@ -52,6 +52,7 @@ class Lcores {
   void collect();
   void collect_frames(unsigned lcore);
 
+  EventLoop& loop_;
   dpdk::Eal& eal_;
   Fabric fabric_;
   Handlers handlers_;

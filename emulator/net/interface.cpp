@@ -88,16 +88,16 @@ std::string Interface::name() const {
 void Interface::watch_kernel() {
   changes_.when_readable([this] {
     netlink_.clear_changes();
-    refresh();
     watch_kernel();
+    refresh();
   });
 }
 
 // Most drivers announce neither a change of link nor a lost frame.
 void Interface::poll() {
   poll_.after(std::chrono::milliseconds(200), [this] {
-    refresh();
     poll();
+    refresh();
   });
 }
 

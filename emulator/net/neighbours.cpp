@@ -25,7 +25,7 @@ void Neighbours::resolve(Ip source, const Ip& destination, const Owner& owner, R
   const bool group = destination.is_multicast();
   const auto entry = known_.find(destination);
   const bool fixed = entry != known_.end() && entry->second.until == never;
-  const auto requester = requesters_.find({owner.pid, destination});
+  const auto requester = requesters_.find({owner.process, destination});
   if (!fixed && requester != requesters_.end() && requester->second.until > current_time() &&
       requester->second.back.source == source) {
     const wire::Path& back = requester->second.back;
@@ -56,7 +56,7 @@ void Neighbours::resolve(Ip source, const Ip& destination, const Owner& owner, R
 void Neighbours::note_requester(const Owner& program, const wire::Path& back) {
   if (back.reach != wire::Reach::wire || interface_.state().owns(back.destination)) return;
   if (requesters_.size() >= most_requesters) requesters_.clear();
-  requesters_[{program.pid, back.destination}] = {back, current_time() + lifetime};
+  requesters_[{program.process, back.destination}] = {back, current_time() + lifetime};
 }
 
 // An address of the destination's family and scope, on the next hop's subnet if there is one.

@@ -61,7 +61,7 @@ class Neighbours {
   Interface& interface_;
   Handlers handlers_;
   std::map<Ip, Known> known_;
-  std::map<std::pair<uint32_t, Ip>, Requester> requesters_;  // By the program's pid.
+  std::map<std::pair<uint64_t, Ip>, Requester> requesters_;  // By Owner::process.
   std::map<Ip, Inquiry> inquiries_;
 };
 

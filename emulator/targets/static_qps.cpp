@@ -37,8 +37,8 @@ StaticQps::StaticQps(EventLoop& loop, Lcores& lcores, StaticRegions& regions,
 
 void StaticQps::follow_psns() {
   if (with_metadata_.empty()) return;
-  update_metadata();
   timer_.after(std::chrono::milliseconds(25), [this] { follow_psns(); });
+  update_metadata();
 }
 
 void StaticQps::update_metadata() {

@@ -6,7 +6,7 @@ import pytest
 
 from cm.check import PORT, connect, serve
 from cm.initiator import Initiator
-from harness import built, programs, roce, wait_until
+from harness import ROOT, built, programs, roce, wait_until
 from wire.rig import DATA, PATH, Rig
 
 
@@ -118,3 +118,9 @@ def test_every_work_request_completes_once_when_the_server_ends_under_load(daemo
     server.send_signal(ending)
     output = client.finish()
     assert "disconnected peer" in output and "every work request completed exactly once" in output
+
+
+def test_a_static_listener_takes_a_write_at_any_loopback_address(network, host):
+    daemon = network.daemon(host, "--config", ROOT / "configs/listener.toml")
+    programs.run(daemon, built("cm-check"), "connect", "127.0.1.1", 7471, "--write", "a letter")
+    assert daemon.read("inbox") == b"a letter"

@@ -47,7 +47,8 @@ def pings(output):
 
 
 @pytest.mark.parametrize("address, options", [
-    ("127.0.0.1", ""), ("::1", ""), ("127.0.0.1", "-S 60000"), ("127.0.0.1", "-q")])
+    ("127.0.0.1", ""), ("::1", ""), ("127.0.0.1", "-S 60000"), ("127.0.0.1", "-q"),
+    ("127.0.1.1", ""), ("127.255.0.9", "-q")])
 def test_rping_validates_every_ping(session, address, options):
     common = f"-a {address} -C 10 -V -v {options}"
     for output in session.pair(f"rping -s {common}", f"rping -c {common}"):
@@ -67,6 +68,9 @@ def test_a_persistent_rping_server_takes_clients_in_turn_and_at_once(session):
     ("ucmatose -m", "ucmatose -m -s 127.0.0.1", "migrating to new event channel"),
     ("ucmatose -b ::1 -t 32 -a 14", "ucmatose -s ::1 -t 32 -a 14", "data transfers complete"),
     ("udaddy -c 4", "udaddy -c 4 -s 127.0.0.1", "data transfers complete"),
+    ("ucmatose", "ucmatose -s 127.0.1.1", "data transfers complete"),
+    ("ucmatose -b 127.0.0.1", "ucmatose -b 127.0.0.2 -s 127.0.0.1", "data transfers complete"),
+    ("udaddy", "udaddy -s 127.0.1.1", "data transfers complete"),
     ("udaddy -b ::1", "udaddy -s ::1", "data transfers complete"),
     ("rdma_server", "rdma_client -s 127.0.0.1", ": end 0"),
     ("rstream -T v -S 70000 -C 10 -I 2", "rstream -T v -S 70000 -C 10 -I 2 -s 127.0.0.1", "custom"),

@@ -1,8 +1,10 @@
 """Each check on a machine that really has the fault. Those that need a PCI NIC or the kernel's rxe
 are in tests/interop."""
+import errno
 import json
 import shutil
 import socket
+import struct
 from pathlib import Path
 
 import pytest
@@ -60,8 +62,8 @@ def public(network):
 
 def test_a_sound_machine_passes_every_check_and_is_left_with_no_daemon(wired):
     checks = doctor(wired, "--iface", "eth0")
-    assert [*checks] == ["provider", "shim", "ptrace", "socket", "interface", "mtu", "kernel_rxe",
-                         "memlock"]
+    assert [*checks] == ["provider", "shim", "ptrace", "socket", "variables", "interface", "mtu",
+                         "kernel_rxe", "memlock"]
     assert "1500 gives an RDMA MTU of 1024" in checks["mtu"]["message"]
     assert "no daemon" in wired.uroce("status", status=1).stderr
 
@@ -205,7 +207,7 @@ def test_a_socket_that_serve_cannot_make_is_a_fault(host, tmp_path):
         assert host.uroce("serve", "--socket", tmp_path / path, status=None).returncode != 0
     with socket.socket(socket.AF_UNIX) as stale:
         stale.bind(str(tmp_path / "stale"))
-    doctor(host, "--socket", tmp_path / "stale")
+    assert "was killed" in doctor(host, "--socket", tmp_path / "stale")["socket"]["message"]
 
 
 def test_another_users_daemon_on_the_socket_is_a_fault(network, host, public):
@@ -220,3 +222,54 @@ def test_a_system_daemon_that_does_not_admit_the_user_is_a_warning(network, host
     assert "does not admit this user" in outsider["message"]
     member = doctor(host, **User(public, groups=[4242]).options)["socket"]
     assert "answers on @uroce/system" in member["message"]
+
+
+def test_with_a_daemon_the_device_is_opened_and_the_variables_are_followed(daemon, host):
+    outside = doctor(host)
+    assert "opens the device" in outside["device"]["message"]
+    assert "only under `uroce run`" in outside["variables"]["message"]
+    assert "lead to the daemon" in doctor(host, env=daemon.json("env"))["variables"]["message"]
+
+
+@pytest.mark.parametrize("name, value, cause", [
+    ("LD_PRELOAD", None, "LD_PRELOAD does not name the shim"),
+    ("LD_PRELOAD", "/gone/liburoce-shim.so", "which is not there"),
+    ("UROCE_SOCKET", None, "UROCE_SOCKET is not set"),
+    ("UROCE_SOCKET", "@gone", "@gone, where none answers"),
+    ("UROCE_SYSFS", None, "UROCE_SYSFS is not set"),
+    ("UROCE_SYSFS", "/gone", "but the daemon's folder is")])
+def test_a_variable_that_is_lost_or_wrong_is_a_fault(daemon, host, name, value, cause):
+    variables = {key: text for key, text in {**daemon.json("env"), name: value}.items() if text}
+    assert cause in doctor(host, env=variables, faults=["variables"])["variables"]["message"]
+    assert "PORT_ACTIVE" not in host.run("ibv_devinfo", env=variables, status=None).stdout
+
+
+def test_variables_that_outlast_their_daemon_are_a_fault(daemon, host):
+    variables = daemon.json("env")
+    daemon.stop()
+    assert "none answers" in doctor(host, env=variables,
+                                    faults=["variables"])["variables"]["message"]
+
+
+def test_a_shim_that_is_not_the_daemons_is_a_fault(network, daemon, host):
+    other = public_copy(network).parent / "lib/liburoce-shim.so"
+    check = doctor(host, env={**daemon.json("env"), "LD_PRELOAD": str(other)}, faults=["variables"])
+    assert "but the daemon's shim is" in check["variables"]["message"]
+
+
+def test_a_device_that_does_not_open_is_a_fault(network, host):
+    daemon = network.daemon(host, prefix=["prlimit", "--fsize=4000"])
+    assert "cannot open /dev/infiniband/uverbs" in doctor(host,
+                                                          faults=["device"])["device"]["message"]
+    shutil.rmtree(f"{daemon.status()['sysfs']}/dev")
+    assert "has lost the device's nodes" in doctor(host, faults=["device"])["device"]["message"]
+
+
+def test_why_names_a_shim_of_another_build(network, host, tmp_path):
+    open_channel, first_version = 3, 1
+    daemon = network.daemon(host, socket=tmp_path / "socket")
+    with socket.socket(socket.AF_UNIX) as shim:
+        shim.connect(str(tmp_path / "socket"))
+        shim.sendall(struct.pack("IIIIQ", open_channel, 16, first_version, 0, 1))
+        assert struct.unpack("II", shim.recv(8, socket.MSG_WAITALL)) == (errno.EPROTO, 0)
+    assert any("another build" in entry["message"] for entry in daemon.why("open_refused"))

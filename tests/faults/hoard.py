@@ -47,6 +47,17 @@ def addresses():
     return make, verb("ibv_destroy_ah")
 
 
+def cm_ids():
+    channel = function("librdmacm.so.1", "rdma_create_event_channel")()
+    library = ctypes.CDLL("librdmacm.so.1", use_errno=True)
+
+    def make(_):
+        made = ctypes.c_void_p()
+        library.rdma_create_id(ctypes.c_void_p(channel), ctypes.byref(made), None, 0x106)  # TCP.
+        return made.value
+    return make, function("librdmacm.so.1", "rdma_destroy_id")
+
+
 def kind(name):
     """How to make the object of a number, and how to free one."""
     if name == "cm-channel":
@@ -56,7 +67,7 @@ def kind(name):
         return verb("ibv_open_device", first_device()), verb("ibv_close_device")
     if name == "channel":
         return verb("ibv_create_comp_channel", open_device()), verb("ibv_destroy_comp_channel")
-    return {"qp": qps, "address": addresses}[name]()
+    return {"qp": qps, "address": addresses, "cm-id": cm_ids}[name]()
 
 
 def main():

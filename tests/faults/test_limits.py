@@ -1,6 +1,7 @@
 """The daemon's own limits. Those of one context are in tests/unit/limits_test.cpp."""
 import errno
 import json
+import os
 import resource
 import socket
 import struct
@@ -79,8 +80,9 @@ class Control(socket.socket):
         code, length = struct.unpack("II", self.recv(8, socket.MSG_WAITALL))
         return code or json.loads(self.recv(length, socket.MSG_WAITALL))
 
-    def ask(self, text):
-        self.sendall(struct.pack("II", 1, len(text)) + text.encode())
+    def ask(self, text, fds=()):
+        socket.send_fds(self, [struct.pack("II", 1, len(text))], fds)
+        self.sendall(text.encode())
         return self.reply()
 
 
@@ -97,14 +99,15 @@ def test_the_4097th_connection_is_refused_until_one_closes(many_files, door, net
     assert "too many connections" in daemon.uroce("status", status=1).stderr
     held[0].close()
     wait_until(lambda: daemon.uroce("status", status=None).returncode == 0, "room for one")
+    assert "all the connections" in daemon.why("open_refused")[0]["message"]
 
 
 def test_the_4097th_run_is_refused_until_one_ends(many_files, door, host):
     daemon, path = door
     holder = host.spawn("sleep", 600)
-    with Control(path) as control:
+    with Control(path) as control, open(os.pidfd_open(holder.pid)) as pidfd:
         for _ in range(4096):
-            assert control.ask(json.dumps({"command": "run", "pid": holder.pid}))["result"]["run"]
+            assert control.ask('{"command": "run"}', [pidfd.fileno()])["result"]["run"]
     assert "4096 runs" in daemon.uroce("run", "--", "true", status=1).stderr
     holder.kill()
     wait_until(lambda: daemon.uroce("run", "--", "true", status=None).returncode == 0, "room")

@@ -88,10 +88,20 @@ def has_ended(pid):
         return True
 
 
+def is_on(host, pid):
+    try:
+        return os.path.samefile(f"/proc/{pid}/ns/net", f"/proc/{host.pid}/ns/net")
+    except OSError:
+        return False
+
+
 def stop_lingering_daemon(host, prefix=(), uroce=UROCE):
     """Ends the daemon that `uroce run` started on this host, if it is still there."""
     status = host.run(*prefix, uroce, "status", "--json", status=None)
     if status.returncode == 0:
         pid = json.loads(status.stdout)["pid"]
+        # In a pid namespace of its own, its pid means another process here. It ends with that.
+        if not is_on(host, pid):
+            return
         os.kill(pid, signal.SIGTERM)
         wait_until(lambda: has_ended(pid), "the daemon to end")

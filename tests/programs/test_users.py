@@ -66,6 +66,8 @@ def test_a_user_outside_the_group_is_refused(daemon, host, folder):
     variables = [f"{name}={value}" for name, value in daemon.json("env").items()]
     result = host.run(*outsider.options["prefix"], *variables, "ibv_devinfo", status=None)
     assert "Failed to open device" in result.stderr
+    refusal = daemon.why("open_refused")[-1]
+    assert refusal["actual"] == 60003 and "[daemon] group" in refusal["message"]
     assert daemon.status()["clients"] == []
 
 

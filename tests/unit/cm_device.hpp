@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <stdexcept>
 
 #include "tests/unit/cm_support.hpp"
 #include "verbs/cm/channel.hpp"
@@ -14,6 +15,7 @@ struct CmDevice final : verbs::CmHost {
   uint32_t counter = 0;
   uint32_t mtu = 1024;
   bool link_up = true;
+  std::optional<uint64_t> doomed;  // Work for this process throws.
   std::deque<cm::Outgoing> mads;
   std::vector<Incident> incidents;
   std::vector<Resolved> unanswered;  // Resolutions of other hosts.
@@ -24,9 +26,17 @@ struct CmDevice final : verbs::CmHost {
   Time now() const override { return time; }
   void set_deadline(Time at) override { deadline = at; }
   void send(const cm::Outgoing& out) override {
+    fail_if_doomed(out.owner);
     if (link_up) mads.push_back(out);
   }
   void report(const Incident& incident) override { incidents.push_back(incident); }
+  void end_client(const Owner& owner, const char*) noexcept override {
+    incidents.push_back({.refusal = {Reason::client_ended}, .owner = owner});
+  }
+  void note_requester(const Owner& program, const wire::Path&) override { fail_if_doomed(program); }
+  void fail_if_doomed(const Owner& owner) const {
+    if (owner.process == doomed) throw std::logic_error("doomed");
+  }
   bool is_local(const Ip& address) const override { return gid_index(address).has_value(); }
   std::optional<Ip> default_address(bool v4) const override {
     return ip(v4 ? "192.0.2.1" : "fd00::1");

@@ -13,10 +13,11 @@ struct CmClient {
   std::vector<uint8_t> response;
   verbs::CmChannel channel;
 
-  CmClient(CmDevice& on, uint32_t pid, uint32_t uid = 1000)
+  CmClient(CmDevice& on, uint64_t process, uint32_t uid = 1000)
       : device(on),
         number(on.random()),
-        channel(on.rdma, {.uid = uid, .pid = pid}, number, [this](bool is) { readable = is; }) {}
+        channel(on.rdma, {.uid = uid, .process = process}, number,
+                [this](bool is) { readable = is; }) {}
 
   int write(uint32_t command, Bytes body, Bytes appended = {}, uint16_t out = 1024) {
     const rdma_ucm_cmd_hdr header{command, static_cast<uint16_t>(body.size()), out};

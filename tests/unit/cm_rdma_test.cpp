@@ -35,6 +35,31 @@ verbs::SocketAddress parsed(const sockaddr_in6& address) {
   return verbs::ucma::from_abi(address).value_or(verbs::SocketAddress{});
 }
 
+TEST_CASE("processes with no pid have channels and handles of their own", "[cm]") {
+  Hosts h;
+  CHECK(h.server.create() == 0);
+  CHECK(h.client.create() == 0);
+  const verbs::CmChannel same_number(h.device.rdma, {.uid = 1000, .process = 3}, h.server.number,
+                                     {});
+  CHECK_THROWS_AS(verbs::CmChannel(h.device.rdma, {.uid = 1000, .process = 1}, h.server.number, {}),
+                  std::system_error);
+  CHECK(h.device.rdma.counts().channels == 3);
+}
+
+TEST_CASE("a failure in one program's rdma_cm work ends it, and not its peer", "[cm]") {
+  Hosts h;
+  h.server.listener(here, port);
+  CmClient other(h.device, 3);
+  other.listener(here, port + 1);
+  h.device.doomed = 3;
+  h.client.dial(here, port + 1);
+  for (const Incident& incident : h.device.incidents) {
+    if (incident.refusal.reason == Reason::client_ended) CHECK(incident.owner.process == 3);
+  }
+  CHECK(h.device.incidents.at(0).refusal.reason == Reason::client_ended);
+  h.establish(h.client, h.client.dial(here, port));
+}
+
 TEST_CASE("rdma_cm gives both QPs matching attributes, and passes private data", "[cm]") {
   Hosts h;
   const char* address = GENERATE("192.0.2.1", "fd00::1");
@@ -137,7 +162,7 @@ TEST_CASE("a full backlog rejects until the program reads a request", "[cm]") {
   const uint32_t first = h.client.dial(here, port);
   h.client.dial(here, port);
   CHECK(h.client.expect(rejected).status == 28);
-  CHECK(h.device.incidents.at(0).owner.pid == 1);
+  CHECK(h.device.incidents.at(0).owner.process == 1);
   h.establish(h.client, first);
   h.client.dial(here, port);
   CHECK_FALSE(h.client.readable);
@@ -274,9 +299,9 @@ TEST_CASE("a thousand killed clients disconnect their peers and leave nothing", 
   Hosts h;
   h.server.listener(here, port);
   const CmCounts before = h.device.rdma.counts();
-  for (uint32_t pid = 10; pid < 1010; ++pid) {
+  for (uint64_t process = 10; process < 1010; ++process) {
     {
-      CmClient killed(h.device, pid);
+      CmClient killed(h.device, process);
       REQUIRE(h.establish(killed, killed.dial(here, port)) == 1);
     }
     h.device.run();

@@ -16,10 +16,10 @@ namespace mask = qp::attr;
 
 ib_uverbs_ah_attr address_of(const CmHost& host, const wire::Path& path) {
   ib_uverbs_ah_attr address{};
-  store(address.grh.dgid, path.destination);
+  store(address.grh.dgid, host.gid_for(path.destination));
   address.grh.flow_label = path.flow_label;
   // For an address that has gone, an index that ibv_modify_qp() refuses.
-  address.grh.sgid_index = host.gid_index(path.source).value_or(UINT8_MAX);
+  address.grh.sgid_index = host.gid_index(host.gid_for(path.source)).value_or(UINT8_MAX);
   address.grh.hop_limit = path.hop_limit;
   address.grh.traffic_class = path.traffic_class;
   address.is_global = 1;
@@ -147,7 +147,7 @@ cm::Message message(cm::Type type, const CmId& id, const rdma_ucm_conn_param& pa
           .ack_timeout = id.ack_timeout.value_or(cm::timing::ack)};
 }
 
-rdma_ucm_query_route_resp route(const CmId& id, uint64_t guid) {
+rdma_ucm_query_route_resp route(const CmHost& host, const CmId& id, uint64_t guid) {
   constexpr uint8_t exactly = 2;
   rdma_ucm_query_route_resp out{};
   out.src_addr = to_abi(id.local);
@@ -157,8 +157,8 @@ rdma_ucm_query_route_resp route(const CmId& id, uint64_t guid) {
   out.node_guid = __builtin_bswap64(guid);
   out.port_num = port_number;
   ib_user_path_rec& record = out.ib_route[0];
-  store(record.sgid, id.local.ip);
-  store(record.dgid, id.peer.ip);
+  store(record.sgid, host.gid_for(id.local.ip));
+  store(record.dgid, host.gid_for(id.peer.ip));
   record.pkey = wire::default_pkey;
   if (id.state < CmId::State::route_resolved) return out;
 

@@ -43,7 +43,7 @@ rdma_ucm_event_resp join_event(const CmHost& host, const CmId& id, const Ip& gro
 // A REQ, REP or their SIDR kin with the program's parameters, but not its private data.
 cm::Message message(cm::Type type, const CmId& id, const rdma_ucm_conn_param& param);
 
-rdma_ucm_query_route_resp route(const CmId& id, uint64_t guid);
+rdma_ucm_query_route_resp route(const CmHost& host, const CmId& id, uint64_t guid);
 // What to give ibv_modify_qp() for `state`. `connection` is null if the id has none.
 std::optional<ib_uverbs_qp_attr> qp_attributes(const CmHost& host, const CmId& id,
                                                const cm::Connection* connection, QpState state);

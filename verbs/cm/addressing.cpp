@@ -128,7 +128,7 @@ int CmCommand::resolve_route(CmId& id, const rdma_ucm_resolve_route& /*body*/) {
 
 // With no device index in the response, librdmacm finds the device by its GUID.
 int CmCommand::query_route(CmId& id, const rdma_ucm_query& /*body*/) {
-  const rdma_ucm_query_route_resp route = ucma::route(id, cm_.guid_);
+  const rdma_ucm_query_route_resp route = ucma::route(host_, id, cm_.guid_);
   return respond(bytes_of(route).first(offsetof(rdma_ucm_query_route_resp, ibdev_index)));
 }
 

@@ -1,6 +1,6 @@
 #include "verbs/cm/channel.hpp"
 
-#include <stdexcept>
+#include <system_error>
 
 #include "verbs/cm/command.hpp"
 
@@ -13,9 +13,8 @@ CmChannel::CmChannel(RdmaCm& cm, const Owner& owner, uint64_t number,
       number_(number),
       set_readable_(std::move(set_readable)),
       process_(cm.processes_[RdmaCm::key(owner)]) {
-  if (!process_.channels.emplace(number, this).second) {
-    throw std::invalid_argument("two rdma_cm channels of one process have the same number");
-  }
+  if (!process_.channels.emplace(number, this).second)
+    throw std::system_error(EEXIST, std::generic_category());
 }
 
 CmChannel::~CmChannel() {

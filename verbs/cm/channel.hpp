@@ -8,8 +8,9 @@ namespace uroce::verbs {
 
 class CmChannel {
  public:
-  // `number` is unique among the process's channels. `set_readable` is called on each change,
-  // starting from false, and not from the destructor. It must not call back into rdma_cm.
+  // Throws EEXIST unless `number` is unique among the process's channels. `set_readable` is called
+  // on each change, starting from false, and not from the destructor. It must not call back into
+  // rdma_cm.
   CmChannel(RdmaCm& cm, const Owner& owner, uint64_t number,
             std::function<void(bool)> set_readable);
   CmChannel(const CmChannel&) = delete;
@@ -22,6 +23,7 @@ class CmChannel {
   // `response` comes back empty unless there is something for the command's response pointer.
   int command(Bytes request, std::vector<uint8_t>& response);
 
+  const Owner& owner() const { return owner_; }
   // Queues an event for one of this channel's ids.
   void post(CmId& id, const rdma_ucm_event_resp& body);
 

@@ -20,6 +20,8 @@ class CmHost {
   // A UD Send from QP 1, with Q_Key cm::gsi_qkey.
   virtual void send(const cm::Outgoing& out) = 0;
   virtual void report(const Incident& incident) = 0;
+  // Work for this owner has failed. If it is a program, close its channels, after returning.
+  virtual void end_client(const Owner& owner, const char* cause) noexcept = 0;
 
   virtual bool is_local(const Ip& ip) const = 0;
   // The device's first address of that version: where a connection to 0.0.0.0 or :: goes.
@@ -32,6 +34,11 @@ class CmHost {
   // take the same way.
   virtual void note_requester(const Owner& /*program*/, const wire::Path& /*back*/) {}
   virtual std::optional<uint8_t> gid_index(const Ip& ip) const = 0;
+  // A loopback device has all of 127/8, but no GID for each. QPs use 127.0.0.1's for the rest.
+  Ip gid_for(const Ip& ip) const {
+    constexpr std::array<uint8_t, 4> localhost{127, 0, 0, 1};
+    return ip.is_loopback() && is_local(ip) && !gid_index(ip) ? Ip::from_v4(localhost.data()) : ip;
+  }
 
   // In bytes: 256 to 4096.
   virtual uint32_t rdma_mtu() const = 0;

@@ -42,8 +42,10 @@ void RdmaCm::receive(const wire::Packet& packet, const wire::Path& back) {
 
 void RdmaCm::expire() {
   deadline_ = never;
-  manager_.expire(host_.now());
-  if (!held_.empty() && held_.begin()->first <= host_.now()) retry_held();
+  attempt({}, [this] {
+    manager_.expire(host_.now());
+    if (!held_.empty() && held_.begin()->first <= host_.now()) retry_held();
+  });
   flush();
 }
 
@@ -183,13 +185,27 @@ void RdmaCm::destroy(CmId& id) {
   id.process->ids.remove(id.handle);
 }
 
+bool RdmaCm::attempt(Owner owner, const std::function<void()>& work) {
+  try {
+    work();
+    return true;
+  } catch (const std::exception& error) {
+    host_.end_client(owner, error.what());
+    return false;
+  }
+}
+
 void RdmaCm::flush() {
   // The host and acceptors may call back in. The outer loop then does their work, in order.
   if (std::exchange(flushing_, true)) return;
   for (cm::Output output; !(output = manager_.take_output()).empty();) {
-    for (const Incident& incident : output.incidents) host_.report(incident);
-    for (const cm::Outgoing& out : output.mads) host_.send(out);
-    for (const cm::Event& event : output.events) on_event(event);
+    for (const Incident& incident : output.incidents) attempt({}, [&] { host_.report(incident); });
+    for (const cm::Outgoing& out : output.mads) attempt(out.owner, [&] { host_.send(out); });
+    for (const cm::Event& event : output.events) {
+      const auto entry = by_connection_.find(event.id);
+      attempt(entry != by_connection_.end() ? entry->second->owner : Owner{},
+              [&] { on_event(event); });
+    }
   }
   flushing_ = false;
   const Time next = std::min(manager_.deadline(), held_.empty() ? never : held_.begin()->first);
@@ -251,26 +267,40 @@ void RdmaCm::on_request(const cm::Event& event, Time hold_until) {
   }
   manager_.set_owner(event.id, listener->owner);
   if (!admit(event, *listener)) return;
+  if (attempt(listener->owner, [&] { offer(event, *listener); })) return;
+  // Either way the peer is told.
+  const auto entry = by_connection_.find(event.id);
+  if (entry == by_connection_.end()) return manager_.release(host_.now(), event.id);
+  destroy(*entry->second);
+  if (listener->acceptor != nullptr) listener->acceptor->on_closed(event.id);
+}
 
+void RdmaCm::offer(const cm::Event& event, CmId& listener) {
+  const cm::Message& request = event.message;
+  const wire::Path path = manager_.connection(event.id).path;
   // The packet's addresses are the ones that work, so only the port is taken from the header.
   const auto header = cm::IpHeader::decode(request.private_data());
-  CmId made{.owner = listener->owner,
-            .space = listener->space,
-            .qp_type = listener->qp_type,
-            .local = SocketAddress::of(path.source, listener->local.port),
+  CmId made{.owner = listener.owner,
+            .space = listener.space,
+            .qp_type = listener.qp_type,
+            .local = SocketAddress::of(path.source, listener.local.port),
             .peer = SocketAddress::of(path.destination, header ? header->source_port : 0),
             .on_device = true,
             .path = path,
-            .mtu = listener->is_datagram() ? mtu_code(host_.rdma_mtu()) : request.mtu,
-            .acceptor = listener->acceptor};
-  if (listener->acceptor != nullptr) {
+            .mtu = listener.is_datagram() ? mtu_code(host_.rdma_mtu()) : request.mtu,
+            .acceptor = listener.acceptor};
+  if (listener.acceptor != nullptr) {
     attach(static_connections_[event.id] = std::move(made), event.id);
-    return listener->acceptor->on_request({event.id, path, manager_.connection(event.id).terms});
+    wire::Path between_gids = path;
+    between_gids.source = host_.gid_for(path.source);
+    between_gids.destination = host_.gid_for(path.destination);
+    return listener.acceptor->on_request(
+        {event.id, between_gids, manager_.connection(event.id).terms});
   }
-  host_.note_requester(listener->owner, path);
-  CmId& id = create(*listener->process, std::move(made));
+  host_.note_requester(listener.owner, path);
+  CmId& id = create(*listener.process, std::move(made));
   attach(id, event.id);
-  listener->channel->post_request(*listener, id, ucma::event(host_, id, event));
+  listener.channel->post_request(listener, id, ucma::event(host_, id, event));
 }
 
 // Refuses the request unless this listener can take it.

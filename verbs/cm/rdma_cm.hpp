@@ -81,13 +81,16 @@ class RdmaCm {
   CmSnapshot snapshot() const;
   CmCounts counts() const;
 
+  using ProcessKey = std::pair<uint32_t, uint64_t>;
+  static ProcessKey key(const Owner& owner) { return {owner.uid, owner.process}; }
+
  private:
   friend class CmChannel;
   friend class CmCommand;
 
-  using ProcessKey = std::pair<uint32_t, uint32_t>;
-  static ProcessKey key(const Owner& owner) { return {owner.uid, owner.pid}; }
-
+  // One entry point may act for many owners, so a failure ends only the one that it was for.
+  // Returns whether `work` succeeded.
+  bool attempt(Owner owner, const std::function<void()>& work);
   Verdict check_event_quota(const CmProcess& process) const;
   Verdict check_id_quota(const CmProcess& process, uint32_t uid);
   CmId& create(CmProcess& process, CmId id);
@@ -97,6 +100,7 @@ class RdmaCm {
   void flush();
   void on_event(const cm::Event& event);
   void on_request(const cm::Event& event, Time hold_until);
+  void offer(const cm::Event& event, CmId& listener);
   bool may_listen_again(uint16_t port) const;
   // Looks once more for the listeners of the held requests.
   void retry_held();

@@ -1,0 +1,70 @@
+#include "emulator/cli/detach.hpp"
+
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "common/fd.hpp"
+
+namespace uroce::emulator {
+namespace {
+
+// Forks the helper, and writes 0 or an errno to `outcome`. Only the parent returns.
+void fork_helper(int outcome, const std::function<void()>& body) noexcept {
+  setsid();
+  const pid_t helper = fork();
+  if (helper == 0) {
+    close(outcome);
+    body();
+    _exit(0);
+  }
+  const int error = helper < 0 ? errno : 0;
+  [[maybe_unused]] const ssize_t unless_gone = write(outcome, &error, sizeof error);
+}
+
+// The helper's parent exits, and leaves it to an ancestor. A subreaper would be that ancestor, so
+// it stops being one meanwhile.
+bool start_as_orphan(int outcome, const std::function<void()>& body) {
+  int was_subreaper = 0;
+  prctl(PR_GET_CHILD_SUBREAPER, &was_subreaper);
+  prctl(PR_SET_CHILD_SUBREAPER, 0UL);
+  const pid_t parent = fork();
+  if (parent == 0) {
+    fork_helper(outcome, body);
+    _exit(0);
+  }
+  if (parent > 0) waitpid(parent, nullptr, 0);
+  prctl(PR_SET_CHILD_SUBREAPER, static_cast<unsigned long>(was_subreaper));
+  return parent > 0;
+}
+
+// Process 1 adopts every orphan, so the helper's parent stays. wait() passes over a child that has
+// no exit signal. The helper cannot be that child itself, as exec would give it SIGCHLD again.
+bool start_under_keeper(int outcome, const std::function<void()>& body) {
+  const long keeper = syscall(SYS_clone, 0UL, 0UL, 0UL, 0UL, 0UL);
+  if (keeper != 0) return keeper > 0;
+  fork_helper(outcome, body);
+  closefrom(0);
+  prctl(PR_SET_NAME, "uroce-keeper");
+  [[maybe_unused]] const int stays_otherwise = chdir("/");
+  wait(nullptr);
+  _exit(0);
+}
+
+}  // namespace
+
+void run_detached(const char* name, const std::function<void()>& body) {
+  const std::string failure = std::string("cannot start ") + name;
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0) throw_errno(failure);
+  const Fd reader(ends[0]);
+  Fd writer(ends[1]);
+  if (!(getpid() == 1 ? start_under_keeper : start_as_orphan)(writer.get(), body))
+    throw_errno(failure);
+  writer = Fd();
+  int error = 0;
+  if (read(reader.get(), &error, sizeof error) != sizeof error) error = ECHILD;
+  if (error != 0) throw std::system_error(error, std::generic_category(), failure);
+}
+
+}  // namespace uroce::emulator

@@ -1,0 +1,12 @@
+// Foresees whether the loader will honour LD_PRELOAD for a command.
+#pragma once
+
+#include <string>
+
+namespace uroce::emulator {
+
+// A clause such as "/bin/busybox is linked statically". It is empty if there is no obstacle, or if
+// the command's file cannot be found or read. The command is looked up as execvp does.
+std::string why_not_preloaded(const std::string& command);
+
+}  // namespace uroce::emulator
