@@ -15,6 +15,7 @@ if(UROCE_FUZZ AND CMAKE_CXX_COMPILER_ID MATCHES Clang)
   foreach(part control/request faults/rule faults/matcher config/values)
     target_sources(fuzz_control PRIVATE ${PROJECT_SOURCE_DIR}/emulator/${part}.cpp)
   endforeach()
+  target_link_libraries(fuzz_control PRIVATE uroce_server)
   file(GLOB explain CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/emulator/explain/*.cpp)
   target_sources(fuzz_capture PRIVATE ${explain}
                                       ${PROJECT_SOURCE_DIR}/emulator/diagnostics/sentences.cpp)

@@ -1,9 +1,11 @@
 // What a control client sends: any bytes, or a `fault add` with any fields. A request is refused
 // with an exception or understood, and a fault that is understood can be matched against frames.
+// Some inputs go through the real server, where no request may end its client.
 #include "emulator/control/json.hpp"
 #include "emulator/control/request.hpp"
 #include "emulator/faults/matcher.hpp"
 #include "tests/fuzz/input.hpp"
+#include "tests/unit/control_server.hpp"
 
 namespace uroce::fuzz {
 namespace {
@@ -44,17 +46,45 @@ void exercise(const FaultSpec& spec, Input& in) {
   require(rule->applied <= spec.count, "a fault keeps to its count");
 }
 
-void serve(Input& in) {
-  const std::string text = in.below(2) == 0 ? fault_request(in) : text_of(in.bytes(SIZE_MAX));
+// The daemon sends an exception from reading a request back as its error. One from matching, which
+// an lcore does, it could not.
+Message answer(Bytes text, Input& in) {
+  std::vector<FaultSpec> specs;
+  std::string reply = "{}";
   try {
-    const Json request =
-        parse_request({reinterpret_cast<const uint8_t*>(text.data()), text.size()});
+    const Json request = parse_request(text);
     if (request.contains("hex")) bytes_in(request);
-    for (const FaultFields& fields : faults_in(request)) exercise(FaultSpec::parse(fields), in);
+    for (const FaultFields& fields : faults_in(request)) specs.push_back(FaultSpec::parse(fields));
   } catch (const std::exception& error) {
     // The message quotes the client's bytes, and must still make a reply.
-    require(Json::accept(json_text(error.what())), "a refusal can be sent");
+    reply = json_text(error.what());
+    require(Json::accept(reply), "a refusal can be sent");
   }
+  for (const FaultSpec& spec : specs) exercise(spec, in);
+  return {0, {reply.begin(), reply.end()}};
+}
+
+// Requests of any kind, and then any bytes.
+void serve_stream(Input& in) {
+  std::string stream;
+  for (unsigned left = in.below(4); left != 0; --left) {
+    const auto kind = static_cast<protocol::Request>(in.below(8));
+    stream += test::ControlServer::request(
+        kind, in.below(2) == 0 ? fault_request(in) : text_of(in.bytes(in.byte())));
+  }
+  stream += text_of(in.bytes(in.byte()));
+  test::ControlServer control(
+      [&](const Message& request, const Respond& respond) { respond(answer(request.bytes, in)); });
+  control.serve({stream});
+  require(control.count(Reason::client_ended) == 0, "no request ends its client");
+  require(control.server->connection_count() == 0, "a connection ends with its stream");
+}
+
+void serve(Input& in) {
+  const uint8_t way = in.byte();
+  if (way >= 192) return serve_stream(in);
+  const std::string text = way % 2 == 0 ? fault_request(in) : text_of(in.bytes(SIZE_MAX));
+  answer({reinterpret_cast<const uint8_t*>(text.data()), text.size()}, in);
 }
 
 }  // namespace

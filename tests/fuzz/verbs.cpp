@@ -1,5 +1,8 @@
 // What a program writes to uverbs and to rdma_cm: well-formed commands in any order, with any of
 // their bytes changed. Each is answered once, and closing the device leaves nothing behind.
+// Neither an exception nor a client that is ended for one is an answer.
+#include <csignal>
+
 #include "tests/fuzz/input.hpp"
 #include "tests/unit/cm_device.hpp"
 #include "tests/unit/verbs_device.hpp"
@@ -27,6 +30,12 @@ void damage(Input& in, Buffer& request) {
   if (in.byte() >= 248) request.resize(in.byte());
 }
 
+void require_nobody_ended(const std::vector<Incident>& incidents) {
+  require(std::ranges::count(incidents, Reason::client_ended,
+                             [](const Incident& incident) { return incident.refusal.reason; }) == 0,
+          "no command ends its client");
+}
+
 class Uverbs {
  public:
   explicit Uverbs(Input& input) : in_(input) {}
@@ -44,6 +53,7 @@ class Uverbs {
               "a refusal carries nothing");
       device_.nic.pass({}, device_.nic.take_sent());
     }
+    require_nobody_ended(device_.nic.incidents);
     require(device_.nic.engine.endpoints().size() == device_.context.qps.size(),
             "the engine has the context's QPs and no others");
     device_.context.release_qpns();
@@ -129,20 +139,34 @@ class RdmaCm {
     for (auto& channel : channels_) channel.reset();
     fail_resolutions();
     device_.run(std::chrono::hours(24 * 7));
+    require_nobody_ended(device_.incidents);
     require(device_.rdma.counts() == verbs::CmCounts{}, "nothing outlasts its channel for ever");
   }
 
  private:
+  // As in a pid namespace that the daemon cannot see.
+  static Owner owner_of(unsigned channel) { return {.uid = 1000, .process = 1 + channel / 2}; }
+
+  void open_again(unsigned number) {
+    try {
+      const verbs::CmChannel twin(device_.rdma, owner_of(number), number, [](bool) {});
+    } catch (const std::system_error&) {
+      return;  // The program gets its errno.
+    }
+    require(false, "a channel's number is refused while it is in use");
+  }
+
   void step() {
     const unsigned number = in_.below(channels_.size());
     auto& channel = channels_[number];
-    if (!channel) channel.emplace(device_.rdma, Owner{1000, 1 + number / 2}, number, [](bool) {});
+    if (!channel) channel.emplace(device_.rdma, owner_of(number), number, [](bool) {});
     switch (const uint32_t command = in_.below(32)) {
       case 31: return channel.reset();
       case 30: return device_.run(ib_timeout(in_.below(24)));
       case 29: return device_.mads.clear();
       case 28: return fail_resolutions();
       case 27: return device_.rdma.address_removed(test::ip("192.0.2.1"));
+      case 26: return open_again(number);
       default: return write(*channel, command);
     }
   }
@@ -208,6 +232,13 @@ class RdmaCm {
 
 }  // namespace
 }  // namespace uroce::fuzz
+
+// As the daemon does. Replies' descriptors are closed here, so an event may be written to a pipe
+// with no reader, and libFuzzer would neither report that signal nor keep the input.
+extern "C" int LLVMFuzzerInitialize(int*, char***) {
+  std::signal(SIGPIPE, SIG_IGN);
+  return 0;
+}
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   uroce::fuzz::Input input(data, size);

@@ -1,0 +1,1 @@
+"""The fuzzers, which are C++, and the script that runs them."""
