@@ -43,18 +43,15 @@ bool has_memory(pid_t pid) {
   return read(file.get(), &first_digit, 1) == 1 && first_digit != '0';
 }
 
-Refusal not_opened(const Credentials& peer, const char* why) {
-  return {Reason::open_refused, 0, peer.uid, 0, why};
-}
-
-Refusal refusal_for(protocol::Complaint complaint, const Credentials& peer) {
+Incident incident_for(protocol::Complaint complaint, const Credentials& peer) {
   switch (complaint) {
     case protocol::Complaint::no_descriptor:
-      return not_opened(peer, "it has too few descriptors left under its `ulimit -n`");
+      return open_refused(peer, "it has too few descriptors left under its `ulimit -n`");
     case protocol::Complaint::no_address_space:
-      return not_opened(peer, "it has too little address space left under its `ulimit -v`");
+      return open_refused(peer, "it has too little address space left under its `ulimit -v`");
     case protocol::Complaint::unknown_provider:
-      return {.reason = Reason::provider_unknown, .field = "table of operations"};
+      return {.refusal = {.reason = Reason::provider_unknown, .field = "private data"},
+              .owner = {peer.uid, static_cast<uint32_t>(peer.pid)}};
   }
   refuse(EPROTO);
 }
@@ -80,11 +77,13 @@ class Clients::ContextSession : public Session {
 
   // An exec closes the connection with no goodbye. Peers then only see that the QPs have gone.
   ~ContextSession() override {
-    if (!lease_ || !clients_.lcores_.is_running()) return;
+    if (!lease_) return;
+    lease_->session = nullptr;
     const verbs::Context& context = lease_->open->context;
-    if (lease_->failed || context.regions.size() == 0 || context.qps.size() == 0 ||
-        !has_memory(peer_.pid))
+    if (was_ended || !clients_.lcores_.is_running() || context.regions.size() == 0 ||
+        context.qps.size() == 0 || !has_memory(peer_.pid)) {
       return;
+    }
     uint64_t address = 0;
     context.regions.each([&](const auto& region) { address = region.value.place.address; });
     clients_.report({.refusal = {Reason::memory_released, 0, address, 0, "exec"},
@@ -101,10 +100,10 @@ class Clients::ContextSession : public Session {
       case protocol::Request::command: return command(request, respond);
       case protocol::Request::reach: return reach_memory(request, respond);
       case protocol::Request::complain:
-        clients_.report({.refusal = refusal_for(body_of<protocol::Complaint>(request), peer_),
-                         .owner = lease_->open->context.owner});
+        clients_.report(incident_for(body_of<protocol::Complaint>(request), peer_));
         return respond({});
       case protocol::Request::close:
+        lease_->session = nullptr;
         lease_->closed = [respond] { respond({}); };
         return lease_.reset();
       default: refuse(EPROTO);
@@ -118,10 +117,14 @@ class Clients::ContextSession : public Session {
     Lease(const Lease&) = delete;
     ~Lease() { clients.close(open, closed); }
 
+    void fail(const char* cause) const {
+      if (session != nullptr) session->end_client(cause);
+    }
+
     Clients& clients;
     Handle open;
     Callback closed = [] {};
-    bool failed = false;
+    Session* session = nullptr;  // While the connection lasts.
   };
 
   void open(Message request, const Respond& respond) {
@@ -135,9 +138,10 @@ class Clients::ContextSession : public Session {
       clients_.report({.refusal = *refused.refusal, .owner = owner});
       refuse(refused.error);
     } catch (const std::system_error& error) {
-      clients_.report({.refusal = not_opened(peer_, shortage_of(error)), .owner = owner});
+      clients_.report(open_refused(peer_, shortage_of(error)));
       throw;
     }
+    lease_->session = this;
     const auto reply = std::make_shared<Message>();
     reply->fds.push_back(lease_->open->context.arena.file().duplicate());
     reply->fds.push_back(lease_->open->wake.duplicate());
@@ -150,11 +154,9 @@ class Clients::ContextSession : public Session {
             code = ENOMEM;
           }
         },
-        [&clients = clients_, peer = peer_, owner, reply, respond] {
-          if (reply->code == 0) return respond(std::move(*reply));
-          clients.report(
-              {.refusal = not_opened(peer, "an lcore cannot watch its doorbell"), .owner = owner});
-          respond({.code = reply->code, .last = true});
+        [lease = lease_, reply, respond] {
+          if (reply->code != 0) lease->fail("an lcore cannot watch its doorbell");
+          respond(std::move(*reply));
         });
   }
 
@@ -172,25 +174,17 @@ class Clients::ContextSession : public Session {
               body_of<protocol::Probe>(request))) {
       return respond({});
     }
-    clients_.report(
-        {.refusal = not_opened(peer_,
-                               "the daemon may not trace it, and it has no /proc/thread-self/mem "
-                               "to hand over, so its memory is out of reach"),
-         .owner = context.owner});
+    clients_.report(open_refused(peer_,
+                                 "the daemon may not trace it, and it has no /proc/thread-self/mem "
+                                 "to hand over, so its memory is out of reach"));
     refuse(EPERM);
   }
 
   void command(const Message& request, const Respond& respond) {
     unreached_ = nullptr;
     lease_->open->context.command(request.bytes, [lease = lease_, respond](verbs::Reply reply) {
-      if (reply.failure) {
-        lease->failed = true;
-        log::warning("a verb failed in the daemon: " + *reply.failure);
-        lease->clients.report({.refusal = {.reason = Reason::client_ended, .field = "verb"},
-                               .owner = lease->open->context.owner});
-      }
-      respond({static_cast<uint32_t>(reply.error), std::move(reply.bytes), std::move(reply.fds),
-               reply.failure.has_value()});
+      if (reply.failure) lease->fail(reply.failure->c_str());
+      respond({static_cast<uint32_t>(reply.error), std::move(reply.bytes), std::move(reply.fds)});
     });
   }
 
