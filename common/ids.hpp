@@ -27,6 +27,9 @@ class Psn {
   uint32_t value_ = 0;
 };
 
+// No usual loss or retry moves a PSN this far.
+constexpr uint32_t far_psns = 1U << 16;
+
 enum class PsnOrder { duplicate, expected, ahead };
 
 // The 2^23 PSNs before the expected one are duplicates; the rest are ahead of it.

@@ -39,13 +39,37 @@ constexpr std::array<ReasonInfo, reason_count> table{{
      "send to one of {addresses}, or add it with --ip or [port] ip."},
     {Reason::icrc_zero, "icrc_zero", drop, logged, "ICRC is 0, expected {expected:#010x}.",
      "if the sender cannot compute an ICRC, set [port] icrc = \"ignore\" (or \"warn\")."},
+    {Reason::icrc_byte_swapped, "icrc_byte_swapped", drop, logged,
+     "ICRC is {actual:#010x}, expected {expected:#010x}: its bytes are swapped.",
+     "send the CRC-32 least significant byte first."},
+    {Reason::icrc_unmasked, "icrc_unmasked", drop, logged,
+     "ICRC is {actual:#010x}, expected {expected:#010x}: it was computed with these fields not "
+     "masked: {field}.",
+     "count TOS, TTL, flow label, both checksums and the BTH's fifth byte as all ones."},
+    {Reason::icrc_without_padding, "icrc_without_padding", drop, logged,
+     "ICRC is {actual:#010x}, expected {expected:#010x}: it leaves out the {detail} bytes of "
+     "padding.",
+     "compute the CRC-32 over the payload and its padding."},
+    {Reason::icrc_without_prefix, "icrc_without_prefix", drop, logged,
+     "ICRC is {actual:#010x}, expected {expected:#010x}: it leaves out the eight 0xff bytes that "
+     "come before the IP header.",
+     "start the CRC-32 with eight 0xff bytes."},
+    {Reason::icrc_not_inverted, "icrc_not_inverted", drop, logged,
+     "ICRC is {actual:#010x}, expected {expected:#010x}: it lacks the final inversion.",
+     "invert all 32 bits of the CRC's register before sending it."},
+    {Reason::icrc_bit_order, "icrc_bit_order", drop, logged,
+     "ICRC is {actual:#010x}, expected {expected:#010x}: it has the other bit order, as {field}.",
+     "use the CRC-32 of Ethernet and zlib, which takes and gives each byte lowest bit first."},
+    {Reason::icrc_outside_lengths, "icrc_outside_lengths", drop, logged,
+     "The ICRC is outside the lengths: {field}.",
+     "count the ICRC's 4 bytes in the IP and UDP lengths, and then compute it."},
     {Reason::icrc_mismatch, "icrc_mismatch", drop, logged,
      "ICRC is {actual:#010x}, expected {expected:#010x}.",
      "send the CRC-32 least significant byte first, over the masked headers, payload and padding; "
      "or set [port] icrc = \"ignore\" (or \"warn\")."},
     {Reason::icrc_tolerated, "icrc_tolerated", accepted, logged,
      "ICRC is {actual:#010x}, expected {expected:#010x}. The packet was taken, as [port] icrc is "
-     "\"warn\".",
+     "\"warn\". {slip}",
      "a real NIC would drop it: correct the sender."},
     {Reason::icrc_ignored, "icrc_ignored", accepted, counted,
      "The ICRC was not checked, as [port] icrc is \"ignore\".", ""},
@@ -108,10 +132,30 @@ constexpr std::array<ReasonInfo, reason_count> table{{
      "PSN {actual} was already used (the next is {expected}), and no saved result matches it, so "
      "nothing was executed.",
      "for a new request send PSN {expected}, or set psn_check = \"resync\"."},
+    {Reason::psn_far_ahead, "psn_far_ahead", nak_sequence, recorded,
+     "PSN {actual} is far from the expected PSN {expected}, by more than a loss explains. The "
+     "sender has another first PSN, or still counts for an earlier connection.",
+     "start at PSN {expected}, or give this QP the sender's first PSN: psn in a [[qp]], rq_psn "
+     "with "
+     "verbs. On a static QP, psn_check = \"resync\" executes any PSN."},
+    {Reason::psn_far_behind, "psn_far_behind", replayed, recorded,
+     "PSN {actual} is far from the expected PSN {expected}. It lies in the half of all PSNs that "
+     "count as duplicates, so nothing was executed. The sender has another first PSN, or still "
+     "counts for an earlier connection.",
+     "start at PSN {expected}, or give this QP the sender's first PSN: psn in a [[qp]], rq_psn "
+     "with "
+     "verbs. On a static QP, psn_check = \"resync\" executes any PSN."},
+    {Reason::psn_before_first, "psn_before_first", replayed, recorded,
+     "PSN {actual} comes before this QP's first PSN, {detail}. It counts as a duplicate, so "
+     "nothing was executed.",
+     "start at PSN {expected}, or give this QP the sender's first PSN: psn in a [[qp]], rq_psn "
+     "with "
+     "verbs. On a static QP, psn_check = \"resync\" executes any PSN."},
     {Reason::psn_resynced, "psn_resynced", accepted, counted,
      "PSN {actual} was executed in place of {expected}, as psn_check is \"resync\".", ""},
     {Reason::message_lost, "message_lost", drop, recorded,
-     "PSN {actual} arrived in place of {expected}, so the unfinished UC message was given up.",
+     "PSN {actual} arrived in place of {expected}, so a UC message was lost or given up. Packets "
+     "missing just before it: {detail}.",
      "UC does not retransmit: use RC on a link that loses packets."},
     {Reason::opcode_unsupported, "opcode_unsupported", nak_invalid, logged,
      "Opcode {actual:#04x} is reserved, or is not an operation of this device.",
@@ -181,17 +225,21 @@ constexpr std::array<ReasonInfo, reason_count> table{{
      "deregister memory before it is released, and register it again after it is reused."},
     // The requester.
     {Reason::response_unexpected, "response_unexpected", drop, recorded,
-     "This response answers nothing that is outstanding.", ""},
+     "This response has PSN {actual}, and answers no request. {outstanding}",
+     "give an ACK the PSN of the last packet that it acknowledges, not the next one."},
     {Reason::response_stale, "response_stale", drop, counted,
      "This response repeats one that was already taken.", ""},
     {Reason::response_invalid, "response_invalid", completion, logged,
-     "The response does not fit the request: its {field} is {actual}, expected {expected}.",
-     "use the same path MTU on both sides."},
+     "The response does not fit the request: its {field} is {actual_value}, expected "
+     "{expected_value}.",
+     "use the same path MTU on both sides. Answer each Read request with ONLY, or with FIRST, any "
+     "MIDDLEs and LAST; an atomic with ATOMIC_ACK; and the rest, or any refusal, with "
+     "ACKNOWLEDGE."},
     {Reason::retransmitted, "retransmitted", retry, recorded,
      "Packets were sent again from this PSN on, after {field}.", ""},
     {Reason::retry_exceeded, "retry_exceeded", completion, logged,
      "This packet was sent {actual} times, with a timeout of {expected} ms, to QP {detail:#x}. "
-     "What came back: {field}.",
+     "What came back: {answers}.",
      "check that the peer's QP exists and is in RTR, that its number, PSN and address are right, "
      "and run `uroce why` on the peer."},
     {Reason::rnr_retry_exceeded, "rnr_retry_exceeded", completion, logged,
@@ -312,21 +360,6 @@ constexpr std::array<ReasonInfo, reason_count> table{{
      "been silent for {actual} ms.",
      "raise the listener's max_connections, or have peers disconnect when they are done."},
     // Findings in a capture.
-    {Reason::icrc_byte_swapped, "icrc_byte_swapped", drop, counted,
-     "ICRC is {actual:#010x}, expected {expected:#010x}: its bytes are swapped.",
-     "send the CRC-32 least significant byte first."},
-    {Reason::icrc_unmasked, "icrc_unmasked", drop, counted,
-     "ICRC is {actual:#010x}, expected {expected:#010x}: it was computed with these fields not "
-     "masked: {field}.",
-     "count TOS, TTL, flow label, both checksums and the BTH's fifth byte as all ones."},
-    {Reason::icrc_without_padding, "icrc_without_padding", drop, counted,
-     "ICRC is {actual:#010x}, expected {expected:#010x}: it leaves out the {detail} bytes of "
-     "padding.",
-     "compute the CRC-32 over the payload and its padding."},
-    {Reason::icrc_without_prefix, "icrc_without_prefix", drop, counted,
-     "ICRC is {actual:#010x}, expected {expected:#010x}: it leaves out the eight 0xff bytes that "
-     "come before the IP header.",
-     "start the CRC-32 with eight 0xff bytes."},
     {Reason::psn_gap, "psn_gap", drop, counted,
      "PSN {actual} came in place of {expected}: a gap of {detail} in the {field}.", ""},
     {Reason::psn_late, "psn_late", accepted, counted,

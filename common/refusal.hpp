@@ -58,6 +58,7 @@ struct Incident {
   bool outgoing = false;  // The packet went to the peer, rather than came from it.
   bool fatal = false;     // It put the QP in the error state.
   std::optional<Cause> cause{};
+  uint32_t count = 1;  // The packets that it stands for.
 };
 
 }  // namespace uroce

@@ -32,7 +32,8 @@ std::optional<Step> step_between(QpType type, QpState from, QpState to) {
   constexpr uint32_t running =
       current_state | access | qkey | alternate_path | migration_state | min_rnr_timer;
 
-  if (to == reset || to == error) return Step{0, 0};
+  // The spec's diagram has no way from RESET to ERR, and Linux refuses it.
+  if (to == reset || (to == error && from != reset)) return Step{0, 0};
   if (from == reset && to == init) return Step{initial, 0};
   if (from == init && to == init) return Step{0, initial};
   if (from == init && to == rtr) {
@@ -95,6 +96,14 @@ void Attributes::merge(const Attributes& changes, uint32_t mask) {
   take(attr::max_rd_atomic, &Attributes::max_rd_atomic);
   take(attr::max_dest_rd_atomic, &Attributes::max_dest_rd_atomic);
   take(attr::notify_drained, &Attributes::notify_drained);
+  round_depths();
+}
+
+void Attributes::round_depths() {
+  static_assert(std::has_single_bit(limits::rd_atomic));
+  for (uint8_t* depth : {&max_rd_atomic, &max_dest_rd_atomic}) {
+    if (*depth != 0) *depth = std::bit_ceil(*depth);
+  }
 }
 
 Verdict check_transition(QpType type, QpState from, QpState to, uint32_t mask) {

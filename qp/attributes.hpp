@@ -47,6 +47,8 @@ struct Attributes {
 
   // Takes from `changes` the fields that `mask` names.
   void merge(const Attributes& changes, uint32_t mask);
+  // Rounds both up to a power of two, as rxe and mlx5 do: programs and peers come to rely on it.
+  void round_depths();
 };
 
 // Checks that a QP may take this step, with all the attributes it needs and no others.

@@ -32,6 +32,7 @@ struct Counters {
   uint64_t rnr_naks_received = 0;
   uint64_t sequence_naks_received = 0;
   uint64_t sends_completed = 0;  // By the requester, with success.
+  uint64_t lost_packets = 0;     // Gaps in the PSNs that a UC QP received.
 
   // Calls `visit(name, member)` for each counter.
   template <class Visit>
@@ -54,6 +55,7 @@ struct Counters {
     visit("rnr_naks_received", &Counters::rnr_naks_received);
     visit("sequence_naks_received", &Counters::sequence_naks_received);
     visit("sends_completed", &Counters::sends_completed);
+    visit("lost_packets", &Counters::lost_packets);
   }
 
   Counters& operator+=(const Counters& other) {

@@ -112,6 +112,9 @@ bool Engine::admits(Endpoint& endpoint, const wire::Packet& packet) {
 }
 
 [[gnu::noinline]] size_t Engine::finish() {
+  if (is_called()) [[unlikely]] {
+    windows_->answer(lcore_, [this](Endpoint& next) { schedule(next); });
+  }
   run_timers();
   run_turns();
   burst_.commit();

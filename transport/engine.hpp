@@ -18,7 +18,11 @@ struct Modification {
 
 class Engine {
  public:
-  explicit Engine(Outlet& outlet) : burst_(outlet) {}
+  // The engines of one device share `windows`, and each has its own `lcore`.
+  explicit Engine(Outlet& outlet,
+                  std::shared_ptr<PeerWindows> windows = std::make_shared<PeerWindows>(),
+                  unsigned lcore = 0)
+      : burst_(outlet), windows_(std::move(windows)), lcore_(lcore) {}
 
   // Between passes.
   void set_port(Mac mac, uint32_t rdma_mtu);
@@ -54,6 +58,10 @@ class Engine {
 
   // A QP waits for a turn, so another pass should follow as soon as there is room to send.
   bool is_busy() const { return !turns_.empty(); }
+  // Another engine has called about a peer's window, and needs a pass of this one.
+  bool is_called() const { return windows_->is_called(lcore_); }
+  // The lcores that this one has called since it was last asked. Wake those that sleep.
+  LcoreSet take_callees() { return windows_->take_callees(lcore_); }
   Time deadline() const { return timers_.empty() ? never : timers_.begin()->wake_at_; }
 
  private:
@@ -93,8 +101,8 @@ class Engine {
   Mac mac_;
   mr::IdMap<Qpn, Endpoint> endpoints_;
   std::multimap<Ip, Endpoint*> groups_;
-  std::map<Ip, std::weak_ptr<PeerWindow>> windows_;
-  size_t windows_after_sweep_ = 0;
+  std::shared_ptr<PeerWindows> windows_;
+  const unsigned lcore_;
   List<Endpoint, &Endpoint::turn_hook_> turns_;
   List<Endpoint, &Endpoint::touched_hook_> touched_;
   Timers timers_;

@@ -51,6 +51,7 @@ void Engine::configure(Endpoint& endpoint, const qp::Attributes& attributes,
                        const wire::Path& path) {
   enter(endpoint, QpState::reset);
   endpoint.qp.attributes = attributes;
+  endpoint.qp.attributes.round_depths();
   endpoint.route = wire::Route(path);
   enter(endpoint, QpState::rtr);
   enter(endpoint, QpState::rts);
@@ -72,14 +73,7 @@ void Engine::set_path(Endpoint& endpoint, const wire::Path& path) {
   if (endpoint.qp.type != QpType::rc || path.reach != wire::Reach::wire) {
     return endpoint.share_.join(nullptr);
   }
-  if (windows_.size() > 2 * windows_after_sweep_) {
-    std::erase_if(windows_, [](const auto& entry) { return entry.second.expired(); });
-    windows_after_sweep_ = windows_.size();
-  }
-  std::weak_ptr<PeerWindow>& entry = windows_[path.destination];
-  const auto window = entry.expired() ? std::make_shared<PeerWindow>() : entry.lock();
-  entry = window;
-  endpoint.share_.join(window);
+  endpoint.share_.join(windows_->credit_for(path.destination, lcore_));
 }
 
 void Engine::enter(Endpoint& endpoint, QpState state) {

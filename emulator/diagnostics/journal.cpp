@@ -39,14 +39,14 @@ void Journal::record(const Incident& incident) {
   if (same != entries.end()) {
     same->last = now;
     same->order = ++order_;
-    ++same->count;
+    same->count += incident.count;
     return;
   }
   if (entries.size() == kept_first + kept_latest) {
     entries.erase(
         std::ranges::min_element(entries.begin() + kept_first, entries.end(), {}, &Entry::order));
   }
-  entries.push_back({incident, now, now, 1, ++order_});
+  entries.push_back({incident, now, now, incident.count, ++order_});
   if (incident.fatal || describe(incident.refusal.reason).volume == Volume::logged)
     log(shelf, incident, now);
 }

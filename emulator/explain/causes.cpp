@@ -59,6 +59,7 @@ std::vector<PossibleCause> causes_of(uint8_t syndrome, const Request* request, c
   } else if (syndrome == wire::syndrome::operational_error) {
     add(may_be(send) || may_carry(wire::has::immediate), Reason::receive_invalid,
         "the posted receive has a bad SGE");
+    add(true, Reason::memory_released, "the responder's program has released the registered pages");
     add(true, Reason::memory_fault, "the responder could not reach its memory, or failed inside");
   }
   return causes;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
-#include "emulator/explain/icrc_slips.hpp"
+#include "transport/wire/icrc_slips.hpp"
 
 namespace uroce::explain {
 namespace {
@@ -75,6 +75,7 @@ bool Decoder::decode(const Record& record, Frame& frame) {
   counts_.cut += frame.whole ? 0 : 1;
   if (sealed && frame.whole && !has_options) frame.wrong_icrc = check_icrc(*sealed, is_ipv4);
   parse(frame);
+  if ((frame.wrong_icrc || frame.malformed) && !has_options) take_in_icrc(frame, held);
   const size_t headers = ip_bytes + udp_bytes + frame.info().header_bytes;
   frame.has_headers = held.size() >= headers;
   if (frame.has_headers) frame.payload_held = std::min(held.size() - headers, frame.payload.size());
@@ -98,6 +99,18 @@ void Decoder::parse(Frame& frame) {
   }
   frame.parsed = !verdict;
   if (verdict && verdict->reason != Reason::not_roce) frame.malformed = verdict;
+}
+
+// If the lengths leave the ICRC out, that is the frame's one fault, and they are put right.
+void Decoder::take_in_icrc(Frame& frame, Bytes held) {
+  const bool is_ipv4 = frame.is_ipv4();
+  const Verdict slip = check_lengths_count_icrc(held, is_ipv4);
+  if (!slip) return;
+  frame.wrong_icrc = slip;
+  frame.malformed.reset();
+  set_lengths(&buffer_[ethernet_bytes], is_ipv4, slip->length);
+  static_cast<wire::Packet&>(frame) = {};
+  parse(frame);
 }
 
 // A flipped bit in the protocol or the port hides a packet, but its ICRC still proves what it was.

@@ -50,6 +50,7 @@ class Decoder {
   bool is_copy(const Record& record, size_t ip_bytes);
   bool was_roce_before_damage(const Record& record, size_t ip_bytes);
   void parse(Frame& frame);
+  void take_in_icrc(Frame& frame, Bytes held);
 
   std::vector<uint8_t> buffer_;  // The frame as plain Ethernet, at its length on the wire.
   std::unordered_map<uint64_t, Sighting> sightings_;

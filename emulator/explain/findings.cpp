@@ -12,6 +12,7 @@ std::string fix_for(Reason reason, std::string from_table) {
   switch (reason) {
     case Reason::icrc_zero: return "have the sender compute the ICRC: a NIC drops this packet.";
     case Reason::icrc_mismatch:
+    case Reason::response_unexpected:
     case Reason::remote_nak: return "";
     case Reason::receiver_not_ready: return "post receives ahead of the sender.";
     case Reason::mtu_mismatch:

@@ -10,8 +10,7 @@ namespace {
 
 using wire::Operation;
 
-// No loss and no retry moves the PSN this far, outside what is outstanding.
-constexpr Position far = 1 << 16;
+constexpr Position far = far_psns;
 
 bool is_reliable(const Frame& frame) {
   return (frame.opcode & wire::op::service_mask) == wire::op::rc;

@@ -67,7 +67,12 @@ void Analysis::take_response(Flow& flow, const Frame& frame, const Event& event)
   Request* const request = stream->find(position);
   if (request == nullptr && frame.is_damaged()) return;
   if (position >= stream->requests.back().end()) {
-    Finding* finding = findings_.add({Reason::response_unexpected}, event, &flow);
+    const Position open = std::max<Position>(stream->requests.back().end() - stream->answered, 0);
+    Finding* finding = findings_.add({.reason = Reason::response_unexpected,
+                                      .expected = static_cast<uint64_t>(stream->answered & mask24),
+                                      .actual = frame.psn.value(),
+                                      .detail = static_cast<uint64_t>(open)},
+                                     event, &flow);
     if (finding != nullptr)
       finding->remark = "Its PSN is wrong, or the capture has missed the request or put it later.";
     return;

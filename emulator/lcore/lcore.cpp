@@ -81,13 +81,14 @@ bool Lcore::run_tasks() {
 
 void Lcore::ring_bells() {
   if (std::exchange(wake_control_, false)) fabric_.control.ring();
+  lcores_to_wake_ |= engine_.take_callees();
   for (; lcores_to_wake_ != 0; lcores_to_wake_ &= lcores_to_wake_ - 1) {
     fabric_.mailboxes[std::countr_zero(lcores_to_wake_)].sleeper.wake();
   }
 }
 
 bool Lcore::has_mail() {
-  return !fabric_.running || mailbox_.tasks.read_available() != 0 ||
+  return !fabric_.running || mailbox_.tasks.read_available() != 0 || engine_.is_called() ||
          std::ranges::any_of(mailbox_.lanes, [&](const Mailbox::Lane& lane) {
            return lane.received.read_available() != 0 ||
                   (lane.to_send.read_available() != 0 && tx_ring_.room() != 0);

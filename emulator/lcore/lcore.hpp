@@ -13,6 +13,7 @@
 #include "emulator/lcore/qp_directory.hpp"
 #include "emulator/lcore/reporter.hpp"
 #include "transport/engine.hpp"
+#include "transport/wire/icrc_slips.hpp"
 
 namespace uroce::emulator {
 
@@ -24,6 +25,7 @@ struct Fabric {
   std::deque<Mailbox> mailboxes{};
   QpDirectory directory{};
   ControlBell control{};
+  std::shared_ptr<transport::PeerWindows> windows{};
   std::atomic<bool> running = true;
 };
 
@@ -176,9 +178,10 @@ class Lcore final : transport::Outlet {
   dpdk::Link* const link_;
   Mailbox& mailbox_;
   PortState port_;
-  transport::Engine engine_{*this};
+  transport::Engine engine_{*this, fabric_.windows, index_};
   std::vector<WorkSource*> sources_;
   Reporter reporter_{mailbox_};
+  wire::SlipFinder slips_;
   PortCounters counters_;
 
   dpdk::FrameRing tx_ring_{512};

@@ -1,8 +1,27 @@
 #include "emulator/lcore/lcores.hpp"
 
+#include <mutex>
+
 #include "emulator/crc_choice.hpp"
 
 namespace uroce::emulator {
+namespace {
+
+// Lcores connect QPs at the same time, and the transport knows nothing of threads.
+class LockedWindows final : public transport::PeerWindows {
+ public:
+  using PeerWindows::PeerWindows;
+
+  std::shared_ptr<transport::WindowCredit> credit_for(const Ip& peer, unsigned lcore) override {
+    const std::lock_guard lock(mutex_);
+    return PeerWindows::credit_for(peer, lcore);
+  }
+
+ private:
+  std::mutex mutex_;
+};
+
+}  // namespace
 
 // Each lcore's own, the port's descriptors, and the lanes between lcores. Should the lanes of
 // many lcores all fill at once, senders pause until buffers come back.
@@ -17,6 +36,7 @@ Lcores::Lcores(EventLoop& loop, dpdk::Eal& eal, dpdk::Pool& pool, dpdk::Port* po
       handlers_(std::move(handlers)),
       backlogs_(count),
       bell_(loop, fabric_.control.fd()) {
+  fabric_.windows = std::make_shared<LockedWindows>(count);
   for (unsigned i = 0; i < count; ++i) fabric_.mailboxes.emplace_back(count);
   for (unsigned i = 0; i < count; ++i) lcores_.emplace_back(fabric_, i);
   bell_.when_readable([this] { collect(); });

@@ -134,7 +134,11 @@ template <class ControlQueue>
                                                 const wire::Packet& packet) {
   if (describe(refusal.reason).volume == Volume::counted) return reporter_.count(refusal.reason);
   transport::Endpoint* endpoint = packet.has_bth ? engine_.find(packet.dest_qpn) : nullptr;
-  Incident incident = endpoint != nullptr ? endpoint->incident(refusal) : Incident{refusal};
+  const Verdict slip = find_icrc_slip(refusal.reason, packet, slips_, now_);
+  const bool is_taken = describe(refusal.reason).answer == Answer::accepted;
+  const Refusal& named = slip && !is_taken ? *slip : refusal;
+  Incident incident = endpoint != nullptr ? endpoint->incident(named) : Incident{named};
+  if (slip && is_taken) incident.cause = Cause{*slip};
   if (packet.has_bth) incident.packet = packet.id();
   incident.peer = packet.source;
   incident.address = packet.destination;

@@ -24,7 +24,7 @@ class Reporter {
     constexpr size_t kept_for_fatal = 1024;
 
     const Reason reason = incident.refusal.reason;
-    count(reason);
+    counts_[static_cast<size_t>(reason)] += incident.count;
     if (describe(reason).volume == Volume::counted) return false;
     if (now - period_start_ > period) {
       period_start_ = now;

@@ -3,6 +3,7 @@
 
 #include "emulator/lcore/port_state.hpp"
 #include "transport/wire/icrc.hpp"
+#include "transport/wire/icrc_slips.hpp"
 #include "transport/wire/packet.hpp"
 
 namespace uroce::emulator {
@@ -45,10 +46,24 @@ inline Verdict check_icrc(const wire::Packet& packet, IcrcPolicy policy) {
   const uint32_t expected = wire::compute_icrc(packet.ip);
   const uint32_t actual = packet.icrc();
   if (actual == expected) return std::nullopt;
-  const Reason reason = policy == IcrcPolicy::warn ? Reason::icrc_tolerated
-                        : actual == 0              ? Reason::icrc_zero
-                                                   : Reason::icrc_mismatch;
-  return Refusal{reason, expected, actual};
+  return Refusal{policy == IcrcPolicy::warn ? Reason::icrc_tolerated : Reason::icrc_mismatch,
+                 wire::shown_icrc(expected), wire::shown_icrc(actual)};
+}
+
+// The sender's slip with its ICRC, if that is why the frame was refused or only tolerated.
+inline Verdict find_icrc_slip(Reason reason, const wire::Packet& packet, wire::SlipFinder& slips,
+                              Time now) {
+  const bool is_tolerated = reason == Reason::icrc_tolerated;
+  const bool is_wrong = is_tolerated || reason == Reason::icrc_mismatch;
+  const bool is_short = reason == Reason::frame_truncated || reason == Reason::udp_length_mismatch;
+  if ((!is_wrong && !is_short) || packet.protocol != wire::ip_protocol::udp) return std::nullopt;
+  // A port that tolerates them takes such packets at its full rate, and must not pay for each.
+  if (is_tolerated && !slips.take_search(now)) return std::nullopt;
+  const Bytes held = packet.frame.subspan(packet.ip.data() - packet.frame.data());
+  if (auto slip = wire::check_lengths_count_icrc(held, packet.is_ipv4())) return slip;
+  if (!is_wrong) return std::nullopt;
+  const Refusal slip = slips.name(packet.ip, packet.is_ipv4(), now);
+  return slip.reason == Reason::icrc_mismatch ? Verdict() : slip;
 }
 
 inline bool is_for_neighbours(const wire::Envelope& frame) {

@@ -41,8 +41,9 @@ void HwCounters::write(const std::vector<Totals>& lcores) {
   const std::map<std::string, uint64_t> values{
       {"sent_pkts", all.tx_packets},
       {"rcvd_pkts", all.rx_packets},
-      {"duplicate_request", times(Reason::psn_duplicate) + times(Reason::psn_already_used)},
-      {"out_of_seq_request", times(Reason::psn_ahead)},
+      {"duplicate_request", times(Reason::psn_duplicate) + times(Reason::psn_already_used) +
+                                times(Reason::psn_far_behind) + times(Reason::psn_before_first)},
+      {"out_of_seq_request", times(Reason::psn_ahead) + times(Reason::psn_far_ahead)},
       {"rcvd_rnr_err", all.rnr_naks_received},
       {"send_rnr_err", times(Reason::receiver_not_ready) + times(Reason::fault_rnr)},
       {"rcvd_seq_err", all.sequence_naks_received},

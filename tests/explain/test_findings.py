@@ -33,7 +33,7 @@ def causes(finding):
     (lambda frame: resealed(frame, masked=MASKED[2:]), "icrc_unmasked", "several"),
     (lambda frame: resealed(frame, left_out=3), "icrc_without_padding", "3 bytes of padding"),
     (lambda frame: resealed(frame, prefix=b""), "icrc_without_prefix", "eight 0xff"),
-    (lambda frame: frame[:-4] + b"1234", "icrc_mismatch", "0x34333231"),
+    (lambda frame: frame[:-4] + b"1234", "icrc_mismatch", "0x31323334"),
 ])
 def test_a_wrong_icrc_names_the_slip(spoil, reason, words):
     [finding] = report_on(spoil(write(1, size=5)))["findings"]
@@ -136,7 +136,7 @@ def test_a_nak_lists_only_the_causes_that_its_request_allows():
     assert "rd_atomic_depth_zero" in causes(last(read(1, 8), answer(1, NAK_INVALID)))
     assert causes(last(read(0, 8), response(Op.READ_ONLY, 0, 8), read(1, 8),
                        answer(1, NAK_INVALID))) == {"rd_atomic_depth_exceeded"}
-    assert causes(last(write(1), answer(1, NAK_OPERATIONAL))) == {"memory_fault"}
+    assert causes(last(write(1), answer(1, NAK_OPERATIONAL))) == {"memory_fault", "memory_released"}
 
 
 def test_a_nak_that_fits_two_qps_is_given_to_neither():

@@ -5,6 +5,7 @@ from . import programs
 from .support import built, wait_until
 
 SUCCESS, LOCAL_LENGTH, LOCAL_PROTECTION, FLUSHED, REMOTE_ACCESS, RETRY_EXCEEDED = 0, 1, 4, 5, 10, 12
+BAD_RESPONSE = 7
 QP_ACCESS_ERROR, DEVICE_FATAL = 3, 8
 
 

@@ -68,10 +68,12 @@ bool is_explained(const Side& side, const Op& op, WcStatus status) {
   return link.harm != 0 && link.harm - op.harm_before >= side.attributes.retry_count;
 }
 
-// A fault in fetching shows only after later requests have gone out. Other flaws stop them.
+// A bad lkey or a fault in fetching shows only after later requests have gone out. Other flaws stop
+// them.
 bool stops_later_ops(const Op& op) {
-  const bool fault = op.flaw == Flaw::local_fault || op.flaw == Flaw::remote_fault;
-  return op.flaw != Flaw::none && !(fault && op.fetches());
+  const bool late =
+      op.flaw == Flaw::bad_lkey || op.flaw == Flaw::local_fault || op.flaw == Flaw::remote_fault;
+  return op.flaw != Flaw::none && !(late && op.fetches());
 }
 
 }  // namespace
@@ -164,7 +166,8 @@ void Model::give_up(Side& side, size_t index) {
   if (op.flaw != Flaw::none && op.flaw != Flaw::local_fault && !op.fetches()) return;
   Shadow& remote = shadow_of(*side.peer);
   if (op.counts) ++remote.counts_in_doubt;
-  const bool reaches = op.flaw == Flaw::none || op.flaw == Flaw::local_fault;
+  const bool reaches =
+      op.flaw == Flaw::none || op.flaw == Flaw::local_fault || op.flaw == Flaw::bad_lkey;
   if (reaches && (op.is_write() || op.is_atomic())) {
     remote.unknown.push_back({op.wr.address, op.length});
   }

@@ -286,7 +286,8 @@ TEST_CASE("a QP takes only the steps of the state machine") {
   for (const QpState from : {reset, init, rtr, rts, sqd, sqe, error}) {
     for (const QpState to : {reset, init, rtr, rts, sqd, sqe, error}) {
       INFO(name(from) << " to " << name(to));
-      const bool allowed = to == reset || to == error || steps.contains({from, to});
+      const bool allowed =
+          to == reset || (to == error && from != reset) || steps.contains({from, to});
       const Verdict verdict = qp::check_transition(QpType::uc, from, to, qp::attr::state);
       CHECK((id_of(verdict) != "qp_transition_invalid") == allowed);
     }

@@ -146,12 +146,59 @@ TEST_CASE("a response that does not fit its request fails it, and writes nothing
       {read, b.response(op::atomic_acknowledge, 100)},
       {fetch_add, b.response(op::read_only, 100, 8)},
       {write, b.response(op::read_only, 100, 8)},
+      {read, b.response(op::read_first, 100, 8)},
+      {read, b.response(op::read_middle, 100, 8)},
+      {read, b.response(op::read_last, 100, 8)},
+      {read, b.response(op::read_only, 100, 8, syndrome::access_error)},
+      {fetch_add, b.response(op::atomic_acknowledge, 100, 0, rnr_nak)},
+      {atomic_write, b.response(op::read_middle, 100)},
   }));
   b.post(opcode);
   b.run();
   b.run({response});
   CHECK(statuses(b.qp.send_cq) == Statuses{WcStatus::bad_response});
   CHECK(b.is_untouched());
+}
+
+TEST_CASE("of all ways to answer a Read in three packets, only FIRST, MIDDLE, LAST succeeds") {
+  std::vector<uint8_t> opcodes;
+  opcodes.push_back(GENERATE(op::read_first, op::read_middle, op::read_last, op::read_only));
+  opcodes.push_back(GENERATE(op::read_first, op::read_middle, op::read_last, op::read_only));
+  opcodes.push_back(GENERATE(op::read_first, op::read_middle, op::read_last, op::read_only));
+  Bench b;
+  b.post(read, 3072);
+  b.run();
+  b.run({b.response(opcodes[0], 100, 1024), b.response(opcodes[1], 101, 1024),
+         b.response(opcodes[2], 102, 1024)});
+  const bool right = opcodes == std::vector{op::read_first, op::read_middle, op::read_last};
+  CHECK(statuses(b.qp.send_cq) == Statuses{right ? WcStatus::success : WcStatus::bad_response});
+  CHECK(b.host.incidents.size() == (right ? 0 : 1));
+}
+
+TEST_CASE("a Read that resumes at its last packet takes ONLY, or rxe's LAST") {
+  const uint8_t opcode = GENERATE(op::read_first, op::read_middle, op::read_last, op::read_only);
+  Bench b;
+  b.post(read, 2048);
+  b.run();
+  b.run({b.response(op::read_first, 100, 1024)});
+  CHECK(b.wait(timeout) == Packets{{op::read_request, 101}});
+  b.run({b.response(opcode, 101, 1024)});
+  CHECK(only(b.qp.send_cq).status ==
+        (wire::info(opcode).is_last() ? WcStatus::success : WcStatus::bad_response));
+}
+
+TEST_CASE("running out of retries tells of a response to nothing, unless progress followed it") {
+  Bench b({}, with_retries(0));
+  for (int i = 0; i < 3; ++i) b.post(write);
+  b.run();
+  b.run({b.answer(100)});
+  const uint32_t stray = GENERATE(100U, 103U);
+  b.run({b.answer(stray)});
+  const bool progress = GENERATE(false, true);
+  if (progress) b.run({b.answer(101)});
+  b.wait(timeout);
+  REQUIRE(b.reason() == "retry_exceeded");
+  CHECK(b.incident().refusal.length == (progress ? 0 : Psn(stray).since(Psn(101))));
 }
 
 TEST_CASE("a fatal NAK completes the work before it, and gives its own work the status") {

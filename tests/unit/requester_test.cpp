@@ -180,7 +180,7 @@ TEST_CASE("a long Read is asked for in pieces that fit the window") {
   CHECK(b.sent(1).address == 0x5000 + 64 * 1024);
   CHECK(b.sent(1).length == 64 * 1024);
   for (uint32_t psn = 100; psn < 163; ++psn) {
-    REQUIRE(b.run({b.response(op::read_middle, psn, 1024)}).empty());
+    REQUIRE(b.run({b.response(op::read_response(psn == 100, false), psn, 1024)}).empty());
   }
   CHECK(b.run({b.response(op::read_last, 163, 1024)}) == Packets{{op::read_request, 228}});
 }
@@ -230,12 +230,10 @@ TEST_CASE("with no room to send, a requester waits and loses nothing") {
 
 TEST_CASE("bad work fails after the work before it, sends nothing, and flushes the rest") {
   Bench b;
-  mr::Region& read_only = b.host.add_region(base, 64, rights::remote_read);
   const Sge huge{base, 1U << 31, b.region.key};
   const auto [wr, status] = GENERATE_REF(values<std::pair<Wr, WcStatus>>({
       {{send, {{base, 8, Rkey{1}}}}, WcStatus::local_protection},
       {{send, {b.sge(8), b.sge(8, region_bytes - 4)}}, WcStatus::local_protection},
-      {{read, {{base, 8, read_only.key}}}, WcStatus::local_protection},
       {{fetch_add, {b.sge(4)}}, WcStatus::local_length},
       {{send, {huge, b.sge(1)}}, WcStatus::local_length},
       {{send, std::vector<Sge>(max_sges + 1, b.sge(1))}, WcStatus::local_qp_operation},
@@ -251,6 +249,33 @@ TEST_CASE("bad work fails after the work before it, sends nothing, and flushes t
   CHECK(b.run({b.answer(100)}).empty());
   CHECK(statuses(b.qp.send_cq) == Statuses{WcStatus::success, status, WcStatus::flushed});
   CHECK(b.qp.state() == QpState::error);
+}
+
+TEST_CASE("a Read or an atomic with a bad SGE is sent, and fails when its response comes") {
+  Bench b;
+  const Rkey read_only = b.host.add_region(base, 64, rights::remote_read).key;
+  const bool reads = GENERATE(true, false);
+  b.host.post(b.qp, {reads ? read : fetch_add, {{base, 8, GENERATE_COPY(Rkey{1}, read_only)}}});
+  b.post(read);
+  CHECK(b.run().size() == 2);
+  CHECK(b.qp.send_cq.poll().empty());
+  b.run({reads ? b.response(op::read_only, 100, 8) : b.response(op::atomic_acknowledge, 100),
+         b.response(op::read_only, 101, 8)});
+  CHECK(statuses(b.qp.send_cq) == Statuses{WcStatus::local_protection, WcStatus::flushed});
+  CHECK(b.reason() == "lkey_invalid");
+  CHECK(b.is_untouched());
+}
+
+TEST_CASE("depths of 3 let four Reads out, and four in") {
+  qp::Attributes attributes = default_attributes;
+  attributes.max_rd_atomic = attributes.max_dest_rd_atomic = 3;
+  Bench b({}, attributes);
+  for (int i = 0; i < 5; ++i) b.post(read);
+  CHECK(b.run().size() == 4);
+  b.host.room = 0;
+  for (uint32_t psn = 100; psn < 104; ++psn) b.pass({b.request(op::read_request, psn)});
+  b.host.room = Host::unlimited;
+  CHECK(b.run().back() == Seen{op::read_only, 103, syndrome::ack, 4});
 }
 
 TEST_CASE("a QP with max_rd_atomic 0 refuses to Read") {

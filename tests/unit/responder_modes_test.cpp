@@ -185,6 +185,58 @@ TEST_CASE("a static QP answers the MAC, VLAN and IP that a request came from") {
   CHECK(reply.source == b.from.destination);
 }
 
+TEST_CASE("a static QP's answers keep their requests' DSCP and priority while they wait") {
+  Bench b(static_qp({.any_peer = true, .reply_to_sender = true}));
+  b.host.room = 0;
+  const auto arrive = [&](uint8_t level, const std::vector<Crafted>& burst) {
+    b.from.traffic_class = static_cast<uint8_t>(level << 5);
+    b.from.vlan = uint32_t{level} << 13 | 5;
+    b.pass(burst);
+  };
+  arrive(1, {b.request(op::read_request, 100, 2048)});
+  arrive(2, {b.request(op::fetch_add, 102), b.request(op::fetch_add, 103)});
+  arrive(3, {b.request(op::write_only, 104)});
+  Crafted silent = b.request(op::write_only, 105);
+  silent.ack_request = false;
+  arrive(4, {silent});
+  b.host.room = Host::unlimited;
+  const std::vector<uint32_t> levels{1, 1, 2, 2, 3};
+  REQUIRE(b.run().size() == levels.size());
+  for (size_t i = 0; i < levels.size(); ++i) {
+    CHECK(b.sent(i).traffic_class() == levels[i] << 5);
+    CHECK(b.sent(i).vlan == (levels[i] << 13 | 5));
+  }
+}
+
+TEST_CASE("a Write that is denied fails its receive, if it has an immediate and is on RC") {
+  const auto [type, opcode, expected] = GENERATE(values<std::tuple<QpType, uint8_t, Statuses>>({
+      {QpType::rc, op::write_only_immediate, {WcStatus::local_access, WcStatus::flushed}},
+      {QpType::rc, op::write_only, {WcStatus::flushed, WcStatus::flushed}},
+      {QpType::uc, op::uc | op::write_only_immediate, {}},
+  }));
+  Bench b({.type = type});
+  for (uint64_t id = 0; id < 2; ++id) b.qp.receives.post(id, {});
+  b.run({at(b.request(opcode, 100), 0)});
+  CHECK(b.reason() == "out_of_bounds");
+  CHECK(statuses(b.qp.receive_cq) == expected);
+}
+
+TEST_CASE("UC counts the packets that never came, and no others") {
+  const auto [psns, lost] = GENERATE(values<std::pair<std::vector<uint32_t>, uint64_t>>({
+      {{100, 101, 105, 106, 108}, 4},
+      {{100, 100, 101, 101, 102}, 0},
+      {{100, 102, 101, 103}, 1},
+      {{100, 101, 5'000'000, 5'000'002}, 1},
+      {{100, 101, 0, 1, 3}, 1},
+  }));
+  const bool refused = GENERATE(false, true);
+  Bench b({.type = QpType::uc});
+  for (const uint32_t psn : psns) {
+    b.run({at(b.request(op::uc | op::write_only, psn), refused && psn == 101 ? 0 : base)});
+  }
+  CHECK(b.qp.endpoint.counters.lost_packets == lost);
+}
+
 TEST_CASE("configuring a failed static QP again revives it at its first PSN") {
   Bench b(static_qp({}));
   b.run({b.request(op::write_only, 100), at(b.request(op::write_only, 101), 0)});
@@ -200,6 +252,21 @@ TEST_CASE("a scripted refusal is answered like a real one") {
   b.host.pass(b.now, {&frame, 1}, &forced);
   CHECK(b.collect() == Packets{nak(syndrome::rnr | 12, 100)});
   CHECK(b.is_untouched());
+}
+
+TEST_CASE("released pages fail the QP and the receive that they belong to, under their reason") {
+  const QpType type = GENERATE(QpType::rc, QpType::uc);
+  Bench b({.type = type});
+  for (uint64_t id = 0; id < 2; ++id) b.qp.receives.post(id, {b.sge(2048)});
+  b.run({b.request(op::service(type) | op::send_first, 100, 1024)});
+  const Refusal released{.reason = Reason::memory_released, .actual = hole, .field = "munmap"};
+  const Buffer frame =
+      make_frame(b.from, b.request(op::service(type) | op::send_last, 101), pattern(8));
+  b.host.pass(b.now, {&frame, 1}, &released);
+  CHECK(b.collect() == Packets(type == QpType::rc ? 1 : 0, nak(syndrome::operational_error, 101)));
+  CHECK(b.incident().refusal == released);
+  CHECK(statuses(b.qp.receive_cq) == Statuses{WcStatus::local_protection, WcStatus::flushed});
+  CHECK(b.qp.events == Events{AsyncEvent::qp_fatal});
 }
 
 TEST_CASE("a QP in RTR reports its first request, once") {

@@ -9,6 +9,7 @@ QPS = {
     "rc": "",
     "depth_0": "max_dest_rd_atomic = 0",
     "depth_1": "max_dest_rd_atomic = 1",
+    "depth_3": "max_dest_rd_atomic = 3",
     "no_write": 'access = ["read", "atomic"]',
     "no_read": 'access = ["write", "atomic"]',
     "no_atomic": 'access = ["write", "read"]',

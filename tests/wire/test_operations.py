@@ -2,7 +2,7 @@
 import pytest
 
 from harness.roce import ACK, NAK_ACCESS, NAK_INVALID, NAK_SEQUENCE, Op, deth, reth, u32
-from wire.rig import ADDRESS, DATA, RKEY, SIZE, ack, pattern
+from wire.rig import ADDRESS, DATA, PATH, PATH6, RKEY, SIZE, ack, pattern
 
 LARGE = {"at": 0x100000000, "rkey": 0x2000}
 
@@ -140,11 +140,27 @@ def test_uc_takes_writes_and_sends_without_a_reply(rig, fresh):
     assert counters(rig, "uc")["sends"] == before + 1
 
 
+def test_a_depth_of_3_is_rounded_up_to_4(rig, fresh):
+    qp = fresh("depth_3")
+    assert rig.daemon.qp("depth_3")["max_dest_rd_atomic"] == 4
+    first, *_ = rig.answers(*(qp.read(psn) for psn in range(100, 104)))
+    assert [brief[:3] for brief in rig.answers(qp.read(100))] == [first[:3]]
+
+
+@pytest.mark.parametrize("path, field", [(PATH, "tos"), (PATH6, "tc")])
+def test_each_reply_has_its_requests_dscp_and_no_ecn(rig, fresh, path, field):
+    qp = fresh("rc")
+    dscps = [0, 26, 26, 26, 0, 46]
+    replies = rig.exchange(*(path.frame(qp.write(100 + i), **{field: dscp << 2 | 2})
+                             for i, dscp in enumerate(dscps)))
+    assert [getattr(reply.packet, field) for reply in replies] == [dscp << 2 for dscp in dscps]
+
+
 def test_uc_gives_up_a_message_with_a_gap_and_takes_the_next(rig, fresh):
     qp = fresh("uc")
     first, _, last = qp.message(Op.WRITE_FIRST, 100, pattern(2500),
                                 headers=reth(ADDRESS, RKEY, 2500))
-    assert rig.answers(first, last, qp.write(500)) == []
+    assert rig.answers(first, last, qp.write(103)) == []
     assert rig.refusal("message_lost")["expected"] == 101
     assert rig.memory(2500) == DATA + pattern(1024)[8:] + bytes(1476)
 

@@ -3,7 +3,7 @@ import struct
 
 import pytest
 
-from harness.roce import NAK_ACCESS, NAK_INVALID, RNR, Op
+from harness.roce import NAK_ACCESS, NAK_INVALID, NAK_SEQUENCE, RNR, UC, Op
 from wire.rig import ADDRESS, DATA, PATH, PEER_IP, QPN, TARGET, Requests, Rig, ack, pattern
 
 
@@ -26,11 +26,39 @@ def test_each_way_a_fetch_add_fails_has_its_reason(rig, fresh, name, fields, rea
 
 def test_an_icrc_of_0_is_told_the_right_value_and_the_switch(rig, fresh):
     qp = fresh("rc")
-    [right] = struct.unpack("<I", PATH.frame(qp.write(100))[-4:])
+    [right] = struct.unpack("!I", PATH.frame(qp.write(100))[-4:])
     assert rig.answers(qp.write(100, icrc=0)) == []
     entry = rig.refusal("icrc_zero")
     assert entry["explanation"] == f"ICRC is 0, expected {right:#010x}."
     assert 'icrc = "ignore"' in entry["fix"]
+
+
+@pytest.mark.parametrize("psn, reason, words, answer", [
+    (12_000_000, "psn_far_behind", "far from the expected PSN 100", ack(99, 0)),
+    (500_000, "psn_far_ahead", "far from the expected PSN 100", ack(100, 0, NAK_SEQUENCE)),
+    (99, "psn_before_first", "before this QP's first PSN, 100", ack(99, 0)),
+    (101, "psn_ahead", "a packet is missing", ack(100, 0, NAK_SEQUENCE))])
+def test_a_wrong_first_psn_is_not_called_used_or_a_loss(rig, fresh, psn, reason, words, answer):
+    assert rig.answers(fresh("rc").write(psn)) == [answer]
+    entry = rig.refusal(reason)
+    assert words in entry["explanation"] and "PSN 100" in entry["fix"]
+    assert rig.memory() == bytes(8)
+
+
+def test_a_read_with_a_far_psn_is_dropped_and_called_that(rig, fresh):
+    assert rig.answers(fresh("rc").read(12_000_000)) == []
+    assert rig.refusal("psn_far_behind")["answer"] == "dropped"
+
+
+def test_lost_uc_writes_of_one_packet_are_counted(network):
+    rig = Rig.on_veth(network, TARGET + 'type = "uc"')
+    lost = {100, 110, 120, 121, 122, 150, 198}
+    rig.exchange(*(Requests(transport=UC).write(psn) for psn in range(100, 200) if psn not in lost))
+    assert rig.daemon.reasons()["message_lost"] == 7
+    assert [(entry["expected"], entry["count"]) for entry in rig.daemon.why()] == [
+        (100, 1), (110, 1), (120, 3), (150, 1), (198, 1)]
+    totals = rig.daemon.stats()["totals"]
+    assert (totals["writes"], totals["lost_packets"]) == (93, 7)
 
 
 def test_an_unknown_qpn_is_reported_with_those_that_exist(network):

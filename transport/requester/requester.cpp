@@ -27,7 +27,9 @@ void Requester::start() {
   acked_ = next_ = sent_ = end_ = share_from_ = 0;
   retries_ = rnr_retries_ = 0;
   went_back_ = false;
-  heard_ = "nothing";
+  heard_ = "";
+  stray_ = 0;
+  resumed_at_ = 0;
 }
 
 void Requester::reset() {
@@ -51,23 +53,23 @@ bool Requester::take_turn(Burst& out) {
   const bool idle = next_ == acked_;
   const wire::Draft* latest = nullptr;
   Step step = Step::sent;
-  const bool admitted = share_.is_next();
-  bool wants_window = false;
+  const bool admitted = share_.begin_turn();
+  uint64_t wants_window = 0;
   for (uint32_t budget = turn_packets; budget != 0 && step == Step::sent; --budget) {
     Work* work = next_work(out);
     if (work == nullptr || !may_send(*work)) {
       step = Step::waiting;
     } else if (work->is_local()) {
       execute_local(*work, out);
-    } else if (!admitted || !share_.has_room()) {
-      wants_window = true;
+    } else if (!admitted || !share_.reserve(packets_of_next(*work))) {
+      wants_window = packets_of_next(*work);
       step = Step::waiting;
     } else {
       step = send_piece(*work, latest, out);
     }
   }
-  if (latest != nullptr || !wants_window) share_.stop_waiting();
-  if (wants_window) share_.wait();
+  if (latest != nullptr || wants_window == 0) share_.stop_waiting();
+  if (wants_window != 0) share_.wait_for(wants_window);
   if (latest != nullptr && qp_.type == QpType::rc) {
     latest->request_ack();
     if (idle || retry_at_ == never) restart_timers(out);
@@ -101,9 +103,12 @@ bool Requester::may_send(const Work& work) const {
   }
   // After an RNR NAK one packet finds out whether the peer is ready, not a whole window.
   const uint32_t window = rnr_retries_ != 0 ? 1 : limits::qp_window;
-  const uint64_t wanted =
-      work.opcode() == WrOpcode::read ? std::min<uint64_t>(read_piece, work.end - next_) : 1;
-  return next_ == acked_ || next_ - acked_ + wanted <= window;
+  return next_ == acked_ || next_ - acked_ + packets_of_next(work) <= window;
+}
+
+// The most PSNs that the next request takes.
+uint64_t Requester::packets_of_next(const Work& work) const {
+  return work.opcode() == WrOpcode::read ? std::min<uint64_t>(read_piece, work.end - next_) : 1;
 }
 
 void Requester::execute_local(Work& work, Burst& out) {
@@ -153,7 +158,10 @@ Requester::Step Requester::send_piece(Work& work, const wire::Draft*& latest, Bu
   }
 
   latest = draft;
-  if (next_ < sent_) ++channel_.counters.retransmitted;
+  if (next_ < sent_) {
+    ++channel_.counters.retransmitted;
+    if (next_ == acked_) resumed_at_ = next_;
+  }
   next_ += piece.packets;
   sent_ = std::max(sent_, next_);
   if (work.needs_response()) awaited_.push_back(next_);

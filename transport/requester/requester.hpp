@@ -41,6 +41,7 @@ class Requester {
 
   Work* next_work(Burst& out);
   bool may_send(const Work& work) const;
+  uint64_t packets_of_next(const Work& work) const;
   void execute_local(Work& work, Burst& out);
   Step send_piece(Work& work, const wire::Draft*& latest, Burst& out);
   const wire::Route* route_for(const Work& work) const;
@@ -48,10 +49,12 @@ class Requester {
   void restart_timers(Burst& out);
   Duration ack_timeout() const;
 
-  bool acknowledge_before(Sequence packet, Burst& out);
+  void on_stray(const wire::Packet& response, Burst& out);
+  bool acknowledge_before(Sequence packet, const char* heard, Burst& out);
   void advance_to(Sequence packet, Burst& out);
   void on_acknowledge(const wire::Packet& response, Sequence packet, Burst& out);
   void on_rnr_nak(const wire::Packet& response, Burst& out);
+  Verdict check_response(const wire::Packet& response, const Work& work) const;
   void on_data(const wire::Packet& response, Burst& out);
   void retry(const char* heard, Burst& out);
   void go_back();
@@ -79,12 +82,14 @@ class Requester {
   uint64_t next_work_ = 0;
   boost::circular_buffer<Sequence> awaited_;  // Where each outstanding Read or atomic ends.
   Sequence share_from_ = 0;  // Earlier packets no longer count against the peer's window.
+  Sequence resumed_at_ = 0;  // Where the latest try began.
 
   // Since the last progress.
   uint32_t retries_ = 0;
   uint32_t rnr_retries_ = 0;
   bool went_back_ = false;
   const char* heard_ = "";
+  uint32_t stray_ = 0;  // How far past acked_ the PSN of a response to nothing was.
 
   bool rnr_waiting_ = false;
   bool unblocked_ = false;

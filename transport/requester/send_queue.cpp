@@ -111,8 +111,9 @@ Verdict SendQueue::check_sges(Work& work) const {
     return invalid(work, "length", total, WcStatus::local_length);
   }
   work.length = work.is_atomic() ? 8 : static_cast<uint32_t>(total);
-  const Access right = work.needs_response() ? rights::local_write : 0;
-  auto refusal = mr::walk(*channel_.qp.keys, channel_.qp.pd, right, work.sges(), 0, work.length,
+  // As on a NIC, the SGEs of a Read or an atomic are first looked at when its response arrives.
+  if (work.needs_response()) return std::nullopt;
+  auto refusal = mr::walk(*channel_.qp.keys, channel_.qp.pd, 0, work.sges(), 0, work.length,
                           [](mr::Place, size_t, size_t) {});
   if (refusal) work.status = WcStatus::local_protection;
   return refusal;

@@ -5,6 +5,27 @@
 #include "mr/sge_list.hpp"
 
 namespace uroce::transport {
+namespace {
+
+// The status that a refusal gives its packet's receive. With none, the receive is kept or flushed.
+std::optional<WcStatus> status_for(const Incident& incident, QpType type) {
+  if (!incident.packet) return std::nullopt;
+  const wire::OpcodeInfo& info = wire::info(incident.packet->opcode);
+  if (info.operation != wire::Operation::send && !info.carries(wire::has::immediate))
+    return std::nullopt;
+  switch (incident.refusal.reason) {
+    case Reason::receive_too_small: return WcStatus::local_length;
+    case Reason::receive_invalid:
+    case Reason::memory_released: return WcStatus::local_protection;
+    default: break;
+  }
+  const bool is_denied_write =
+      info.operation == wire::Operation::write && incident.answer == Answer::nak_access;
+  if (type == QpType::rc && is_denied_write) return WcStatus::local_access;
+  return std::nullopt;
+}
+
+}  // namespace
 
 [[gnu::noinline]] Verdict Receiver::acquire() {
   const qp::QueuePair& qp = channel_.qp;
@@ -69,13 +90,10 @@ void Receiver::complete(const wire::Packet& last, uint32_t length, uint32_t msn,
   out.complete_receive(channel_, stream_, msn, done, last.solicited);
 }
 
-void Receiver::fail(Reason reason, uint32_t msn, Burst& out) {
-  if (reason != Reason::receive_too_small && reason != Reason::receive_invalid) return;
-  holding_ = false;
-  const bool too_small = reason == Reason::receive_too_small;
-  out.complete_receive(channel_, stream_, msn,
-                       completion(too_small ? WcStatus::local_length : WcStatus::local_protection),
-                       false);
+void Receiver::fail(const Incident& incident, uint32_t msn, Burst& out) {
+  const auto status = status_for(incident, channel_.qp.type);
+  if (!status || !std::exchange(holding_, false)) return;
+  out.complete_receive(channel_, stream_, msn, completion(*status), false);
 }
 
 void Receiver::flush(WcStatus held_status, Burst& out) {

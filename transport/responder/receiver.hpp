@@ -16,8 +16,8 @@ class Receiver {
                 Burst& out);
   // Completes the held receive for a message of `length` bytes that ended in `last`.
   void complete(const wire::Packet& last, uint32_t length, uint32_t msn, Burst& out);
-  // Completes the held receive with an error, if `reason` is about that receive.
-  void fail(Reason reason, uint32_t msn, Burst& out);
+  // Completes the held receive with an error, if the refusal is one that uses it up.
+  void fail(const Incident& incident, uint32_t msn, Burst& out);
 
   // Completes the held receive and the QP's own queue, after the burst's commit.
   void flush(WcStatus held_status, Burst& out);

@@ -31,7 +31,7 @@ mr::AtomicOp atomic_op_of(const Packet& request) {
 }  // namespace
 
 void Responder::start() {
-  expected_psn_ = settled_psn_ = qp_.attributes.rq_psn;
+  expected_psn_ = settled_psn_ = unseen_psn_ = qp_.attributes.rq_psn;
   update_depth();
 }
 
@@ -74,31 +74,60 @@ bool Responder::accept_reliable_psn(const Packet& request, Burst& out) {
 // UC follows any PSN. A gap costs the open message, and the next FIRST or ONLY starts afresh.
 bool Responder::accept_unreliable_psn(const Packet& request, Burst& out) {
   const bool first = request.info().is_first();
-  const bool lost = request.psn != expected_psn_ && (message_.is_open() || !first);
-  if (lost || (first && message_.is_open())) {
-    out.report(channel_.incident(about_psn(Reason::message_lost, expected_psn_, request), request));
+  const Psn unseen = unseen_psn_;
+  const uint32_t missing = count_missing(request.psn);
+  const bool broken = request.psn != expected_psn_ && (message_.is_open() || !first);
+  if (missing != 0 || broken || (first && message_.is_open())) [[unlikely]] {
+    Refusal refusal =
+        about_psn(Reason::message_lost, missing != 0 ? unseen : expected_psn_, request);
+    refusal.detail = missing;
+    Incident incident = channel_.incident(refusal, request);
+    incident.count = std::max(missing, 1U);
+    channel_.counters.lost_packets += missing;
+    out.report(incident);
     message_ = {};
   }
-  if (lost && !first) return false;
+  if (broken && !first) return false;
   expected_psn_ = request.psn;
   return true;
 }
 
+// The UC packets that should have come just before this one. A packet that comes late, or twice,
+// moves nothing; two in a row, or one from far off, are a sender that has started again.
+uint32_t Responder::count_missing(Psn psn) {
+  const uint32_t ahead = psn.since(unseen_psn_);
+  const bool is_late = ahead != 0 && unseen_psn_.since(psn) <= far_psns;
+  if (!is_late || psn == expected_psn_) unseen_psn_ = psn + 1;
+  return ahead <= far_psns && psn != expected_psn_ && !qp_.leniency.resync ? ahead : 0;
+}
+
 [[gnu::cold, gnu::noinline]] void Responder::replay(Packet request, Burst& out) {
-  Reason reason = Reason::psn_duplicate;
-  if (!needs_response(request.info().operation)) {
-    responses_.acknowledge(expected_psn_.previous(), wire::syndrome::ack, msn_, out);
-  } else if (responses_.replay(request, msn_)) {
-    take_turn(out);
-  } else {
-    reason = Reason::psn_already_used;
+  const bool is_fetch = needs_response(request.info().operation);
+  const bool saved = is_fetch && responses_.replay(request, msn_);
+  if (saved) take_turn(out);
+  if (!is_fetch) responses_.acknowledge(expected_psn_.previous(), wire::syndrome::ack, msn_, out);
+
+  const Reason usual = is_fetch && !saved ? Reason::psn_already_used : Reason::psn_duplicate;
+  Incident incident = channel_.incident(about_psn(usual, expected_psn_, request), request);
+  if (!saved && expected_psn_.since(request.psn) > far_psns) {
+    incident.refusal.reason = Reason::psn_far_behind;
+  } else if (!saved && is_before_first(request.psn)) {
+    incident.refusal.reason = Reason::psn_before_first;
+    incident.refusal.detail = qp_.attributes.rq_psn.value();
   }
-  out.report(channel_.incident(about_psn(reason, expected_psn_, request), request));
+  out.report(incident);
+}
+
+// Each PSN is one packet in or out, so with fewer packets than this the PSNs have not wrapped.
+bool Responder::is_before_first(Psn psn) const {
+  return channel_.counters.rx_packets + channel_.counters.tx_packets <= mask24 &&
+         expected_psn_.since(psn) > expected_psn_.since(qp_.attributes.rq_psn);
 }
 
 [[gnu::cold, gnu::noinline]] void Responder::nak_sequence_once(Packet request, Burst& out) {
-  Incident incident =
-      channel_.incident(about_psn(Reason::psn_ahead, expected_psn_, request), request);
+  const bool is_far = request.psn.since(expected_psn_) > far_psns;
+  const Reason reason = is_far ? Reason::psn_far_ahead : Reason::psn_ahead;
+  Incident incident = channel_.incident(about_psn(reason, expected_psn_, request), request);
   if (nak_sent_) incident.answer = Answer::drop;
   refuse(incident, out);
 }
@@ -256,11 +285,14 @@ void Responder::advance_with_response(const Packet& request, mr::Place place, ui
 
 [[gnu::cold, gnu::noinline]] void Responder::refuse(Incident incident, Burst& out) {
   const Reason reason = incident.refusal.reason;
-  receiver_.fail(reason, msn_, out);
+  receiver_.fail(incident, msn_, out);
   if (qp_.type != QpType::rc) {
     incident.answer = Answer::drop;
     message_ = {};
-    if (reason == Reason::memory_fault || reason == Reason::receive_invalid) fail(incident);
+    if (reason == Reason::memory_fault || reason == Reason::memory_released ||
+        reason == Reason::receive_invalid) {
+      fail(incident);
+    }
   } else if (incident.answer == Answer::rnr || incident.answer == Answer::nak_sequence) {
     // The requester goes back to the expected PSN. Until it does, later ones get no answer.
     const auto rnr = static_cast<uint8_t>(wire::syndrome::rnr | qp_.attributes.min_rnr_timer);
@@ -280,7 +312,7 @@ void Responder::fail(Incident& incident) {
   if (qp_.leniency.continue_on_error || qp_.state() == QpState::error) return;
   incident.fatal = true;
   qp_.fail({incident.refusal, incident.packet});
-  // A fault of the receive itself shows in its completion; the rest have only this event.
+  // A fault of the receive itself shows in its completion; the rest raise this event.
   const Reason reason = incident.refusal.reason;
   if (reason == Reason::receive_too_small || reason == Reason::receive_invalid) return;
   qp_.observer->on_event(incident.answer == Answer::nak_access    ? AsyncEvent::qp_access_error

@@ -32,6 +32,8 @@ class Responder {
  private:
   bool accept_reliable_psn(const wire::Packet& request, Burst& out);
   bool accept_unreliable_psn(const wire::Packet& request, Burst& out);
+  uint32_t count_missing(Psn psn);
+  bool is_before_first(Psn psn) const;
   // These two take a copy, so that the compiler can keep the original in registers.
   void replay(wire::Packet request, Burst& out);
   void nak_sequence_once(wire::Packet request, Burst& out);
@@ -57,6 +59,7 @@ class Responder {
   uint32_t msn_ = 0;
   Psn settled_psn_;  // These two as the last burst left them.
   uint32_t settled_msn_ = 0;
+  Psn unseen_psn_;  // On UC, what follows the highest that came, be it executed or dropped.
   bool nak_sent_ = false;
   Message message_;
   mr::CopyStream stream_;

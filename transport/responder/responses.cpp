@@ -5,20 +5,17 @@ namespace {
 
 constexpr uint32_t slice_packets = 32;
 
-uint8_t read_opcode(bool first, bool last) {
-  if (first) return last ? wire::op::read_only : wire::op::read_first;
-  return last ? wire::op::read_last : wire::op::read_middle;
-}
-
 }  // namespace
 
-void Responses::Response::aim_at(const wire::Packet& request, uint32_t current_msn) {
+void Responses::Response::aim_at(const wire::Packet& request, uint32_t current_msn,
+                                 wire::Marking current_marking) {
   begun = false;
   msn = current_msn;
   next = request.psn;
   address = request.address;
   rkey = request.rkey;
   remaining = request.length;
+  marking = current_marking;
 }
 
 void Responses::set_depth(uint32_t depth) {
@@ -72,10 +69,10 @@ bool Responses::answer_at_once(const wire::Packet& request, uint32_t msn, mr::Pl
       [[unlikely]]
     return false;
   const wire::Operation operation = request.info().operation;
-  const bool sent =
-      operation == wire::Operation::read
-          ? send_data(wire::op::read_only, request.psn, msn, place, request.length, out)
-          : send_atomic(operation, request.psn, msn, original, out);
+  const bool sent = operation == wire::Operation::read
+                        ? send_data(channel_.route, wire::op::read_only, request.psn, msn, place,
+                                    request.length, out)
+                        : send_atomic(channel_.route, operation, request.psn, msn, original, out);
   if (sent) save(request, 1, original);
   return sent;
 }
@@ -84,7 +81,7 @@ void Responses::add(const wire::Packet& request, uint32_t msn, uint64_t original
   if (saved_.full() && saved_.front().owed) --owed_;
   Response& response =
       save(request, packets_for(request.length, channel_.qp.attributes.mtu), original);
-  response.aim_at(request, msn);
+  response.aim_at(request, msn, marking());
   response.owed = true;
   ++owed_;
   acknowledgement_.reset();  // This response acknowledges all before it.
@@ -101,32 +98,43 @@ bool Responses::replay(const wire::Packet& request, uint32_t msn) {
     match->owed = match->replayed = true;
     ++owed_;
   }
-  match->aim_at(request, msn);
+  match->aim_at(request, msn, marking());
   return true;
 }
 
 void Responses::acknowledge(Psn psn, uint8_t syndrome, uint32_t msn, Burst& out) {
-  const Acknowledgement next{psn, syndrome, msn};
-  if (!owes() && send_acknowledgement(next, out)) [[likely]]
+  if (!owes() && send_acknowledgement(channel_.route, {psn, syndrome, msn}, out)) [[likely]]
     return;
   // A waiting NAK says all that a duplicate's ACK would.
-  if (!acknowledgement_ || acknowledgement_->psn != psn + 1) acknowledgement_ = next;
+  if (!acknowledgement_ || acknowledgement_->psn != psn + 1)
+    acknowledgement_ = Acknowledgement{psn, syndrome, msn, marking()};
 }
 
 std::optional<Responses::Lapse> Responses::send(Burst& out) {
   if (!writes_have_landed(out)) return std::nullopt;
+  std::optional<wire::Route> spare;
   for (uint32_t budget = slice_packets; owed_ != 0; --owed_) {
     Response& response = oldest_owed();
+    const wire::Route& route = route_with(response.marking, spare);
     if (response.operation != wire::Operation::read) {
-      response.owed =
-          !send_atomic(response.operation, response.next, response.msn, response.original, out);
-    } else if (auto refusal = send_read(response, budget, out)) {
+      response.owed = !send_atomic(route, response.operation, response.next, response.msn,
+                                   response.original, out);
+    } else if (auto refusal = send_read(route, response, budget, out)) {
       return Lapse{*refusal, response.next};
     }
     if (response.owed) return std::nullopt;
   }
-  if (acknowledgement_ && send_acknowledgement(*acknowledgement_, out)) acknowledgement_.reset();
+  if (acknowledgement_ &&
+      send_acknowledgement(route_with(acknowledgement_->marking, spare), *acknowledgement_, out)) {
+    acknowledgement_.reset();
+  }
   return std::nullopt;
+}
+
+// A static QP's route follows its latest request, and an answer that has waited follows its own.
+const wire::Route& Responses::route_with(wire::Marking wanted,
+                                         std::optional<wire::Route>& spare) const {
+  return wanted == marking() ? channel_.route : spare.emplace(channel_.route.path().with(wanted));
 }
 
 Responses::Response& Responses::oldest_owed() {
@@ -141,17 +149,18 @@ bool Responses::writes_have_landed(Burst& out) {
   return !stream_.failed;
 }
 
-bool Responses::send_acknowledgement(const Acknowledgement& acknowledgement, Burst& out) {
+bool Responses::send_acknowledgement(const wire::Route& route,
+                                     const Acknowledgement& acknowledgement, Burst& out) {
   const wire::Headers headers{.opcode = wire::op::acknowledge,
                               .syndrome = acknowledgement.syndrome,
                               .dest_qpn = channel_.qp.attributes.dest_qpn,
                               .psn = acknowledgement.psn,
                               .msn = acknowledgement.msn};
-  return out.frame(channel_, stream_, channel_.route, headers, 0) != nullptr;
+  return out.frame(channel_, stream_, route, headers, 0) != nullptr;
 }
 
-bool Responses::send_atomic(wire::Operation operation, Psn psn, uint32_t msn, uint64_t original,
-                            Burst& out) {
+bool Responses::send_atomic(const wire::Route& route, wire::Operation operation, Psn psn,
+                            uint32_t msn, uint64_t original, Burst& out) {
   // An Atomic Write is answered like a Read of no bytes.
   const bool is_write = operation == wire::Operation::atomic_write;
   const wire::Headers headers{
@@ -161,17 +170,17 @@ bool Responses::send_atomic(wire::Operation operation, Psn psn, uint32_t msn, ui
       .psn = psn,
       .msn = msn,
       .operand = original};
-  return out.frame(channel_, stream_, channel_.route, headers, 0) != nullptr;
+  return out.frame(channel_, stream_, route, headers, 0) != nullptr;
 }
 
-bool Responses::send_data(uint8_t opcode, Psn psn, uint32_t msn, mr::Place from, uint32_t size,
-                          Burst& out) {
+bool Responses::send_data(const wire::Route& route, uint8_t opcode, Psn psn, uint32_t msn,
+                          mr::Place from, uint32_t size, Burst& out) {
   const wire::Headers headers{.opcode = opcode,
                               .syndrome = wire::syndrome::ack,
                               .dest_qpn = channel_.qp.attributes.dest_qpn,
                               .psn = psn,
                               .msn = msn};
-  if (out.frame(channel_, stream_, channel_.route, headers, size) == nullptr) [[unlikely]]
+  if (out.frame(channel_, stream_, route, headers, size) == nullptr) [[unlikely]]
     return false;
   if (size != 0) {
     const PacketId id{wire::op::read_request, psn};
@@ -180,7 +189,8 @@ bool Responses::send_data(uint8_t opcode, Psn psn, uint32_t msn, mr::Place from,
   return true;
 }
 
-Verdict Responses::send_read(Response& response, uint32_t& budget, Burst& out) {
+Verdict Responses::send_read(const wire::Route& route, Response& response, uint32_t& budget,
+                             Burst& out) {
   const qp::QueuePair& qp = channel_.qp;
   mr::Place place;
   if (response.remaining != 0) {
@@ -192,8 +202,8 @@ Verdict Responses::send_read(Response& response, uint32_t& budget, Burst& out) {
   for (; budget != 0 && response.owed; --budget) {
     const uint32_t size = std::min(response.remaining, qp.attributes.mtu);
     const bool last = size == response.remaining;
-    const uint8_t opcode = read_opcode(!response.begun, last);
-    if (!send_data(opcode, response.next, response.msn, place, size, out)) break;
+    const uint8_t opcode = wire::op::read_response(!response.begun, last);
+    if (!send_data(route, opcode, response.next, response.msn, place, size, out)) break;
     place.address += size;
     response.address += size;
     response.remaining -= size;

@@ -55,23 +55,30 @@ class Responses {
     uint64_t address = 0;
     Rkey rkey{};
     uint32_t remaining = 0;
+    wire::Marking marking{};
 
-    void aim_at(const wire::Packet& request, uint32_t current_msn);
+    void aim_at(const wire::Packet& request, uint32_t current_msn, wire::Marking current_marking);
   };
 
   struct Acknowledgement {
     Psn psn;
     uint8_t syndrome;
     uint32_t msn;
+    wire::Marking marking{};
   };
 
   Response& save(const wire::Packet& request, uint32_t packets, uint64_t original);
   Response& oldest_owed();
   bool writes_have_landed(Burst& out);
-  bool send_acknowledgement(const Acknowledgement& acknowledgement, Burst& out);
-  bool send_atomic(wire::Operation operation, Psn psn, uint32_t msn, uint64_t original, Burst& out);
-  bool send_data(uint8_t opcode, Psn psn, uint32_t msn, mr::Place from, uint32_t size, Burst& out);
-  Verdict send_read(Response& response, uint32_t& budget, Burst& out);
+  wire::Marking marking() const { return channel_.route.path().marking(); }
+  const wire::Route& route_with(wire::Marking wanted, std::optional<wire::Route>& spare) const;
+  bool send_acknowledgement(const wire::Route& route, const Acknowledgement& acknowledgement,
+                            Burst& out);
+  bool send_atomic(const wire::Route& route, wire::Operation operation, Psn psn, uint32_t msn,
+                   uint64_t original, Burst& out);
+  bool send_data(const wire::Route& route, uint8_t opcode, Psn psn, uint32_t msn, mr::Place from,
+                 uint32_t size, Burst& out);
+  Verdict send_read(const wire::Route& route, Response& response, uint32_t& budget, Burst& out);
 
   Channel& channel_;
   mr::CopyStream& stream_;

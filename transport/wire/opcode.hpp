@@ -56,6 +56,11 @@ constexpr uint8_t uc = 0x20;
 constexpr uint8_t ud = 0x60;
 constexpr uint8_t cnp = 0x81;
 
+constexpr uint8_t read_response(bool first, bool last) {
+  if (first) return last ? read_only : read_first;
+  return last ? read_last : read_middle;
+}
+
 constexpr uint8_t service(QpType type) {
   return type == QpType::rc ? rc : type == QpType::uc ? uc : ud;
 }

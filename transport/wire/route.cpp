@@ -3,13 +3,19 @@
 namespace uroce::wire {
 
 Path Path::back_to(const Envelope& request, Mac own_mac) {
-  constexpr uint8_t dscp_mask = 0xfc;
   return {.source_mac = own_mac,
           .destination_mac = request.source_mac(),
           .vlan = request.vlan,
           .source = request.destination,
           .destination = request.source,
-          .traffic_class = static_cast<uint8_t>(request.traffic_class() & dscp_mask)};
+          .traffic_class = traffic_class_back_to(request)};
+}
+
+Path Path::with(Marking other) const {
+  Path path = *this;
+  path.traffic_class = other.traffic_class;
+  if (vlan != untagged) path.vlan = (vlan & 0x1fff) | uint32_t{other.priority} << 13;
+  return path;
 }
 
 uint16_t source_port_for(uint32_t flow_label, Qpn qpn) {

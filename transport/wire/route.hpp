@@ -10,6 +10,14 @@ namespace uroce::wire {
 // Where a frame goes: out of the port, back into this device, or both for a multicast.
 enum class Reach : uint8_t { wire, local, both };
 
+// What switches choose a frame's queue by.
+struct Marking {
+  uint8_t traffic_class = 0;
+  uint8_t priority = 0;  // Of the VLAN tag.
+
+  bool operator==(const Marking&) const = default;
+};
+
 struct Path {
   Mac source_mac{};
   Mac destination_mac{};
@@ -24,6 +32,13 @@ struct Path {
 
   // The way back to whoever sent `request`.
   static Path back_to(const Envelope& request, Mac own_mac);
+  // A reply has its request's DSCP, and no ECN.
+  static uint8_t traffic_class_back_to(const Envelope& request) {
+    return request.traffic_class() & 0xfc;
+  }
+
+  Marking marking() const { return {traffic_class, static_cast<uint8_t>(vlan >> 13 & 7)}; }
+  Path with(Marking other) const;
 };
 
 // The UDP source port that spreads flows: from the flow label, or else from the QP number.
@@ -59,7 +74,8 @@ class Route {
   const Path& path() const { return path_; }
   bool leads_back_to(const Envelope& request) const {
     return request.source == path_.destination && request.destination == path_.source &&
-           request.source_mac() == path_.destination_mac && request.vlan == path_.vlan;
+           request.source_mac() == path_.destination_mac && request.vlan == path_.vlan &&
+           Path::traffic_class_back_to(request) == path_.traffic_class;
   }
 
   // Writes all but the payload and the ICRC. `buffer` has limits::frame_bytes.

@@ -44,7 +44,9 @@ wire::Packet parse_sound(Bytes frame) {
   return packet;
 }
 
-Host::Host(unsigned host_number, size_t memory_bytes) : number(host_number), memory(memory_bytes) {
+Host::Host(unsigned host_number, size_t memory_bytes,
+           std::shared_ptr<transport::PeerWindows> windows, unsigned lcore)
+    : number(host_number), memory(memory_bytes), engine(*this, std::move(windows), lcore) {
   engine.set_port(mac_of(number), limits::mtu);
 }
 

@@ -40,7 +40,10 @@ class Host : public transport::Outlet {
  public:
   static constexpr size_t unlimited = ~size_t{0};
 
-  Host(unsigned host_number, size_t memory_bytes);
+  // Hosts that share `windows` stand for the lcores of one device.
+  Host(unsigned host_number, size_t memory_bytes,
+       std::shared_ptr<transport::PeerWindows> windows = std::make_shared<transport::PeerWindows>(),
+       unsigned lcore = 0);
 
   // Registers memory under its own address. With no `space`, it is this host's `memory`.
   mr::Region& add_region(uint64_t address, uint64_t length, Access access = all_rights,
@@ -69,7 +72,7 @@ class Host : public transport::Outlet {
   FakeMemory memory;
   mr::KeyTable keys;
   transport::AddressBook addresses;
-  transport::Engine engine{*this};
+  transport::Engine engine;
 
   size_t room = unlimited;  // Buffers that can be out at once.
   bool takes_trains = true;

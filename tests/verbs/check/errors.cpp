@@ -30,6 +30,7 @@ void for_one_sided(void (*body)(ibv_wr_opcode)) {
   for_opcodes({IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ, IBV_WR_ATOMIC_FETCH_AND_ADD}, body);
 }
 
+// The peer executes an atomic in these two cases. It adds 0, so the target stays as it is.
 void bad_lkey(ibv_wr_opcode opcode) {
   Transfer t;
   ibv_sge sge = t.source.sge(0, 8);
@@ -43,6 +44,32 @@ void sge_past_its_region(ibv_wr_opcode opcode) {
   Transfer t;
   t.link.run(aimed(request(opcode, t.source.sge(64, 8)), t.target), IBV_WC_LOC_PROT_ERR);
   t.target.expect_untouched();
+}
+
+void atomic_with_a_bad_lkey_is_executed() {
+  Transfer t;
+  t.source.clear();
+  t.target.set_word(0, 2);
+  ibv_sge sge = t.source.sge(0, 8);
+  sge.lkey ^= key_damage;
+  ibv_send_wr add = aimed(request(IBV_WR_ATOMIC_FETCH_AND_ADD, sge), t.target);
+  add.wr.atomic.compare_add = 5;
+  t.link.run(add, IBV_WC_LOC_PROT_ERR);
+  expect_eq(t.target.word(0), 7, "the target's word");
+  t.source.expect_untouched();
+}
+
+void bad_rkey_is_found_before_a_bad_lkey(ibv_wr_opcode opcode) {
+  Transfer t;
+  ibv_sge sge = t.source.sge(0, 8);
+  sge.lkey ^= key_damage;
+  t.link.run(aimed(request(opcode, sge), t.target.address(), t.target.mr->rkey ^ key_damage),
+             IBV_WC_REM_ACCESS_ERR);
+}
+
+void fetches_with_a_bad_lkey_reach_the_peer() {
+  atomic_with_a_bad_lkey_is_executed();
+  for_opcodes({IBV_WR_RDMA_READ, IBV_WR_ATOMIC_FETCH_AND_ADD}, bad_rkey_is_found_before_a_bad_lkey);
 }
 
 void bad_lkey_in_a_receive() {
@@ -66,6 +93,14 @@ void expect_access_error(Transfer& t, ibv_wr_opcode opcode, size_t offset, uint3
 void bad_rkey(ibv_wr_opcode opcode) {
   Transfer t;
   expect_access_error(t, opcode, 0, t.target.mr->rkey ^ key_damage);
+}
+
+void write_with_immediate_and_a_bad_rkey_fails_its_receive() {
+  Transfer t;
+  for (const uint64_t id : {1, 2}) post_receive(t.link.receiver.qp, ibv_sge{}, id);
+  expect_access_error(t, IBV_WR_RDMA_WRITE_WITH_IMM, 0, t.target.mr->rkey ^ key_damage);
+  expect_completion(t.link.receiver.receives, 1, IBV_WC_LOC_ACCESS_ERR);
+  expect_completion(t.link.receiver.receives, 2, IBV_WC_WR_FLUSH_ERR);
 }
 
 void stale_rkey(ibv_wr_opcode opcode) {
@@ -191,8 +226,11 @@ Cases error_cases() {
   return {
       {"error_bad_lkey", [] { for_each_operation(bad_lkey); }, other_status},
       {"error_local_bounds", [] { for_each_operation(sge_past_its_region); }},
+      {"error_fetch_lkey", fetches_with_a_bad_lkey_reach_the_peer},
       {"error_receive_lkey", bad_lkey_in_a_receive, other_status},
       {"error_bad_rkey", [] { for_one_sided(bad_rkey); }},
+      {"error_immediate_rkey", write_with_immediate_and_a_bad_rkey_fails_its_receive,
+       "rxe gives the receive a remote access error"},
       {"error_stale_rkey", [] { for_one_sided(stale_rkey); }},
       {"error_remote_bounds", [] { for_one_sided(past_the_region); }},
       {"error_remote_rights", [] { for_one_sided(region_without_the_right); }},

@@ -43,6 +43,29 @@ void query_returns_what_was_set() {
   expect_at_least(init.cap.max_send_wr, end.setup.depth, "max_send_wr");
 }
 
+void depths_are_rounded_up_to_a_power_of_two() {
+  const Device device;
+  Link link(device, {.rd_atomic = 3});
+  ibv_qp_attr attr{};
+  ibv_qp_init_attr init{};
+  must(ibv_query_qp(link.sender.qp, &attr, IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_MAX_DEST_RD_ATOMIC,
+                    &init),
+       "ibv_query_qp");
+  expect_eq(attr.max_rd_atomic, 4, "max_rd_atomic");
+  expect_eq(attr.max_dest_rd_atomic, 4, "max_dest_rd_atomic");
+}
+
+void reset_has_no_way_to_err() {
+  const Device device;
+  const End end(device, {});
+  expect_errno(Transition{{.qp_state = IBV_QPS_ERR}, IBV_QP_STATE}.apply(end.qp), EINVAL,
+               "RESET to ERR");
+  expect_state(end.qp, IBV_QPS_RESET);
+  must(end.to_init().apply(end.qp), "moving to INIT");
+  for (const auto state : {IBV_QPS_ERR, IBV_QPS_ERR, IBV_QPS_RESET, IBV_QPS_RESET})
+    move_to(end.qp, state);
+}
+
 void start_draining(ibv_qp* qp) {
   ibv_qp_attr attr{.qp_state = IBV_QPS_SQD, .en_sqd_async_notify = 1};
   must(ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY), "moving to SQD");
@@ -168,6 +191,8 @@ Cases state_cases() {
       {"state_early_post_discarded", [] { posting_before_rts_is_refused(true); },
        "rxe runs a refused request once the QP reaches RTS"},
       {"state_query", query_returns_what_was_set},
+      {"state_depths_rounded", depths_are_rounded_up_to_a_power_of_two},
+      {"state_reset_to_err", reset_has_no_way_to_err},
       {"state_sqd_holds", sqd_holds_new_requests_until_rts,
        "rxe does not resume held requests on returning to RTS"},
       {"state_sqd_drains", sqd_finishes_a_started_request,

@@ -2,7 +2,7 @@
 // event. It only ever polls. At the end of its input it destroys everything and exits.
 //
 //   connect IP QPN TIMEOUT | receive ID LENGTH | send ID LENGTH | write ID ADDRESS RKEY LKEY
-//   peek | scribble SEED | guess-handles
+//   read ID LENGTH | peek | scribble SEED | guess-handles
 #include <arpa/inet.h>
 
 #include <iostream>
@@ -40,6 +40,8 @@ class Puppet {
       post_receive(end_.qp, region_.sge(0, small(1)), small(0));
     } else if (verb == "send") {
       post(end_.qp, request(IBV_WR_SEND, region_.sge(0, small(1)), small(0)));
+    } else if (verb == "read") {
+      post(end_.qp, request(IBV_WR_RDMA_READ, region_.sge(0, small(1)), small(0)));
     } else if (verb == "write") {
       const ibv_sge sge{region_.address(), 8, small(3)};
       post(end_.qp, aimed(request(IBV_WR_RDMA_WRITE, sge, small(0)), numbers.at(1), small(2)));
