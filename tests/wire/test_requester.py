@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from harness import roce, wait_until
+from harness import programs, roce, wait_until
 from harness.puppet import BAD_RESPONSE, RETRY_EXCEEDED, SUCCESS, Puppet
 from harness.roce import Op
 from wire.rig import IP, PEER_IP, Rig
@@ -65,3 +65,18 @@ def test_qps_on_two_lcores_share_the_window_to_a_peer(network):
         frames += len(rig.peer.next_frame()) > 1024
     assert time.monotonic() - start >= 0.045
     wait_until(lambda: rig.daemon.stats()["totals"]["tx_packets"] == 256, "the rest to leave")
+
+
+def test_programs_on_three_lcores_all_get_through_one_window(network):
+    """With no ACK timeout to rescue it, an lcore that slept through its turn would hang."""
+    near, far = network.pair()
+    server = network.daemon(near, "--iface", "eth0")
+    client = network.daemon(far, "--iface", "eth0", "--lcores", 3)
+    runs = []
+    for port, program in enumerate(["ib_write_bw", "ib_read_bw", "ib_write_bw"], 18600):
+        command = [program, "-x", 1, "-F", "-n", 100, "-q", 2, "-u", 31, "-p", port]
+        runs.append((programs.start_server(server, *command, port=port), command))
+    clients = [programs.start(client, *command, IP) for _, command in runs]
+    for process in clients + [serving for serving, _ in runs]:
+        process.finish(timeout=120)
+    assert client.stats()["totals"]["retransmitted"] == 0

@@ -43,6 +43,7 @@ class Responses {
  private:
   struct Response {
     wire::Operation operation{};
+    wire::Marking marking{};
     Psn first{};  // The PSNs that the request took.
     uint32_t packets = 0;
     uint64_t original = 0;
@@ -55,10 +56,11 @@ class Responses {
     uint64_t address = 0;
     Rkey rkey{};
     uint32_t remaining = 0;
-    wire::Marking marking{};
 
     void aim_at(const wire::Packet& request, uint32_t current_msn, wire::Marking current_marking);
   };
+
+  static_assert(sizeof(Response) <= 56, "GCC clears a larger one with a slow string instruction");
 
   struct Acknowledgement {
     Psn psn;
