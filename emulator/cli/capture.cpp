@@ -82,7 +82,7 @@ class Recorder {
     pcapng::add_header(header, device(), "uroce on " + source_.at("port").get<std::string>(),
                        request.value("snap_length", whole_frames));
     output_.write(header);
-    client_.exchange(protocol::Request::command, "", last_frames_.get());
+    client_.exchange(protocol::Request::command, "", last_frames_);
   }
 
   std::string device() const { return source_.at("device"); }

@@ -44,11 +44,13 @@ class Uverbs {
     device_.call(IB_USER_VERBS_CMD_ALLOC_PD, uint64_t{0});
     device_.call(IB_USER_VERBS_CMD_CREATE_CQ, ib_uverbs_create_cq{.cqe = 3, .comp_channel = -1});
     for (int left = most_steps; left != 0 && !in_.empty(); --left) {
-      const uint32_t command = in_.below(IB_USER_VERBS_CMD_OPEN_QP + 2);
+      uint32_t command = in_.below(IB_USER_VERBS_CMD_OPEN_QP + 2);
+      if (command == IB_USER_VERBS_CMD_OPEN_QP) command = protocol::AlterPages::command;
       Buffer request = test::VerbsDevice::request(command, body_for(command));
       if (in_.byte() >= 240) extend(request);
       damage(in_, request);
       const verbs::Reply reply = device_.write(request);
+      require(!reply.failure, "no command ends its client");
       require(reply.error == 0 || (reply.bytes.empty() && reply.fds.empty()),
               "a refusal carries nothing");
       device_.nic.pass({}, device_.nic.take_sent());
@@ -79,6 +81,9 @@ class Uverbs {
     switch (command) {
       case IB_USER_VERBS_CMD_REG_MR:
         return join(ib_uverbs_reg_mr{0, 0, in_.byte(), 0, handle(), in_.byte()});
+      case protocol::AlterPages::command:
+        return join(protocol::AlterPages{
+            1, {{handle(), protocol::AlterPages::ReleasedBy{small()}, small(), small(), small()}}});
       case IB_USER_VERBS_CMD_ALLOC_MW: return join(ib_uverbs_alloc_mw{0, handle(), small()});
       case IB_USER_VERBS_CMD_CREATE_CQ:
         return join(ib_uverbs_create_cq{.cqe = small(), .comp_channel = -1});

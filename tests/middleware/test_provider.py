@@ -67,3 +67,4 @@ def test_verbs_are_replaced_only_on_our_device_and_in_a_known_table(daemon, tmp_
     library = compiled(tmp_path, "library.so", "mock_verbs.c", "-DLIBRARY", *flags)
     provider = compiled(tmp_path, "provider.so", "mock_verbs.c", library, *flags)
     assert call(daemon, provider, f"open_context(b'{device}')") == [outcome]
+    assert bool(daemon.why("provider_unknown", clear=True)) == (order == "unknown")
