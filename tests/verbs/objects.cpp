@@ -12,14 +12,13 @@ namespace check {
 int dealloc_window(ibv_mw* window) { return ibv_dealloc_mw(window); }
 
 Pages::Pages(size_t size, Backing backing) {
-  constexpr int rights = PROT_READ | PROT_WRITE;
   void* data = nullptr;
   if (backing == file) {
     const Owned<FILE, std::fclose> stream(std::tmpfile(), "tmpfile");
     must(ftruncate(fileno(stream), static_cast<off_t>(size)), "ftruncate");
-    data = mmap(nullptr, size, rights, MAP_SHARED, fileno(stream), 0);
+    data = mmap(nullptr, size, read_write, MAP_SHARED, fileno(stream), 0);
   } else {
-    data = mmap(nullptr, size, rights, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    data = mmap(nullptr, size, read_write, map_private, -1, 0);
   }
   expect(data != MAP_FAILED, "cannot map memory");
   bytes = {static_cast<uint8_t*>(data), size};

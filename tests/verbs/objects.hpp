@@ -2,6 +2,7 @@
 #pragma once
 
 #include <infiniband/verbs.h>
+#include <sys/mman.h>
 
 #include <memory>
 #include <span>
@@ -52,6 +53,8 @@ constexpr int remote_access =
 constexpr int all_access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND | remote_access;
 constexpr uint8_t guard_byte = 0xa5;
 constexpr size_t page = 4096;
+constexpr int read_write = PROT_READ | PROT_WRITE;
+constexpr int map_private = MAP_PRIVATE | MAP_ANONYMOUS;
 
 class Pages {
  public:

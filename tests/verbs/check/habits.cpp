@@ -167,8 +167,8 @@ void under_tight_limits() {
 uint8_t* const agreed_address = reinterpret_cast<uint8_t*>(uint64_t{1} << 33);
 
 Bytes map_the_agreed_page() {
-  expect(mmap(agreed_address, page, PROT_READ | PROT_WRITE,
-              MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) == agreed_address,
+  expect(mmap(agreed_address, page, read_write, map_private | MAP_FIXED_NOREPLACE, -1, 0) ==
+             agreed_address,
          "cannot map the agreed page");
   return {agreed_address, page};
 }

@@ -14,9 +14,6 @@
 namespace check {
 namespace {
 
-constexpr int read_write = PROT_READ | PROT_WRITE;
-constexpr int anonymous = MAP_PRIVATE | MAP_ANONYMOUS;
-
 struct Mapped {
   explicit Mapped(Pages::Backing backing = Pages::anonymous) : pages(4 * page, backing) {}
 
@@ -51,7 +48,7 @@ void the_rest_of_a_region_works() {
   Mapped mapped;
   const Mw window = make_window(mapped.device, IBV_MW_TYPE_1);
   bind_window(mapped.link.receiver, window, mapped.region, 0, 4 * page);
-  expect(mmap(mapped.at(page), page, read_write, anonymous | MAP_FIXED, -1, 0) != MAP_FAILED,
+  expect(mmap(mapped.at(page), page, read_write, map_private | MAP_FIXED, -1, 0) != MAP_FAILED,
          "mmap failed");
   mapped.expect_pinned(0, page);
   mapped.expect_pinned(2 * page, 2 * page);
@@ -144,8 +141,9 @@ void a_closed_librarys_address_is_not_read() {
   const Mr header(ibv_reg_mr(mapped.device.pd, found.dli_fbase, page, IBV_ACCESS_REMOTE_READ),
                   "ibv_reg_mr");
   must(dlclose(library), "dlclose");
-  expect(mmap(header->addr, page, read_write, anonymous | MAP_FIXED_NOREPLACE, -1, 0) != MAP_FAILED,
-         "the address cannot be used again");
+  expect(
+      mmap(header->addr, page, read_write, map_private | MAP_FIXED_NOREPLACE, -1, 0) != MAP_FAILED,
+      "the address cannot be used again");
   mapped.link.send(aimed(request(IBV_WR_RDMA_READ, mapped.seen.sge(0, 4)),
                          reinterpret_cast<uintptr_t>(header->addr), header->rkey));
   next_completion(mapped.link.sender.sends);

@@ -19,8 +19,6 @@ namespace check {
 namespace {
 
 constexpr size_t size = 16 * page;
-constexpr int read_write = PROT_READ | PROT_WRITE;
-constexpr int anonymous = MAP_PRIVATE | MAP_ANONYMOUS;
 
 // The transfers into one region, before and after its pages go.
 class Trial {
@@ -91,7 +89,7 @@ class Trial {
 };
 
 bool maps_at(void* address, size_t length = size) {
-  return mmap(address, length, read_write, anonymous | MAP_FIXED_NOREPLACE, -1, 0) == address;
+  return mmap(address, length, read_write, map_private | MAP_FIXED_NOREPLACE, -1, 0) == address;
 }
 
 void map_again(void* address) { expect(maps_at(address), "the address cannot be used again"); }
@@ -115,7 +113,7 @@ void by_syscall(uint8_t* at) {
 }
 
 void by_mmap(uint8_t* at) {
-  expect(mmap(at, size, read_write, anonymous | MAP_FIXED, -1, 0) == at, "mmap failed");
+  expect(mmap(at, size, read_write, map_private | MAP_FIXED, -1, 0) == at, "mmap failed");
 }
 
 void by_growing(uint8_t* at) {
