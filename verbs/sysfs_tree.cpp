@@ -6,7 +6,9 @@
 
 #include <cstdio>
 
+#include "common/bytes.hpp"
 #include "common/fd.hpp"
+#include "common/limits.hpp"
 
 namespace uroce::verbs {
 namespace {
@@ -132,6 +134,12 @@ void SysfsTree::fill(const std::string& device, const std::string& interface,
   }
   put(port_folder_ / "link_layer", "Ethernet");
   put(port_folder_ / "lid", "0x0");
+  put(port_folder_ / "lid_mask_count", "0");
+  put(port_folder_ / "sm_lid", "0x0");
+  put(port_folder_ / "sm_sl", "0");
+  std::array<char, 11> capabilities{};
+  std::snprintf(capabilities.data(), capabilities.size(), "0x%08x", PortInfo::capabilities);
+  put(port_folder_ / "cap_mask", capabilities.data());
   put(port_folder_ / "pkeys/0", "0xffff");
   for (uint32_t index = 0; index < limits::gids; ++index) {
     put(port_folder_ / "gid_attrs/types" / std::to_string(index), "RoCE v2");
@@ -178,13 +186,14 @@ void SysfsTree::add_verbs_devices(const std::string& device) const {
   put(root_ / "dev/infiniband" / name, "");
 }
 
-void SysfsTree::set_counter(const std::string& name, uint64_t value) const {
-  put(port_folder_ / "hw_counters" / name, std::to_string(value));
+void SysfsTree::set_counter(const std::string& path, uint64_t value) const {
+  put(port_folder_ / path, std::to_string(value));
 }
 
 void SysfsTree::update(const PortInfo& port) const {
   put(port_folder_ / "state", port.up ? "4: ACTIVE" : "1: DOWN");
   put(port_folder_ / "phys_state", port.up ? "5: LinkUp" : "3: Disabled");
+  put(port_folder_ / "rate", port.rate().text);
   for (size_t index = 0; index < limits::gids; ++index) {
     const PortInfo::Gid gid = index < port.gids.size() ? port.gids[index] : PortInfo::Gid{};
     const fs::path interface = port_folder_ / "gid_attrs/ndevs" / std::to_string(index);

@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "verbs/uverbs/host.hpp"
+#include "verbs/port_info.hpp"
 
 namespace uroce::verbs {
 
@@ -19,7 +19,8 @@ class SysfsTree {
 
   const std::filesystem::path& root() const { return root_; }
   void update(const PortInfo& port) const;
-  void set_counter(const std::string& name, uint64_t value) const;
+  // `path` starts in the port's folder.
+  void set_counter(const std::string& path, uint64_t value) const;
 
  private:
   void fill(const std::string& device, const std::string& interface, const PortInfo& port);

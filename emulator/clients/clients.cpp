@@ -200,7 +200,8 @@ Clients::Open::Open(Clients& clients, const Owner& owner, unsigned lcore,
     : descriptors(clients.descriptors_.take(owner.uid, 5)),
       context(clients, owner, lcore, std::move(memory)),
       wake(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot create an eventfd"),
-      command(command_of(owner.pid)) {}
+      command(command_of(owner.pid)),
+      number(clients.free_number()) {}
 
 Clients::Clients(EventLoop& loop, Descriptors& descriptors, Lcores& lcores, Interface& interface,
                  Neighbours& neighbours, Journal& journal, Faults& faults,
@@ -231,6 +232,14 @@ Clients::Handle Clients::open(const Owner& owner, std::unique_ptr<mr::Memory> me
     throw verbs::Refused::quota(contexts_per_user, "open contexts for one user");
   const auto lcore = static_cast<unsigned>(std::ranges::min_element(load) - load.begin());
   return contexts_.emplace(contexts_.end(), *this, owner, lcore, std::move(memory));
+}
+
+uint32_t Clients::free_number() const {
+  std::vector<bool> taken(contexts_.size() + 2);
+  for (const Open& open : contexts_) {
+    if (open.number < taken.size()) taken[open.number] = true;
+  }
+  return static_cast<uint32_t>(std::find(taken.begin() + 1, taken.end(), false) - taken.begin());
 }
 
 void Clients::close(Handle open, const Callback& closed) {

@@ -35,6 +35,7 @@ class Clients final : public verbs::Host {
     verbs::Context context;
     Fd wake;
     std::string command;  // The process's command line.
+    uint32_t number;      // The lowest from 1 on that no other context had.
   };
 
   Clients(EventLoop& loop, Descriptors& descriptors, Lcores& lcores, Interface& interface,
@@ -67,6 +68,7 @@ class Clients final : public verbs::Host {
   using Handle = std::list<Open>::iterator;
 
   Handle open(const Owner& owner, std::unique_ptr<mr::Memory> memory);
+  uint32_t free_number() const;
   void close(Handle open, const Callback& closed);
 
   EventLoop& loop_;

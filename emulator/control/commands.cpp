@@ -70,6 +70,7 @@ const std::map<std::string, void (*)(const Command&)> handlers{
     {"fault list", list_faults},
     {"fault clear", clear_faults},
     {"capture", begin_capture},
+    {"netlink", begin_netlink},
     {"yield", yield},
 };
 

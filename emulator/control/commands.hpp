@@ -40,6 +40,9 @@ void begin_run(const Command& command);
 // In capture/command.cpp.
 void begin_capture(const Command& command);
 
+// In nldev/session.cpp.
+void begin_netlink(const Command& command);
+
 std::unique_ptr<Session> command_session(Device& device, const Credentials& caller);
 
 }  // namespace uroce::emulator

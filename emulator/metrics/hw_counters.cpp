@@ -5,18 +5,26 @@ namespace {
 
 constexpr std::chrono::milliseconds lifespan{1000};
 
+uint64_t count_of(Reason reason, const Snapshot& snapshot) {
+  uint64_t sum = 0;
+  for (const LcoreSnapshot& lcore : snapshot.lcores)
+    sum += lcore.reasons[static_cast<size_t>(reason)];
+  return sum;
+}
+
 }  // namespace
 
 HwCounters::HwCounters(EventLoop& loop, Lcores& lcores, const Clients& clients)
     : lcores_(lcores), clients_(clients), timer_(loop) {
-  write({});
+  write(Snapshot{});
 }
 
 void HwCounters::refresh() {
-  const auto totals = std::make_shared<std::vector<Totals>>(lcores_.size());
+  const auto totals = std::make_shared<Snapshot>();
+  totals->lcores.resize(lcores_.size());
   lcores_.post_to_all(
       [totals](Lcore& lcore, unsigned index) {
-        (*totals)[index] = {lcore.engine().totals(), lcore.reasons()};
+        totals->lcores[index] = {lcore.counters(), lcore.reasons(), lcore.engine().totals()};
       },
       [this, totals] { write(*totals); });
 }
@@ -30,15 +38,11 @@ void HwCounters::follow_clients() {
   });
 }
 
-void HwCounters::write(const std::vector<Totals>& lcores) {
+HwCounters::Values HwCounters::of_rxe(const Snapshot& snapshot) const {
   transport::Counters all;
-  for (const Totals& lcore : lcores) all += lcore.counters;
-  const auto times = [&](Reason reason) {
-    uint64_t sum = 0;
-    for (const Totals& lcore : lcores) sum += lcore.reasons[static_cast<size_t>(reason)];
-    return sum;
-  };
-  const std::map<std::string, uint64_t> values{
+  for (const LcoreSnapshot& lcore : snapshot.lcores) all += lcore.totals;
+  const auto times = [&](Reason reason) { return count_of(reason, snapshot); };
+  return {
       {"sent_pkts", all.tx_packets},
       {"rcvd_pkts", all.rx_packets},
       {"duplicate_request", times(Reason::psn_duplicate) + times(Reason::psn_already_used) +
@@ -54,17 +58,56 @@ void HwCounters::write(const std::vector<Totals>& lcores) {
       {"send_err", times(Reason::link_down)},
       {"link_downed", link_downed_},
       {"rdma_sends", all.sends_completed},
-      {"rdma_recvs", all.sends},
-      {"lifespan", lifespan.count()}};
+      {"rdma_recvs", all.sends}};
+}
+
+// Those that are always 0 count faults of an InfiniBand link or switch.
+HwCounters::Values HwCounters::standard(const Snapshot& snapshot) const {
+  constexpr uint64_t word_bytes = 4;
+  PortCounters all;
+  for (const LcoreSnapshot& lcore : snapshot.lcores)
+    PortCounters::each([&](const char*, auto counter) { all.*counter += lcore.port.*counter; });
+  const auto times = [&](Reason reason) { return count_of(reason, snapshot); };
+  uint64_t bad_icrcs = 0;
+  for (const ReasonInfo& info : all_reasons()) {
+    if (std::string_view(info.id).starts_with("icrc_")) bad_icrcs += times(info.reason);
+  }
+  return {{"port_xmit_packets", all.tx_frames + all.looped_frames},
+          {"port_rcv_packets", all.rx_frames + all.looped_frames},
+          {"port_xmit_data", (all.tx_bytes + all.looped_bytes) / word_bytes},
+          {"port_rcv_data", (all.rx_bytes + all.looped_bytes) / word_bytes},
+          {"port_xmit_wait", all.tx_pauses},
+          {"port_xmit_discards", times(Reason::link_down) + times(Reason::link_refused)},
+          {"port_rcv_errors", bad_icrcs},
+          {"link_downed", link_downed_},
+          {"symbol_error", 0},
+          {"link_error_recovery", 0},
+          {"local_link_integrity_errors", 0},
+          {"excessive_buffer_overrun_errors", 0},
+          {"port_rcv_remote_physical_errors", 0},
+          {"port_rcv_switch_relay_errors", 0},
+          {"port_rcv_constraint_errors", 0},
+          {"port_xmit_constraint_errors", 0},
+          {"VL15_dropped", 0}};
+}
+
+void HwCounters::write(const Snapshot& snapshot) {
   try {
-    for (const auto& [name, value] : values) {
-      const auto old = written_.find(name);
-      if (old != written_.end() && old->second == value) continue;
-      clients_.sysfs().set_counter(name, value);
-      written_[name] = value;
-    }
+    write("hw_counters/", of_rxe(snapshot));
+    write("hw_counters/", {{"lifespan", lifespan.count()}});
+    write("counters/", standard(snapshot));
   } catch (const std::system_error&) {
     // A full /dev/shm must not stop the device. The next refresh tries again.
+  }
+}
+
+void HwCounters::write(const std::string& folder, const Values& values) {
+  for (const auto& [name, value] : values) {
+    const std::string path = folder + name;
+    const auto old = written_.find(path);
+    if (old != written_.end() && old->second == value) continue;
+    clients_.sysfs().set_counter(path, value);
+    written_[path] = value;
   }
 }
 

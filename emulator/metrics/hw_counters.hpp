@@ -1,15 +1,19 @@
-// Keeps rxe's counters in the sysfs tree's hw_counters. They are plain files, so they are written
-// ahead of any reader: each second while verbs programs use the device, and otherwise not at all.
+// Keeps rxe's counters in the sysfs tree's hw_counters, and the standard ones in its counters. They
+// are plain files, so they are written ahead of any reader: each second while verbs programs use
+// the device, and otherwise not at all.
 #pragma once
 
 #include <map>
 
 #include "emulator/clients/clients.hpp"
+#include "emulator/lcore/snapshot.hpp"
 
 namespace uroce::emulator {
 
 class HwCounters {
  public:
+  using Values = std::vector<std::pair<const char*, uint64_t>>;
+
   HwCounters(EventLoop& loop, Lcores& lcores, const Clients& clients);
 
   // Once, ahead of the answer to any task that is posted to all lcores after this.
@@ -18,13 +22,13 @@ class HwCounters {
   void follow_clients();
   void count_link_down() { ++link_downed_; }
 
- private:
-  struct Totals {
-    transport::Counters counters{};
-    ReasonCounts reasons{};
-  };
+  // In rxe's order.
+  Values of_rxe(const Snapshot& snapshot) const;
 
-  void write(const std::vector<Totals>& lcores);
+ private:
+  Values standard(const Snapshot& snapshot) const;
+  void write(const Snapshot& snapshot);
+  void write(const std::string& folder, const Values& values);
 
   Lcores& lcores_;
   const Clients& clients_;

@@ -5,6 +5,8 @@
 #include <linux/if_arp.h>
 #include <linux/rtnetlink.h>
 
+#include <algorithm>
+
 #include "common/fd.hpp"
 
 namespace uroce::emulator {

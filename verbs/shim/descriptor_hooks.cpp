@@ -1,12 +1,10 @@
 // The libc calls on descriptors. For any that is not the shim's, each is a look-up more.
 #include <fcntl.h>
 #include <linux/close_range.h>
-#include <linux/netlink.h>
 
 #include <algorithm>
 #include <cstdarg>
 
-#include "verbs/shim/environment.hpp"
 #include "verbs/shim/file.hpp"
 #include "verbs/shim/system_calls.hpp"
 
@@ -73,7 +71,7 @@ long uroce::shim::around_descriptor_call(const SystemCall& call) {
 
 UROCE_HOOK(ssize_t, write, (int fd, const void* data, size_t size)) {
   const File* file = peek(fd);
-  if (file == nullptr) return next_write()(fd, data, size);
+  if (file == nullptr || file->kind == Kind::netlink) return next_write()(fd, data, size);
   const uroce::Bytes command(static_cast<const uint8_t*>(data), size);
   const int error = file->kind == Kind::uverbs ? write_uverbs(fd, command) : write_cm(fd, command);
   return error == 0 ? static_cast<ssize_t>(size) : fail(error);
@@ -124,14 +122,6 @@ UROCE_HOOK(int, fcntl64, (int fd, int command, ...)) {
   return result;
 }
 
-// Where NETLINK_RDMA works, libibverbs asks the kernel for its devices and never reads the tree.
-UROCE_HOOK(int, socket, (int domain, int type, int protocol)) {
-  if (domain == AF_NETLINK && protocol == NETLINK_RDMA && sysfs_root() != nullptr) {
-    return fail(EPROTONOSUPPORT);
-  }
-  return next_socket()(domain, type, protocol);
-}
-
 // ioctl() needs no hook: the kernel answers the verbs ioctl on a memfd with ENOTTY, and libibverbs
 // then falls back to write().
 
@@ -146,5 +136,4 @@ UROCE_HOOK(int, socket, (int domain, int type, int protocol)) {
   next_close_range();
   next_fcntl();
   next_fcntl64();
-  next_socket();
 }

@@ -1,4 +1,5 @@
-// An open device: a verbs context or an rdma_cm event channel, with its connection to the daemon.
+// An open device: a verbs context, an rdma_cm event channel or a NETLINK_RDMA socket, with its
+// connection to the daemon.
 #pragma once
 
 #include <pthread.h>
@@ -12,7 +13,7 @@
 
 namespace uroce::shim {
 
-enum class Kind { none, uverbs, cm };
+enum class Kind { none, uverbs, cm, netlink };
 
 struct Answer {
   uint8_t bytes[1024];

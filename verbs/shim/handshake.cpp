@@ -1,7 +1,9 @@
 // The first requests on a new connection to the daemon.
 #include <fcntl.h>
+#include <linux/netlink.h>
 
 #include <cstdlib>
+#include <string_view>
 
 #include "verbs/shim/environment.hpp"
 #include "verbs/shim/file.hpp"
@@ -67,10 +69,22 @@ int open_context(File& file, const protocol::Open& hello, int& visible) {
   return file.page != nullptr ? show_memory(file) : give_up(file, Complaint::no_address_space);
 }
 
+// The program gets a real netlink socket, so that it can bind it and ask for its name.
+int open_netlink(File& file, int& visible) {
+  static constexpr std::string_view request = R"({"command": "netlink"})";
+  Answer answer;
+  const Bytes text(reinterpret_cast<const uint8_t*>(request.data()), request.size());
+  if (const int error = file.exchange(Request::json, text, {}, answer)) return error;
+  visible =
+      static_cast<int>(kernel(SYS_socket, AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE));
+  return visible < 0 ? errno : 0;
+}
+
 }  // namespace
 
 int shake_hands(File& file, int& visible) {
   if (const int error = connect_to_daemon(file)) return error;
+  if (file.kind == Kind::netlink) return open_netlink(file, visible);
   const char* run = run_number();
   file.channel_number = ++channels_opened;
   const protocol::Open hello{.run = run != nullptr ? static_cast<uint32_t>(std::atol(run)) : 0,

@@ -67,7 +67,7 @@ class Path {
 
 Kind kind_of(int fd) {
   const File* file = peek(fd);
-  return file != nullptr ? file->kind : Kind::none;
+  return file != nullptr && file->kind != Kind::netlink ? file->kind : Kind::none;
 }
 
 Kind kind_of(int folder, const char* name, const Path& path) {
@@ -190,16 +190,19 @@ UROCE_HOOK(int, faccessat, (int at, const char* name, int mode, int flags)) {
 
 UROCE_HOOK(DIR*, opendir, (const char* name)) { return next_opendir()(Path(name).get()); }
 
+UROCE_HOOK(int, chdir, (const char* name)) { return next_chdir()(Path(name).get()); }
+
 UROCE_HOOK(ssize_t, readlink, (const char* name, char* target, size_t size)) {
   return next_readlink()(Path(name).get(), target, size);
 }
 
-UROCE_HOOK(char*, realpath, (const char* name, char* resolved)) {
-  return next_realpath()(Path(name).get(), resolved);
-}
-
 UROCE_HOOK(char*, __realpath_chk, (const char* name, char* resolved, size_t size)) {
   return next___realpath_chk()(Path(name).get(), resolved, size);
+}
+
+// Before glibc 2.36, dlsym() gives the oldest realpath(), which refuses to allocate the result.
+UROCE_HOOK(char*, realpath, (const char* name, char* resolved)) {
+  return hook___realpath_chk(name, resolved, PATH_MAX);
 }
 
 // `ls -l` asks these two of every file.

@@ -19,16 +19,6 @@ constexpr uint32_t all = current_qp_state | port_active_event | system_image_gui
                          srq_resize | windows | invalidation | type_2b_windows;
 }  // namespace capability
 
-// InfiniBand's codes for a link's width and its lanes' speed. An unknown speed counts as 10 Gb/s.
-std::pair<uint8_t, uint8_t> width_and_speed(uint32_t mbps) {
-  constexpr uint8_t x1 = 1, x4 = 2, sdr = 1, qdr = 4, edr = 32, hdr = 64;
-  if (mbps != 0 && mbps < 10'000) return {x1, sdr};
-  if (mbps < 25'000) return {x1, qdr};
-  if (mbps < 40'000) return {x1, edr};
-  if (mbps < 100'000) return {x4, qdr};
-  return {x4, mbps < 200'000 ? edr : hdr};
-}
-
 }  // namespace
 
 // The shim puts its number for the first descriptor into the response. It keeps the second, to
@@ -72,22 +62,22 @@ Job query_device(Call& call) {
 }
 
 Job query_port(Call& call) {
-  constexpr uint32_t has_cm = 1U << 16, ip_based_gids = 1U << 26;
-  constexpr uint8_t down = 1, active = 4, disabled = 3, link_up = 5, ethernet = 2, grh_required = 1;
+  constexpr uint8_t ethernet = 2, grh_required = 1;
   const uint8_t number = call.request<ib_uverbs_query_port>().port_num;
   require(number == 1, "ibv_query_port: port_num", number);
   const PortInfo& info = call.context.host.port();
   ib_uverbs_query_port_resp port{};
-  port.port_cap_flags = has_cm | ip_based_gids;
+  port.port_cap_flags = PortInfo::capabilities;
   port.max_msg_sz = limits::message_bytes;
   port.gid_tbl_len = limits::gids;
   port.pkey_tbl_len = 1;
-  port.state = info.up ? active : down;
-  port.phys_state = info.up ? link_up : disabled;
+  port.state = info.state();
+  port.phys_state = info.physical_state();
   port.max_mtu = mtu_code(limits::mtu);
   port.active_mtu = mtu_code(info.rdma_mtu);
   port.max_vl_num = 1;
-  std::tie(port.active_width, port.active_speed) = width_and_speed(info.speed_mbps);
+  port.active_width = info.rate().width;
+  port.active_speed = info.rate().speed;
   port.link_layer = ethernet;
   port.flags = grh_required;
   call.respond(port);

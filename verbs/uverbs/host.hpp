@@ -3,24 +3,11 @@
 
 #include <functional>
 #include <memory>
-#include <vector>
 
 #include "transport/engine.hpp"
+#include "verbs/port_info.hpp"
 
 namespace uroce::verbs {
-
-struct PortInfo {
-  struct Gid {
-    Ip ip;                  // All zeros in a free entry.
-    std::string interface;  // Empty if the kernel has none behind it.
-  };
-
-  std::array<uint8_t, 8> guid{};
-  bool up = false;
-  uint32_t rdma_mtu = 0;
-  uint32_t speed_mbps = 0;  // 0 if unknown.
-  std::vector<Gid> gids{};
-};
 
 class Host {
  public:

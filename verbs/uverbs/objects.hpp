@@ -48,10 +48,14 @@ class Handles {
   size_t size() const { return objects_.size() - free_.size(); }
 
   template <class Visit>
-  void each(Visit visit) const {
-    for (const auto& object : objects_) {
-      if (object) visit(*object);
+  void each_by_handle(Visit visit) const {
+    for (uint32_t handle = 0; handle < objects_.size(); ++handle) {
+      if (objects_[handle]) visit(handle, *objects_[handle]);
     }
+  }
+  template <class Visit>
+  void each(Visit visit) const {
+    each_by_handle([&](uint32_t, T& object) { visit(object); });
   }
 
  private:

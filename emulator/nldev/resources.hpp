@@ -1,0 +1,38 @@
+// The device's objects, as `rdma resource` lists them.
+#pragma once
+
+#include <array>
+#include <functional>
+
+#include "emulator/control/sockets.hpp"
+#include "emulator/nldev/attributes.hpp"
+
+namespace uroce::emulator {
+class Device;
+struct Snapshot;
+}  // namespace uroce::emulator
+
+namespace uroce::emulator::nldev {
+
+// What one caller may see.
+struct Inventory {
+  Device& device;
+  const Credentials& caller;
+  const Snapshot& snapshot;
+};
+
+struct ResourceKind {
+  // The description is made only if it is asked for.
+  using Visit = std::function<void(uint32_t id, const std::function<Attributes()>& describe)>;
+
+  const char* name;
+  uint16_t command;
+  uint16_t table;  // These three are the types of attributes.
+  uint16_t entry;
+  uint16_t id;
+  void (*each)(const Inventory& inventory, const Visit& visit);
+};
+
+extern const std::array<ResourceKind, 7> resource_kinds;
+
+}  // namespace uroce::emulator::nldev
