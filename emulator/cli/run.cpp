@@ -58,10 +58,11 @@ std::string existing(const char* variable) {
 }
 
 // `ours`, with what the variable has already, unless that includes it.
-std::string merged(const char* variable, const std::string& ours) {
+std::string merged(const char* variable, const std::string& ours, bool first = false) {
   const std::string theirs = existing(variable);
   return theirs.find(ours) != std::string::npos ? theirs
          : theirs.empty()                       ? ours
+         : first                                ? ours + ":" + theirs
                                                 : theirs + ":" + ours;
 }
 
@@ -74,7 +75,8 @@ Variables variables_for(const std::string& socket_flag, const Json& request, pid
     throw std::runtime_error("the daemon's folder " + sysfs +
                              " is not visible here; share it with this container");
   }
-  return {{"LD_PRELOAD", merged("LD_PRELOAD", shim)},
+  // A library in front of the shim would pass its calls to libc, past the quiet hooks.
+  return {{"LD_PRELOAD", merged("LD_PRELOAD", shim, true)},
           {"SYSFS_PATH", sysfs},
           {protocol::sysfs_variable, sysfs},
           {protocol::socket_variable, socket},

@@ -52,8 +52,7 @@ void reset_qp(const Command& command) {
 }
 
 void yield(const Command& command) {
-  require_trust(command);
-  command.answer(command.device.yield());
+  command.answer(command.caller.is_trusted() && command.device.yield());
 }
 
 const std::map<std::string, void (*)(const Command&)> handlers{

@@ -1,5 +1,7 @@
 #include "emulator/faults/matcher.hpp"
 
+#include "emulator/control/spare_memory.hpp"
+
 #include <algorithm>
 
 namespace uroce::emulator {
@@ -72,6 +74,23 @@ void FaultMatcher::sweep(const std::function<bool(Qpn)>& exists) {
   }
 }
 
+Tries* FaultMatcher::tries_of(Entry& entry, uint64_t flow, Psn first) {
+  if (const auto found = entry.flows.find(flow); found != entry.flows.end()) {
+    if (found->second.first_psn() != first) found->second = Tries(first);  // It was connected anew.
+    return &found->second;
+  }
+  if (entry.is_out_of_memory) return nullptr;
+  try {
+    const uint64_t draws = spare_memory::draws();
+    Tries& added = entry.flows.try_emplace(flow, first).first->second;
+    entry.is_out_of_memory = spare_memory::draws() != draws;
+    return &added;
+  } catch (const std::bad_alloc&) {
+    entry.is_out_of_memory = true;
+    return nullptr;
+  }
+}
+
 std::optional<Try> FaultMatcher::count_try(Entry& entry, const Sighting& sighting) {
   const FaultRule& rule = *entry.rule;
   const FaultSpec& spec = rule.spec;
@@ -94,9 +113,9 @@ std::optional<Try> FaultMatcher::count_try(Entry& entry, const Sighting& sightin
   const bool exists = sighting.attributes != nullptr || sighting.party.qpn == gsi_qpn;
   const uint64_t flow = flow_of(exists ? raw(sighting.party.qpn) : 0, sighting);
   const Psn first = first_psn(sighting);
-  Tries& tries = entry.flows.try_emplace(flow, first).first->second;
-  if (tries.first_psn() != first) tries = Tries(first);  // The QP was connected anew.
-  const Try attempt = tries.count(packet.psn);
+  Tries* tries = tries_of(entry, flow, first);
+  const Try attempt =
+      tries != nullptr ? tries->count(packet.psn) : Try{Try::uncounted, ++entry.uncounted};
   if (spec.attempt != 0 && attempt.number != spec.attempt) return std::nullopt;
   return attempt;
 }

@@ -41,8 +41,12 @@ class FaultMatcher {
     // Each flow has its own, so that no other's traffic changes what happens to it.
     std::unordered_map<uint64_t, Tries> flows{};
     size_t flows_after_sweep = 0;
+    bool is_out_of_memory = false;  // Then it takes no more flows.
+    uint32_t uncounted = 0;
   };
 
+  // Null if there is no memory for a new flow.
+  static Tries* tries_of(Entry& entry, uint64_t flow, Psn first);
   // Which try of its packet this frame is, if the rule matches it.
   static std::optional<Try> count_try(Entry& entry, const Sighting& sighting);
 

@@ -10,6 +10,8 @@
 namespace uroce::emulator {
 
 struct Try {
+  static constexpr uint32_t uncounted = UINT32_MAX;
+
   uint32_t number = 1;
   // It differs where a packet's count was forgotten, so no packet has the same Try twice, and a
   // random choice that takes in both cannot fall the same way for ever.
@@ -26,7 +28,7 @@ class Tries {
     Slot& slot = slots_[psn.value() % slots_.size()];
     if (slot.count != 0 && slot.psn == psn) return {++slot.count, salt_};
     if (slot.count != 0 && classify(psn, slot.psn) == PsnOrder::duplicate) {
-      if (slot.psn.since(psn) <= longest_rewind) return {2, ++rewinds_};
+      if (slot.psn.since(psn) <= longest_rewind) return {Try::uncounted, ++rewinds_};
       salt_ = ++rewinds_;
     }
     slot = {psn, 1};

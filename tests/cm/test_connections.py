@@ -46,13 +46,14 @@ def test_multicast_crosses_a_link(daemons):
 
 def test_a_program_answers_a_tagged_request_with_the_tag_and_needs_no_arp(network):
     rig = Rig.on_veth(network, "")
-    rig.peer.path = roce.Path(PATH.source_mac, PATH.source_ip, PATH.mac, PATH.ip, vlan=5)
+    rig.peer.path = roce.Path(PATH.source_mac, PATH.source_ip, PATH.mac, PATH.ip, vlan=5, priority=3)
     server = serve(rig.daemon, "--count", 1)
     initiator = Initiator(rig.peer, PORT)
     reply = initiator.request()
     initiator.confirm()
     ack = initiator.write(DATA)
     assert (reply.frame.packet.vlan, ack.packet.vlan, ack.syndrome) == (5, 5, roce.ACK)
+    assert (reply.frame.packet.prio, ack.packet.prio) == (3, 3)
     initiator.disconnect()
     assert f"text {DATA.decode()}" in server.finish()
 

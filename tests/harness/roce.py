@@ -74,10 +74,11 @@ class Path:
     mac: str
     ip: str
     vlan: int | None = None
+    priority: int = 0
 
     def ethernet(self):
         header = Ether(src=self.source_mac, dst=self.mac)
-        return header if self.vlan is None else header / Dot1Q(vlan=self.vlan)
+        return header if self.vlan is None else header / Dot1Q(vlan=self.vlan, prio=self.priority)
 
     def frame(self, transport, udp=None, **ip_fields):
         """The bytes of a whole frame around what bth() gave."""

@@ -11,7 +11,7 @@ RELEASED_BY = {
     "release_realloc_": "realloc", "release_dlclose": "dlclose",
     "release_thread_exit": "the end of the thread whose stack it was",
     "glibc_main_heap": "free", "glibc_thread_heap": "free", "glibc_later_heap": "free",
-    "glibc_malloc_trim": "malloc_trim", "habit_exec": "exec"}
+    "glibc_earlier_heap": "free", "glibc_malloc_trim": "malloc_trim", "habit_exec": "exec"}
 
 
 def test_why_names_the_call_that_released_the_page(daemon):

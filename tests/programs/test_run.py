@@ -92,7 +92,7 @@ def test_an_existing_preload_is_kept_and_nested_runs_add_the_shim_once(cold):
     script = 'echo "$LD_PRELOAD"; grep -c libm.so /proc/$$/maps; ibv_devices'
     preload, mapped, *devices = programs.run(cold, UROCE, "run", "--", "sh", "-c", script,
                                              env={"LD_PRELOAD": "libm.so.6"}).splitlines()
-    assert [Path(name).name for name in preload.split(":")] == ["libm.so.6", "liburoce-shim.so"]
+    assert [Path(name).name for name in preload.split(":")] == ["liburoce-shim.so", "libm.so.6"]
     assert int(mapped) > 0 and "rxe0" in devices[-1]
 
 

@@ -1,10 +1,11 @@
 """The shim as a guest in processes, and what `why` says when it cannot open the device."""
 import re
+import subprocess
 import sys
 
 import pytest
 
-from harness import programs, require_tool
+from harness import built, programs, require_tool
 from harness.users import User, public_copy, require_other_users
 
 IN_PYTHON = """
@@ -36,6 +37,36 @@ os.closerange(3, 1000)
 os.write(1, b"end")
 print(dlerror(), os.listdir("/proc/self/fd"), len(os.listdir("/proc/self/task")))
 """
+WAITS_FOR_A_THREAD = """
+#include <pthread.h>
+#include <sys/prctl.h>
+#include <sys/xattr.h>
+static void *result;
+static void *work(void *none) {
+  getxattr("/", "user.none", none, 0);
+  return (void *)(prctl(PR_SET_NAME, "worker") + 1L);
+}
+__attribute__((constructor)) static void start(void) {
+  pthread_t thread;
+  pthread_create(&thread, 0, work, 0);
+  pthread_join(thread, &result);
+}
+int done(void) { return result != 0; }
+"""
+WRAPS_MUNMAP = """
+#include <dlfcn.h>
+#include <unistd.h>
+int munmap(void *at, size_t bytes) {
+  write(1, "wrapped\\n", 8);
+  return ((int (*)(void *, size_t))dlsym(RTLD_NEXT, "munmap"))(at, bytes);
+}
+"""
+
+
+def library(folder, source):
+    subprocess.run([require_tool("cc"), "-D_GNU_SOURCE", "-shared", "-fPIC", "-xc", "-", "-o",
+                    folder / "library.so"], input=source, text=True, check=True)
+    return folder / "library.so"
 
 
 def traced(daemon, tmp_path, script, *before):
@@ -55,6 +86,18 @@ def test_a_process_that_never_opens_the_device_makes_the_same_system_calls(daemo
     output, calls = behaviour()
     assert "no such library" in output and {"munmap", "mremap", "madvise", "dup2"} <= set(calls)
     assert (output, calls) == behaviour("-E", "LD_PRELOAD")
+
+
+def test_a_librarys_constructor_may_wait_for_a_thread_that_calls_a_hook(daemon, tmp_path):
+    script = f"import ctypes; print(ctypes.CDLL('{library(tmp_path, WAITS_FOR_A_THREAD)}').done())"
+    assert programs.run(daemon, sys.executable, "-c", script) == "1\n"
+
+
+def test_a_preloaded_wrapper_hides_no_unmap(daemon, tmp_path):
+    output = programs.run(daemon, built("verbs-check"), "release_munmap",
+                          env={"LD_PRELOAD": str(library(tmp_path, WRAPS_MUNMAP))})
+    assert "wrapped" in output
+    assert "released it with munmap" in daemon.wait_for_reason("memory_released")["message"]
 
 
 @pytest.mark.parametrize("own", ["", "libc.prctl(0x59616d61, ctypes.c_long(1))"])

@@ -77,3 +77,14 @@ def test_a_user_outside_the_group_gets_a_daemon_of_their_own(network, daemon, ho
     puppet = Puppet(host, folder / "verbs-puppet", **outsider.options)
     assert [client["pid"] for client in outsider.json(host, "status")["clients"]] == [puppet.pid]
     assert daemon.status()["clients"] == []
+
+
+def test_an_entry_point_may_start_the_daemon_and_then_become_a_member(host, folder, members,
+                                                                      tmp_path):
+    (tmp_path / "c.toml").write_text(f"daemon.group = {GROUP}")
+    script = f"""{folder}/uroce serve --config c.toml >log 2>&1 &
+        until grep -qs ready log; do sleep 0.05; done; exec "$@" """
+    result = host.run("unshare", "-pf", "--mount-proc", "--kill-child", "sh", "-c", script, "sh",
+                      *members[0].options["prefix"], folder / "uroce", "run", "--", "ibv_devices",
+                      cwd=tmp_path)
+    assert "rxe0" in result.stdout

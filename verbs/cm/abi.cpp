@@ -21,6 +21,7 @@ ib_uverbs_ah_attr address_of(const CmHost& host, const wire::Path& path) {
   // For an address that has gone, an index that ibv_modify_qp() refuses.
   address.grh.sgid_index = host.gid_index(host.gid_for(path.source)).value_or(UINT8_MAX);
   address.grh.hop_limit = path.hop_limit;
+  if (path.vlan != wire::untagged) address.sl = path.marking().priority;
   address.grh.traffic_class = path.traffic_class;
   address.is_global = 1;
   address.port_num = port_number;

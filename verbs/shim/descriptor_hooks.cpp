@@ -124,16 +124,3 @@ UROCE_HOOK(int, fcntl64, (int fd, int command, ...)) {
 
 // ioctl() needs no hook: the kernel answers the verbs ioctl on a memfd with ENOTTY, and libibverbs
 // then falls back to write().
-
-// A signal handler may make the first call of one of these, and dlsym() is not safe there.
-[[gnu::constructor]] static void find_signal_safe_functions() {
-  libc_syscall();
-  next_write();
-  next_close();
-  next_dup();
-  next_dup2();
-  next_dup3();
-  next_close_range();
-  next_fcntl();
-  next_fcntl64();
-}

@@ -46,13 +46,24 @@ void disown_after_fork() {
   after_fork();
 }
 
+// Another thread of the parent may have held a lock.
+void disown_after_unseen_fork() {
+  table_lock = OwnDescriptor::lock = PTHREAD_MUTEX_INITIALIZER;
+  before_fork();
+  disown_after_fork();
+}
+
 // It is listed from the start, so that a child which is forked meanwhile closes its descriptors.
 File* new_file(Kind kind) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, [] {
-    claim_process();
+    claim_process(disown_after_unseen_fork);
     pthread_atfork(before_fork, after_fork, disown_after_fork);
   });
+  if (is_borrowed()) {
+    errno = EACCES;
+    return nullptr;
+  }
   void* memory = std::malloc(sizeof(File));
   if (memory == nullptr) return nullptr;
   const Locked lock(table_lock);
@@ -103,6 +114,7 @@ bool receive_all(const OwnDescriptor& socket, void* into, size_t size, Answer& a
 // Raw system calls, because a thread that was cancelled halfway would leave the stream broken.
 int File::exchange(Request request, Bytes body, Bytes extra, Answer& answer, int fd) {
   if (inherited) return EACCES;
+  const Engaged engaged;
   const Locked lock(exchanging);
   Header header{static_cast<uint32_t>(request), static_cast<uint32_t>(body.size() + extra.size())};
   iovec parts[] = {{&header, sizeof header},

@@ -59,6 +59,16 @@ struct Locked {
   pthread_mutex_t& mutex;
 };
 
+// Marks a thread that may hold a lock which releasing pages takes. A signal handler that finds the
+// mark must not take one.
+struct Engaged {
+  Engaged() { ++depth; }
+  Engaged(const Engaged&) = delete;
+  ~Engaged() { --depth; }
+
+  [[gnu::tls_model("initial-exec")]] static inline thread_local unsigned depth = 0;
+};
+
 struct KeptErrno {
   ~KeptErrno() { errno = value; }
 
@@ -87,12 +97,17 @@ class Callable<Result(Arguments...)> {
 
 }  // namespace uroce::shim
 
+// The next definition is looked up as the shim loads. Later, dlsym() could be in a signal handler,
+// wait for a library's constructor that waits for this thread, or clear the program's dlerror().
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define UROCE_HOOK_AS(Result, name, parameters, symbol)                                    \
   extern "C" [[gnu::visibility("default")]] Result hook_##name parameters __asm__(symbol); \
-  [[maybe_unused]] static auto* next_##name() {                                            \
+  static auto* next_##name() {                                                             \
     static std::atomic<decltype(hook_##name)*> cache;                                      \
     return ::uroce::shim::next_definition(cache, #name);                                   \
+  }                                                                                        \
+  [[gnu::constructor]] static void find_next_##name() {                                    \
+    if (next_##name() == nullptr) dlerror();                                               \
   }                                                                                        \
   Result hook_##name parameters
 // NOLINTEND(bugprone-macro-parentheses)

@@ -68,10 +68,3 @@ UROCE_HOOK(ssize_t, sendto,
 UROCE_HOOK(ssize_t, recvmsg, (int fd, msghdr* message, int flags)) {
   return is_netlink(fd) ? receive_message(fd, *message) : next_recvmsg()(fd, message, flags);
 }
-
-// A signal handler may make the first call of one of these, and dlsym() is not safe there.
-[[gnu::constructor]] static void find_socket_functions() {
-  next_socket();
-  next_sendto();
-  next_recvmsg();
-}

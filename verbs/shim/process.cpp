@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 
 #include <cstdarg>
+#include <new>
 
 #include "verbs/shim/libc.hpp"
 
@@ -12,6 +13,8 @@ namespace uroce::shim {
 namespace {
 
 std::atomic<pid_t> owner = 0;
+std::atomic<bool>* is_same_memory = nullptr;  // In a page that a fork leaves empty.
+void (*on_unseen_fork)() = nullptr;
 std::atomic<uint64_t> number = 0;
 std::atomic<pid_t> has_own_tracer = 0;  // The pid, as a forked child does not inherit a tracer.
 pthread_mutex_t dumpable_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -24,13 +27,17 @@ int open_memory_file() {
 
 }  // namespace
 
-void claim_process() {
-  pid_t none = 0;
-  owner.compare_exchange_strong(none, getpid());
+void claim_process(void (*forked)()) {
+  on_unseen_fork = forked;
+  void* page = map_own(sizeof *is_same_memory);
+  if (page != nullptr && kernel(SYS_madvise, page, 1, MADV_WIPEONFORK) == 0)
+    is_same_memory = new (page) std::atomic<bool>(true);
+  owner = getpid();
 }
 
 void renew_process() {
   owner = getpid();
+  if (is_same_memory != nullptr) *is_same_memory = true;
   number = 0;
   dumpable_lock = PTHREAD_MUTEX_INITIALIZER;
 }
@@ -43,7 +50,11 @@ uint64_t process_number() {
   return number;
 }
 
-bool is_borrowed() { return getpid() != owner; }
+bool is_borrowed() {
+  if (is_same_memory != nullptr && !*is_same_memory && !is_same_memory->exchange(true))
+    on_unseen_fork();
+  return getpid() != owner;
+}
 
 // While a process is not dumpable, as after setuid(), the file is root's. Once it is open it stays
 // of use.

@@ -7,8 +7,10 @@
 
 namespace uroce::shim {
 
-// Called as a device opens, and in a forked child, which is a new process.
-void claim_process();
+// Called as the first device opens. A child of _Fork() or clone() runs no handler of fork()'s, so
+// it calls `forked` once is_borrowed() finds it out.
+void claim_process(void (*forked)());
+// In a forked child, which is a new process.
 void renew_process();
 
 // Random, since a pid means nothing outside its namespace.

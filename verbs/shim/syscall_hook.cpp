@@ -4,6 +4,8 @@
 
 using namespace uroce::shim;
 
+[[gnu::constructor]] static void find_syscall() { libc_syscall(); }
+
 // On both x86-64 and arm64, Linux passes variadic integers as it does named ones.
 UROCE_QUIET_HOOK(long, syscall, (long number, long a, long b, long c, long d, long e, long f)) {
   const auto call = [&] { return SystemCall{number, {a, b, c, d, e, f}}; };

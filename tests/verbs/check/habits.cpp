@@ -8,10 +8,12 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
@@ -164,6 +166,38 @@ void under_tight_limits() {
   for (const Device& device : devices) Link(device).expect_working();
 }
 
+void in_a_child_that_ran_no_handlers() {
+  const Device device;
+  Link link(device);
+  const pid_t child = _Fork();
+  if (child == 0) {
+    expect_a_working_device();
+    _exit(0);
+  }
+  int status = 0;
+  waitpid(child, &status, 0);
+  expect_eq(status, 0, "the child's wait status");
+  link.expect_working();
+}
+
+std::atomic<uint8_t*> next_to_discard;
+
+void discarding_in_a_signal_handler() {
+  constexpr size_t count = 200;
+  const Device device;
+  const Pages pages(count * page);
+  const Region region(device.pd, pages.bytes);
+  static uint8_t* const end = pages.bytes.data() + pages.bytes.size();
+  next_to_discard = pages.bytes.data();
+  std::signal(SIGALRM, [](int) {
+    if (next_to_discard != end) madvise(next_to_discard.fetch_add(page), page, MADV_DONTNEED);
+  });
+  ualarm(500, 500);
+  for (ibv_port_attr port{}; next_to_discard != end;)
+    must(ibv_query_port(device.context, 1, &port), "ibv_query_port");
+  ualarm(0, 0);
+}
+
 uint8_t* const agreed_address = reinterpret_cast<uint8_t*>(uint64_t{1} << 33);
 
 Bytes map_the_agreed_page() {
@@ -262,6 +296,8 @@ Cases habit_cases() {
       {"habit_not_dumpable", in_a_child(when_not_dumpable)},
       {"habit_clearenv", in_a_child(with_no_environment)},
       {"habit_limits", in_a_child(under_tight_limits)},
+      {"habit_raw_fork", in_a_child(in_a_child_that_ran_no_handlers)},
+      {"habit_signal_handler", in_a_child(discarding_in_a_signal_handler)},
       {"habit_exec", [] { an_exec_takes_no_write(false); }},
       {"habit_exec_held", [] { an_exec_takes_no_write(true); }},
       {"user_setuid", in_a_child(after_setuid)},

@@ -226,10 +226,11 @@ std::vector<Block> heap_blocks(size_t more) {
   return blocks;
 }
 
-template <size_t More>
+// The registered block is the last, or the one so far before it.
+template <size_t More, size_t Before = 0>
 void by_a_shrinking_heap(Trial& trial) {
   std::vector<Block> blocks = heap_blocks(More);
-  uint8_t* at = trial.registers(blocks.back().get());
+  uint8_t* at = trial.registers(blocks[blocks.size() - 1 - Before / size].get());
   blocks.clear();
   if (maps_at(at)) return trial.reused();
   // A thread's heap keeps its addresses.
@@ -313,6 +314,8 @@ Cases release_cases() {
       {"glibc_thread_heap", [] { try_with_glibc<true>(by_a_shrinking_heap<2 << 20>); }});
   cases.push_back(
       {"glibc_later_heap", [] { try_with_glibc<true>(by_a_shrinking_heap<70 << 20>); }});
+  cases.push_back({"glibc_earlier_heap",
+                   [] { try_with_glibc<true>(by_a_shrinking_heap<70 << 20, 50 << 20>); }});
   cases.push_back({"glibc_malloc_trim", in_a_child([] { try_quietly(by_malloc_trim); })});
   return cases;
 }

@@ -6,6 +6,7 @@
 #include <link.h>
 #include <sys/uio.h>
 
+#include <array>
 #include <cstdlib>
 #include <cstring>
 #include <utility>
@@ -32,6 +33,7 @@ void first_free(void* data);
 std::atomic<Free*> allocators_free = first_free;
 std::atomic<Realloc*> allocators_realloc = nullptr;
 std::atomic<bool> watches_glibc = false;
+std::atomic<bool> is_glibcs = false;
 bool knows_thread_heaps = false;
 // The start of the highest page below the break that may be registered.
 std::atomic<uint64_t> highest_page = 0;
@@ -59,7 +61,9 @@ void first_free(void* data) {
   if (searching) return;
   searching = true;
   const KeptErrno kept;
-  allocators_free = allocators<Free>("free");
+  Free* const found = allocators<Free>("free");
+  is_glibcs = is_in_libc(found);
+  allocators_free = found;
   searching = false;
   allocators_free.load()(data);
 }
@@ -100,7 +104,7 @@ void choose_watch() {
   const char* tunables = std::getenv("GLIBC_TUNABLES");  // One changes the size of those heaps.
   knows_thread_heaps = tunables == nullptr || std::strstr(tunables, "hugetlb=") == nullptr;
   if (allocators_free == first_free) first_free(nullptr);
-  watches_glibc = is_in_libc(allocators_free.load()) && !is_under_valgrind();
+  watches_glibc = is_glibcs && !is_under_valgrind();
 }
 
 // The end is read again under the lock: what is registered by then lies below it.
@@ -118,22 +122,34 @@ void choose_watch() {
   pins.drop({heap.start() + heap.size(), heap.start() + GlibcHeap::most_bytes}, call);
 }
 
-// The heap may be gone, so the kernel reads its size.
-[[gnu::cold, gnu::noinline]] void drop_above_later(const GlibcHeap* heap, ReleasedBy call) {
-  if (!Pins::exist()) return;
-  Pins pins;
-  Span span = Span::around(reinterpret_cast<uint64_t>(heap), GlibcHeap::most_bytes);
-  if (!pins.touch(span)) return;
+// The heap may be gone, so the kernel reads its size. Returns true if it is.
+bool drop_above_later(Pins& pins, Span heap, ReleasedBy call) {
   GlibcHeap now{};
   const iovec here{&now, sizeof now};
-  const iovec there{reinterpret_cast<void*>(span.start), sizeof now};
-  if (kernel(SYS_process_vm_readv, gettid(), &here, 1, &there, 1, 0) > 0) {
-    // The address may have gone to something that is no heap.
-    if (now.earlier == nullptr || now.bytes == 0 || now.bytes != page_down(now.bytes)) return;
-    span.start += std::min(now.bytes, GlibcHeap::most_bytes);
-    return pins.drop(span, call);
+  const iovec there{reinterpret_cast<void*>(heap.start), sizeof now};
+  if (kernel(SYS_process_vm_readv, gettid(), &here, 1, &there, 1, 0) < 0) {
+    const bool is_gone = kernel(SYS_msync, heap.start, 1, MS_ASYNC) != 0;
+    if (is_gone) pins.drop(heap, call);
+    return is_gone;
   }
-  if (errno == EFAULT && kernel(SYS_msync, span.start, 1, MS_ASYNC) != 0) pins.drop(span, call);
+  // The address may have gone to something that is no heap.
+  if (now.bytes != 0 && now.bytes == page_down(now.bytes))
+    pins.drop({heap.start + std::min(now.bytes, heap.bytes()), heap.end}, call);
+  return false;
+}
+
+// Once glibc has unmapped an arena's last heap, it goes on to trim the one before.
+[[gnu::noinline]] void within_later_heap(const GlibcHeap* heap, ReleasedBy call,
+                                         Callable<void()> give_back) {
+  std::array<Span, 64> chain;
+  size_t count = 0;
+  for (; heap != nullptr && count < chain.size(); heap = heap->earlier)
+    chain[count++] = Span::around(heap->start(), GlibcHeap::most_bytes);
+  give_back();
+  if (!Pins::exist()) return;
+  Pins pins;
+  while (count != 0 && !pins.touch(chain[count - 1])) --count;
+  for (size_t i = 0; i < count && drop_above_later(pins, chain[i], call);) ++i;
 }
 
 // Runs `give_back`, which frees or resizes a block in a heap.
@@ -146,11 +162,10 @@ void within_heap(GlibcBlock block, ReleasedBy call, GiveBack give_back) {
     const uint64_t before = heap.size();
     give_back();
     if (heap.size() < before) drop_above(heap, call);
+  } else if (constexpr uint64_t worth_a_look = 64U << 10; block.bytes() >= worth_a_look) {
+    within_later_heap(&heap, call, give_back);
   } else {
-    constexpr uint64_t worth_a_look = 64U << 10;
-    const bool is_large = block.bytes() >= worth_a_look;
     give_back();
-    if (is_large) drop_above_later(&heap, call);
   }
 }
 

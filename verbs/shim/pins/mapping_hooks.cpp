@@ -214,20 +214,3 @@ UROCE_HOOK(int, dlclose, (void* library)) {
   drop_unmapped(Span::everything(), ReleasedBy::dlclose);
   return result;
 }
-
-// A later dlsym() could be in a signal handler, and would clear the program's dlerror().
-[[gnu::constructor]] static void find_mapping_functions() {
-  next_mmap();
-  next_mmap64();
-  next_munmap();
-  next_mremap();
-  next_madvise();
-  next_mprotect();
-  next_pkey_mprotect();
-  next_remap_file_pages();
-  next_shmdt();
-  next_shmat();
-  next_brk();
-  next_sbrk();
-  next_dlclose();
-}

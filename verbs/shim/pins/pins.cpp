@@ -16,7 +16,6 @@ using protocol::AlterPages;
 
 pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 PieceIndex* the_index = nullptr;
-[[gnu::tls_model("initial-exec")]] thread_local bool holds_lock = false;
 
 // Tells the daemons what has become of pieces, several in a request. A daemon that has gone needs
 // no telling.
@@ -65,8 +64,8 @@ void Pins::forget_all() {
 }
 
 Pins::Pins() {
-  if (holds_lock || is_borrowed()) return;
-  holds_lock = locked_ = true;
+  if (Engaged::depth > 1 || is_borrowed()) return;
+  locked_ = true;
   pthread_mutex_lock(&lock);
   index_ = the_index;
 }
@@ -75,7 +74,6 @@ Pins::~Pins() {
   if (!locked_) return;
   exist_ = index_ != nullptr && !index_->empty();
   pthread_mutex_unlock(&lock);
-  holds_lock = false;
 }
 
 bool Pins::reserve() {

@@ -13,8 +13,8 @@ class PieceIndex;
 using ReleasedBy = protocol::AlterPages::ReleasedBy;
 
 // Holds the process's one lock on them, and keeps errno. An allocator may be the caller, so nothing
-// may allocate meanwhile. In a signal handler that interrupted another, or after vfork(), it does
-// nothing.
+// may allocate meanwhile. In a signal handler that interrupted another or a verb, or after vfork(),
+// it does nothing.
 class Pins {
  public:
   // Whether any page is registered. It takes no lock.
@@ -51,6 +51,7 @@ class Pins {
 
   static std::atomic<bool> exist_;
   KeptErrno errno_;
+  Engaged engaged_;
   bool locked_ = false;
   PieceIndex* index_ = nullptr;
 };
