@@ -127,7 +127,7 @@ void each_qp(const Inventory& inventory, const Visit& visit) {
 
 sockaddr_storage stored(const verbs::SocketAddress& address) {
   sockaddr_storage storage{};
-  store(&storage, verbs::to_abi(address));
+  store(&storage, verbs::ucma::to_abi(address));
   return storage;
 }
 

@@ -75,8 +75,9 @@ def test_rdma_resource_lists_what_programs_and_the_config_hold(network, host):
     assert one in qps
     [domain] = rdma(daemon, "resource", "show", "pd", "dev", "rxe0", "pdn", one["pdn"])
     assert (domain["pid"], domain["users"]) == (a.pid, 2)
-    assert fields(rdma(daemon, "resource", "show", "mr"), "rkey", "mrlen") == [
-        ("0x1234", 4096), (hex(a.key), 65536), (hex(b.key), 65536)]
+    regions = rdma(daemon, "resource", "show", "mr")
+    assert [(int(mr["rkey"], 16), mr["mrlen"]) for mr in regions] == [
+        (0x1234, 4096), (a.key, 65536), (b.key, 65536)]
     assert fields(rdma(daemon, "resource", "show", "cq", "pid", b.pid), "users") == [(1,), (1,)]
     assert fields(rdma(daemon, "resource", "show", "ctx"), "pid") == [(a.pid,), (b.pid,)]
 
@@ -84,8 +85,9 @@ def test_rdma_resource_lists_what_programs_and_the_config_hold(network, host):
 def test_rdma_resource_lists_a_listener(daemon):
     server = programs.start_server(daemon, "rping", "-s", "-a", "127.0.0.1", "-p", 7000, port=7000,
                                    cm=True)
-    assert fields(rdma(daemon, "resource", "show", "cm_id"), "state", "ps", "pid", "src-addr",
-                  "src-port") == [("LISTEN", "TCP", server.pid, "127.0.0.1", 7000)]
+    assert fields(rdma(daemon, "resource", "show", "cm_id"), "state", "ps", "pid") == [
+        ("LISTEN", "TCP", server.pid)]
+    assert "src-addr 127.0.0.1:7000" in programs.run(daemon, "rdma", "resource", "show", "cm_id")
 
 
 def test_a_member_is_shown_no_other_users_objects(network, host):

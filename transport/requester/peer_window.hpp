@@ -29,7 +29,7 @@ using LcoreSet = uint16_t;  // A bit for each.
 static_assert(limits::lcores <= 16);
 
 // What the lcores share of one peer's window.
-struct WindowLedger {
+struct alignas(8) WindowLedger {
   uint16_t free = limits::peer_window;  // Packets that are no lcore's credit.
   LcoreSet holders = 0;                 // These have credit.
   LcoreSet in_line = 0;                 // These wait for some, and get it in rotation.

@@ -220,7 +220,7 @@ std::vector<Block> heap_blocks(size_t more) {
   mallopt(M_TRIM_THRESHOLD, 128 << 10);
   std::vector<Block> blocks;
   blocks.reserve(4096);
-  Block room_for_the_trial = allocate(size);
+  Block room_for_the_trial = allocate(page / 2);  // Or its objects would stop the heap shrinking.
   const size_t before = mallinfo2().arena;
   while (mallinfo2().arena < before + more) blocks.push_back(allocate(bytes));
   return blocks;
