@@ -214,15 +214,21 @@ void by_thread_exit(Trial& trial) {
   on_a_stack(false);
 }
 
+constexpr size_t block_bytes = size + 2 * page - 8;  // With its header, whole pages.
+
 // Blocks that fill the heap's holes, and then take it this much further.
 std::vector<Block> heap_blocks(size_t more) {
-  constexpr size_t bytes = size + 2 * page;
   mallopt(M_TRIM_THRESHOLD, 128 << 10);
   std::vector<Block> blocks;
   blocks.reserve(4096);
-  Block room_for_the_trial = allocate(page / 2);  // Or its objects would stop the heap shrinking.
+  // The trial's own objects go here. Anywhere else they would keep the heap from shrinking.
+  void* volatile room = std::malloc(page / 2);
+  // So would a small remainder at a heap's end, which glibc caches. This leaves most of a page
+  // there.
+  blocks.push_back(allocate(2 * page - (reinterpret_cast<uintptr_t>(room) + page / 2) % page));
   const size_t before = mallinfo2().arena;
-  while (mallinfo2().arena < before + more) blocks.push_back(allocate(bytes));
+  while (mallinfo2().arena < before + more) blocks.push_back(allocate(block_bytes));
+  std::free(room);
   return blocks;
 }
 
@@ -251,7 +257,7 @@ void by_malloc_trim(Trial& trial) {
   trial.registers(block.get() + 64);
   block.reset();
   malloc_trim(0);
-  block = allocate(size + 2 * page);
+  block = allocate(block_bytes);
   expect(block.get() == before, "the block cannot be used again");
   trial.reused(true);
 }
