@@ -89,13 +89,7 @@ void attach_filter(int fd) {
 size_t ring_blocks() {
   constexpr size_t wanted = 48;
   if (can_lock(2 * wanted * block_bytes)) return wanted;
-  const size_t limit = raise_memlock_limit();
-  const size_t blocks = std::min(wanted, limit / (2 * block_bytes));
-  if (blocks == 0) {
-    throw std::runtime_error("the port's rings need locked memory, and `ulimit -l` is only " +
-                             std::to_string(limit >> 10) + " KiB: raise it to 8192");
-  }
-  return blocks;
+  return std::min(wanted, raise_memlock_limit() / (2 * block_bytes));
 }
 
 }  // namespace
@@ -116,6 +110,11 @@ AfPacket::AfPacket(std::string interface) : interface_(std::move(interface)) {
 
 // With qdisc_bypass, tcpdump on this side would not see what is sent.
 std::string AfPacket::devargs() const {
+  if (ring_frames_ == 0) {
+    throw std::runtime_error("the port's rings need locked memory, and `ulimit -l` is only " +
+                             std::to_string(raise_memlock_limit() >> 10) +
+                             " KiB: raise it to 8192");
+  }
   return "net_af_packet0,iface=" + interface_ +
          ",qdisc_bypass=0,framesz=" + std::to_string(limits::frame_bytes) +
          ",blocksz=" + std::to_string(block_bytes) + ",framecnt=" + std::to_string(ring_frames_);

@@ -8,7 +8,7 @@ install(DIRECTORY ../examples DESTINATION ${CMAKE_INSTALL_DATADIR}/uroce
         PATTERN __pycache__ EXCLUDE PATTERN .pytest_cache EXCLUDE
         PATTERN *.sh PERMISSIONS OWNER_WRITE OWNER_READ OWNER_EXECUTE GROUP_READ GROUP_EXECUTE
                                  WORLD_READ WORLD_EXECUTE)
-install(FILES ../README.md TYPE DOC)
+install(FILES ../README.md ../CHANGELOG.md TYPE DOC)
 install(DIRECTORY ../docs TYPE DOC)
 install(FILES ../bench/README.md DESTINATION ${CMAKE_INSTALL_DOCDIR}/bench)
 install(FILES systemd/uroce.socket DESTINATION lib/systemd/system)

@@ -131,7 +131,8 @@ std::string why_not_preloaded(const std::string& command) {
     }
     const std::string obstacle = obstacle_in(path, file);
     if (obstacle.empty()) break;
-    return path.string() + (scripts != 0 ? ", which interprets " + command + ", " : " ") + obstacle;
+    const std::string role = scripts != 0 ? ", which interprets " + command + ", " : " ";
+    return path.string().append(role).append(obstacle);
   }
   return "";
 }

@@ -14,7 +14,7 @@ bool has_unread_success(const transport::Endpoint* endpoint) {
 
 }  // namespace
 
-void UnreadCompletions::look(Wait wait) {
+void UnreadCompletions::look(const Wait& wait) {
   const auto lcore = lcores_.directory().lcore_of(wait.qpn);
   if (!lcore || current_time() >= wait.since + longest_wait) return wait.done();
   const auto unread = std::make_shared<bool>();
@@ -37,7 +37,7 @@ void UnreadCompletions::set_timer() {
   if (paused_.empty()) return;
   timer_.at(paused_.begin()->first, [this] {
     while (!paused_.empty() && paused_.begin()->first <= current_time())
-      look(std::move(paused_.extract(paused_.begin()).mapped()));
+      look(paused_.extract(paused_.begin()).mapped());
     set_timer();
   });
 }

@@ -24,7 +24,7 @@ class UnreadCompletions {
     Callback done;
   };
 
-  void look(Wait wait);
+  void look(const Wait& wait);
   void look_again_later(Wait wait);
   void set_timer();
 

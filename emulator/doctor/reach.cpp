@@ -26,8 +26,8 @@ fs::path preloaded_shim() {
   const std::string list = variable("LD_PRELOAD");
   std::vector<std::string> libraries;
   boost::split(libraries, list, boost::is_any_of(": "));
-  for (const fs::path library : libraries) {
-    if (library.filename() == "liburoce-shim.so") return library;
+  for (const std::string& library : libraries) {
+    if (fs::path(library).filename() == "liburoce-shim.so") return library;
   }
   return {};
 }

@@ -46,7 +46,8 @@ def test_multicast_crosses_a_link(daemons):
 
 def test_a_program_answers_a_tagged_request_with_the_tag_and_needs_no_arp(network):
     rig = Rig.on_veth(network, "")
-    rig.peer.path = roce.Path(PATH.source_mac, PATH.source_ip, PATH.mac, PATH.ip, vlan=5, priority=3)
+    rig.peer.path = roce.Path(PATH.source_mac, PATH.source_ip, PATH.mac, PATH.ip, vlan=5,
+                              priority=3)
     server = serve(rig.daemon, "--count", 1)
     initiator = Initiator(rig.peer, PORT)
     reply = initiator.request()

@@ -96,7 +96,8 @@ def test_a_member_is_shown_no_other_users_objects(network, host):
     daemon = network.daemon(host, config="daemon.group = 65534", uroce=folder / "uroce")
     Puppet(daemon)
     assert fields(rdma(daemon, "resource"), "qp", "mr", "ctx") == [(1, 1, 1)]
-    assert fields(rdma(daemon, "resource", **User(folder).options), "qp", "mr", "ctx") == [(0, 0, 0)]
+    seen = rdma(daemon, "resource", **User(folder).options)
+    assert fields(seen, "qp", "mr", "ctx") == [(0, 0, 0)]
 
 
 def test_rdma_statistic_and_the_standard_counters_count_a_write(daemon):

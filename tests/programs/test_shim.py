@@ -110,7 +110,9 @@ def test_the_daemon_is_named_as_tracer_unless_the_program_has_one(daemon, tmp_pa
 @pytest.mark.parametrize("limit, cause", [
     ("resource.setrlimit(resource.RLIMIT_NOFILE, (6, 6))", "too few descriptors"),
     ("used = int(open('/proc/self/statm').read().split()[0]) * resource.getpagesize()\n"
-     "resource.setrlimit(resource.RLIMIT_AS, (used + (1 << 20),) * 2)", "too little address space")])
+     "resource.setrlimit(resource.RLIMIT_AS, (used + (1 << 20),) * 2)",
+     "too little address space")],
+    ids=["descriptors", "address space"])
 def test_why_names_the_limit_that_kept_the_device_shut(daemon, limit, cause):
     assert "refused" in programs.run(daemon, sys.executable, "-c", IN_PYTHON.format(limit))
     assert cause in daemon.wait_for_reason("open_refused")["message"]

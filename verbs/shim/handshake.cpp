@@ -22,7 +22,8 @@ int connect_to_daemon(File& file) {
   const char* name = socket_name();
   sockaddr_un address;
   const socklen_t length = name != nullptr ? protocol::make_address(name, address) : 0;
-  if (!file.socket.adopt(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0))) return errno;
+  const long made = kernel(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  if (!file.socket.adopt(static_cast<int>(made))) return errno;
   if (length == 0) return ENODEV;
   while (file.socket.call(SYS_connect, &address, length) != 0) {
     if (errno != EINTR) return ENODEV;

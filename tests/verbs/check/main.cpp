@@ -1,6 +1,9 @@
 // verbs-check: runs named cases on the first RDMA device, between QPs of this one process.
+#include <unistd.h>
+
 #include <algorithm>
 
+#include "tests/verbs/check/child.hpp"
 #include "tests/verbs/check/link.hpp"
 
 namespace check {
@@ -29,14 +32,28 @@ Cases choose(const std::vector<std::string>& words) {
   return chosen;
 }
 
+constexpr const char* alone_flag = "--alone";
+
+// For the cases that arrange the allocator's heaps, which must be new ones.
+std::function<void()> in_a_new_program(const std::string& name) {
+  return in_a_child([name] {
+    execl("/proc/self/exe", "verbs-check", alone_flag, "--gid", std::to_string(gid_index).c_str(),
+          name.c_str(), nullptr);
+    fail("exec failed");
+  });
+}
+
 int run_command(const std::vector<std::string>& arguments) {
   bool list = false;
   bool on_rxe = false;
+  bool is_alone = false;
   std::vector<std::string> words;
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (arguments[i] == after_exec_flag) return run_after_exec();
     if (arguments[i] == "--list") {
       list = true;
+    } else if (arguments[i] == alone_flag) {
+      is_alone = true;
     } else if (arguments[i] == "--rxe") {
       on_rxe = true;
     } else if (arguments[i] == "--gid" && i + 1 < arguments.size()) {
@@ -45,7 +62,14 @@ int run_command(const std::vector<std::string>& arguments) {
       words.push_back(arguments[i]);
     }
   }
-  const Cases cases = choose(words);
+  Cases cases = choose(words);
+  for (Case& test : cases) {
+    if (!is_alone && test.name.starts_with("glibc_")) test.run = in_a_new_program(test.name);
+  }
+  if (is_alone) {
+    cases.front().run();
+    return 0;
+  }
   if (!list) return run_cases(cases, on_rxe);
   for (const Case& test : cases) say("%s", test.name.c_str());
   return 0;

@@ -322,7 +322,7 @@ Cases release_cases() {
       {"glibc_later_heap", [] { try_with_glibc<true>(by_a_shrinking_heap<70 << 20>); }});
   cases.push_back({"glibc_earlier_heap",
                    [] { try_with_glibc<true>(by_a_shrinking_heap<70 << 20, 50 << 20>); }});
-  cases.push_back({"glibc_malloc_trim", in_a_child([] { try_quietly(by_malloc_trim); })});
+  cases.push_back({"glibc_malloc_trim", [] { try_quietly(by_malloc_trim); }});
   return cases;
 }
 
