@@ -24,8 +24,6 @@ int copy_to_high_number(int fd) {
 
 }  // namespace
 
-pthread_mutex_t OwnDescriptor::lock = PTHREAD_MUTEX_INITIALIZER;
-
 bool OwnDescriptor::adopt(int fd) {
   if (fd < 0) return false;
   const Locked locked(lock);

@@ -40,7 +40,7 @@ class OwnDescriptor {
                           Callable<int(unsigned, unsigned)> close_range);
 
   // Held across fork(), and so by whatever changes the set of descriptors.
-  static pthread_mutex_t lock;
+  static inline pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
   // As close(), in a forked child that still holds the lock.
   void close_inherited();
 

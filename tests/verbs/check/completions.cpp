@@ -123,7 +123,7 @@ void ended_qp_leaves_only_the_others_entries(bool destroy) {
     for (uint64_t id = 0; id < 5; ++id) deliver(is_doomed(id) ? doomed : kept, id);
     end_qp(doomed.receiver, destroy);
     // The room is free again: with these the CQ is just full.
-    const auto end = static_cast<uint64_t>(cq->cqe + std::popcount(pattern));
+    const auto end = static_cast<uint64_t>(cq->cqe) + std::popcount(pattern);
     for (uint64_t id = 5; id < end; ++id) deliver(kept, id);
     for (uint64_t id = 0; id < end; ++id) {
       if (!is_doomed(id)) expect_completion(cq, id);

@@ -4,7 +4,7 @@
 
 #include "verbs/shim/pins/span.hpp"
 
-extern "C" void* __curbrk;
+extern "C" void* __curbrk;  // NOLINT(bugprone-dynamic-static-initializers): it is libc's.
 
 namespace uroce::shim {
 

@@ -54,8 +54,6 @@ void discard(PieceIndex& index, Piece& piece) {
 
 }  // namespace
 
-std::atomic<bool> Pins::exist_ = false;
-
 // The lock is not held across fork(): an allocator's would be taken after it, in the wrong order.
 void Pins::forget_all() {
   lock = PTHREAD_MUTEX_INITIALIZER;

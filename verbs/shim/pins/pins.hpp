@@ -49,7 +49,7 @@ class Pins {
   void revoke(Span span, ReleasedBy call, const void* release);
   void settle(Span span, const void* release, bool gone);
 
-  static std::atomic<bool> exist_;
+  static inline std::atomic<bool> exist_ = false;
   KeptErrno errno_;
   Engaged engaged_;
   bool locked_ = false;
