@@ -77,7 +77,7 @@ def test_its_rdma_cm_programs_pass(daemons, conda, program, server_flags, client
 def test_verbs_check_passes_on_its_libraries(daemons, conda):
     program = built("verbs-check")
     names = [name for name in programs.run(daemons[0], program, "--list").split()
-             if not name.startswith(("gib_", "limits_", "user_"))]  # Those leave this daemon's user.
+             if not name.startswith(("gib_", "limits_", "user_"))]
     output = conda.start(programs.start, daemons[0], program, *names).finish(timeout=900)
     assert names and output.splitlines() == [f"ok {name}" for name in names]
     conda.assert_loaded(VERBS)
