@@ -34,7 +34,8 @@ def test_every_way_is_seen_under_jemalloc(daemon, host):
     options = {"MALLOC_CONF": "dirty_decay_ms:0,muzzy_decay_ms:0"}
     for order in ("libjemalloc.so.2 $LD_PRELOAD", "$LD_PRELOAD libjemalloc.so.2"):
         output = programs.run(daemon, "sh", "-c", f'LD_PRELOAD="{order}" exec "$@"', "sh",
-                              built("verbs-check"), "release_", "race_", "pinned_",
+                              built("verbs-check"), "release_", "race_", "pinned_", "habit_exec",
+                              "habit_exec_held",
                               env=options, timeout=300)
         assert "ok race_free" in output and "skip" not in output
         assert "did not see" not in str(daemon.why(clear=True))

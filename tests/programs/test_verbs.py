@@ -51,7 +51,8 @@ def test_the_cases_pass_in_a_sanitized_program(network, host, sanitizer):
     if host.run(*fixed_layout, program, "--list", status=None).returncode != 0:
         unavailable(f"{sanitizer} does not start on this machine")
     passes(network.daemon(host), program,
-           lambda name: is_light(name) and not name.startswith(UNSANITIZED), prefix=fixed_layout)
+           lambda name: name.startswith("habit_exec")
+           or is_light(name) and not name.startswith(UNSANITIZED), prefix=fixed_layout)
 
 
 def test_why_names_the_field_and_the_value_of_a_refused_verb(network, host):

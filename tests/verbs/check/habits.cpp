@@ -198,7 +198,7 @@ void discarding_in_a_signal_handler() {
   ualarm(0, 0);
 }
 
-uint8_t* const agreed_address = reinterpret_cast<uint8_t*>(uint64_t{1} << 33);
+uint8_t* const agreed_address = reinterpret_cast<uint8_t*>(uint64_t{1} << 30);
 
 Bytes map_the_agreed_page() {
   expect(mmap(agreed_address, page, read_write, map_private | MAP_FIXED_NOREPLACE, -1, 0) ==
@@ -234,6 +234,7 @@ uint32_t trade(int socket, uint32_t number) {
   fail("exec failed");
 }
 
+// Unless a child holds on, the exec comes in a stream of Writes.
 void an_exec_takes_no_write(bool holds_on) {
   std::array<int, 2> sockets{};
   must(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets.data()), "socketpair");
@@ -249,7 +250,10 @@ void an_exec_takes_no_write(bool holds_on) {
             trade(sockets[0], 0));
   post(end.qp, write);
   expect_completion(end.sends);
+  const int stream = holds_on ? 0 : 60;
+  for (int i = 0; i < stream; ++i) post(end.qp, write);
   trade(sockets[0], 0);
+  for (int i = 0; i < stream; ++i) next_completion(end.sends);
   trade(sockets[0], 0);  // The new program has the page.
   post(end.qp, write);
   next_completion(end.sends);
