@@ -1,7 +1,5 @@
 #include "emulator/capture/capture.hpp"
 
-#include <csignal>
-
 #include "emulator/control/commands.hpp"
 #include "emulator/device.hpp"
 
@@ -87,7 +85,6 @@ void Capture::on_request(Message request, Respond respond) {
 
 void Capture::leave_last_frames() {
   if (!last_frames_) return;
-  std::signal(SIGXFSZ, SIG_IGN);
   const auto leave = [&](Bytes bytes) {
     return write(last_frames_.get(), bytes.data(), bytes.size()) == std::ssize(bytes);
   };

@@ -1,10 +1,12 @@
 #include "verbs/shim/process.hpp"
 
 #include <fcntl.h>
+#include <link.h>
 #include <linux/capability.h>
 #include <sys/prctl.h>
 
 #include <cstdarg>
+#include <cstring>
 #include <new>
 
 #include "verbs/shim/libc.hpp"
@@ -81,6 +83,13 @@ bool has_net_raw() {
   __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3]{};
   return kernel(SYS_capget, &header, sets) == 0 &&
          (sets[0].effective & CAP_TO_MASK(CAP_NET_RAW)) != 0;
+}
+
+bool has_library(const char* part) {
+  const auto matches = [](dl_phdr_info* library, size_t, void* wanted) {
+    return std::strstr(library->dlpi_name, static_cast<const char*>(wanted)) != nullptr ? 1 : 0;
+  };
+  return dl_iterate_phdr(matches, const_cast<char*>(part)) != 0;
 }
 
 }  // namespace uroce::shim

@@ -29,5 +29,7 @@ void admit_tracer(pid_t daemon);
 void note_prctl(long option, long argument);
 
 bool has_net_raw();
+// Whether a library is loaded whose path has this in it.
+bool has_library(const char* part);
 
 }  // namespace uroce::shim

@@ -1,5 +1,4 @@
 // A write() to /dev/infiniband/uverbsN. Doorbells and arming a CQ stay in shared memory.
-#include <link.h>
 #include <rdma/ib_user_verbs.h>
 #include <sys/stat.h>
 
@@ -39,12 +38,7 @@ bool ring_doorbell(File& file, uint32_t handle) {
 // By the spec, arming a CQ gives no event for the entries that it holds already, so a program must
 // poll once more before it sleeps. UCX does not, and would sleep for ever on an entry that came
 // just before it armed. It alone gets that event: in any other program the race should show.
-bool is_ucx_loaded() {
-  const auto is_ucx = [](dl_phdr_info* library, size_t, void*) {
-    return std::strstr(library->dlpi_name, "/libuct_ib") != nullptr ? 1 : 0;
-  };
-  return dl_iterate_phdr(is_ucx, nullptr) != 0;
-}
+bool is_ucx_loaded() { return has_library("/libuct_ib"); }
 
 // The provider has the ring mapped, but the shim has not.
 bool holds_entries(const File& file, const CqSlot& cq) {

@@ -31,13 +31,9 @@ void Call::Resolution::await_suspend(std::coroutine_handle<> handler) {
 // As on rxe, a small hop_limit does not become the TTL: the stock programs all pass 1.
 wire::Path Call::Resolution::await_resume() {
   if (error != 0) throw Refused(error, std::nullopt);
-  path.traffic_class = route.traffic_class;
   path.flow_label = route.flow_label & 0xfffff;
   path.hop_limit = std::max(path.hop_limit, route.hop_limit);
-  constexpr unsigned priority_shift = 13;
-  if (path.vlan != wire::untagged)
-    path.vlan = path.vlan % (1U << priority_shift) | (service_level & 7U) << priority_shift;
-  return path;
+  return path.with({route.traffic_class, static_cast<uint8_t>(service_level & 7)});
 }
 
 // The provider takes an ah_num of 0 to mean an old kernel, so it is the handle plus 1.

@@ -3,7 +3,6 @@
 // that.
 #include "verbs/shim/pins/heap.hpp"
 
-#include <link.h>
 #include <sys/uio.h>
 
 #include <array>
@@ -13,6 +12,7 @@
 
 #include "verbs/shim/pins/glibc_block.hpp"
 #include "verbs/shim/pins/sweep.hpp"
+#include "verbs/shim/process.hpp"
 
 extern "C" {
 [[gnu::weak, gnu::visibility("default")]] int __sanitizer_install_malloc_and_free_hooks(
@@ -80,12 +80,7 @@ Realloc* find_realloc() {
 }
 
 // Valgrind leaves libc's functions where they are, and runs its own in their place.
-bool is_under_valgrind() {
-  const auto is_valgrind = [](dl_phdr_info* library, size_t, void*) {
-    return std::strstr(library->dlpi_name, "/vgpreload_") != nullptr ? 1 : 0;
-  };
-  return dl_iterate_phdr(is_valgrind, nullptr) != 0;
-}
+bool is_under_valgrind() { return has_library("/vgpreload_"); }
 
 // A sanitizer gives a block above 128 KiB a mapping of its own. ASan counts its red zone in.
 void before_sanitizer_frees(const void* data) {
