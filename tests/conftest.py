@@ -12,6 +12,8 @@ from harness.newcomer import Newcomer  # noqa: E402
 def pytest_addoption(parser):
     parser.addoption("--interop", action="store_true",
                      help="also run the tests against Linux's rxe in QEMU")
+    parser.addoption("--all", action="store_true",
+                     help="also run those, and the tests on other systems")
 
 
 def pytest_configure():
@@ -27,10 +29,15 @@ def pytest_configure():
 
 
 def pytest_collection_modifyitems(config, items):
-    if config.getoption("--interop"):
-        return
-    config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("interop")])
-    items[:] = [item for item in items if not item.get_closest_marker("interop")]
+    def is_wanted(item):
+        if config.getoption("--all"):
+            return True
+        if item.get_closest_marker("interop"):
+            return config.getoption("--interop")
+        return not item.get_closest_marker("systems")
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
 
 
 @pytest.fixture

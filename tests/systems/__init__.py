@@ -1,0 +1,1 @@
+"""uroce on systems other than the one that built it."""
