@@ -13,6 +13,8 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -g1 -DNDEBUG")
 
 option(UROCE_TESTS "Build the tests and benchmarks" ON)
 option(UROCE_WERROR "Treat warnings as errors" OFF)
+option(UROCE_UNITY "Compile the sources of a folder as one, so that its headers are parsed once" ON)
+option(UROCE_HARDEN "Build with the stack protector, fortified libc calls and PIE" ON)
 set(UROCE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 
 include(GNUInstallDirs)
@@ -25,8 +27,23 @@ add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
                     -Wno-missing-field-initializers)
 # GCC 12 reports these wrongly inside std::string and std::optional.
 add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized;-Wno-restrict>")
+if(UROCE_UNITY)
+  # GCC takes a source that is included for a header.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+endif()
 if(UROCE_WERROR)
   add_compile_options(-Werror)
+endif()
+if(UROCE_HARDEN)
+  set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+  add_compile_options(-fstack-protector-strong -fstack-clash-protection)
+  add_link_options(-Wl,-z,relro,-z,now)
+  include(CheckPIESupported)
+  check_pie_supported()
+  # Fortified calls need the optimizer, and go round the sanitizers' own.
+  if(NOT UROCE_SANITIZE AND NOT CMAKE_BUILD_TYPE STREQUAL Debug)
+    add_compile_options("SHELL:-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2")
+  endif()
 endif()
 if(UROCE_SANITIZE)
   add_compile_options(-O1 -UNDEBUG -fsanitize=${UROCE_SANITIZE} -fno-sanitize-recover=all
@@ -34,12 +51,27 @@ if(UROCE_SANITIZE)
   add_link_options(-fsanitize=${UROCE_SANITIZE})
 endif()
 
+# Has the target's sources compiled a folder at a time. So the private names in one folder's sources
+# must differ.
+function(uroce_unity target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${UROCE_UNITY} UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    get_filename_component(source ${source} ABSOLUTE)
+    get_filename_component(folder ${source} DIRECTORY)
+    file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${folder})
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 # One static library for a folder, from every source in it and below.
 function(uroce_library folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   list(FILTER sources EXCLUDE REGEX "/verbs/shim/|/main\\.cpp$")
   add_library(uroce_${folder} STATIC ${sources})
   target_link_libraries(uroce_${folder} PUBLIC ${ARGN})
+  uroce_unity(uroce_${folder})
 endfunction()
 
 foreach(folder common mr qp transport verbs dpdk emulator)
@@ -56,9 +88,6 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_BUILD_TYPE STREQUAL Release AND 
                               PROPERTIES COMPILE_OPTIONS ${UROCE_LTO})
 endif()
 
-foreach(target uroce uroce-shim)
-  target_link_options(${target} PRIVATE -Wl,-z,relro,-z,now)
-endforeach()
 add_subdirectory(packaging)
 if(UROCE_TESTS)
   add_subdirectory(tests)

@@ -17,6 +17,7 @@ add_library(uroce_server STATIC EXCLUDE_FROM_ALL control/descriptors.cpp control
             control/server.cpp control/service_manager.cpp control/sockets.cpp
             control/spare_memory.cpp diagnostics/log.cpp)
 target_link_libraries(uroce_server PUBLIC uroce_common PRIVATE spdlog::spdlog PkgConfig::systemd)
+uroce_unity(uroce_server)
 
 add_library(uroce_main OBJECT cli/main.cpp)
 target_link_libraries(uroce_main PUBLIC uroce_emulator)

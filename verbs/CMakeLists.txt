@@ -4,8 +4,7 @@ uroce_library(verbs uroce_transport)
 file(GLOB_RECURSE shim_sources CONFIGURE_DEPENDS shim/*.cpp)
 add_library(uroce-shim SHARED ${shim_sources})
 target_compile_options(uroce-shim PRIVATE -fno-exceptions -fno-rtti -fno-threadsafe-statics
-                       -fno-sanitize=all -fvisibility=hidden -fasynchronous-unwind-tables
-                       -U_FORTIFY_SOURCE)
+                       -fno-sanitize=all -fvisibility=hidden -fasynchronous-unwind-tables)
 target_link_options(uroce-shim PRIVATE -fno-sanitize=all -static-libstdc++ -static-libgcc
                     -Wl,--as-needed,--no-undefined)
 

@@ -9,5 +9,4 @@ foreach(name page.html page.css page.js)
   file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/embedded/emulator/explain/page/${name}.inc
        CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
 endforeach()
-set_source_files_properties(report_json.cpp TARGET_DIRECTORY uroce_emulator
-                            PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/embedded)
+target_include_directories(uroce_emulator PRIVATE ${PROJECT_BINARY_DIR}/embedded)

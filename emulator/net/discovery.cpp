@@ -3,8 +3,6 @@
 namespace uroce::emulator {
 namespace {
 
-constexpr size_t shortest_frame = 60;
-
 struct Arp {
   static constexpr uint8_t request = 1;
   static constexpr uint8_t reply = 2;

@@ -10,6 +10,8 @@ namespace uroce::emulator {
 
 using FrameBytes = std::vector<uint8_t>;
 
+constexpr size_t shortest_frame = 60;  // Ethernet pads to this, before its checksum.
+
 struct Discovery {
   FrameBytes reply{};  // Empty if the frame needs none, or the kernel gives it.
   std::optional<std::pair<Ip, Mac>> learned{};

@@ -70,7 +70,6 @@ Ip source_for(const PortState& port, bool v4) {
 // Each goes one hop, with the Router Alert option.
 FrameBytes frame_for(const PortState& port, const Ip& destination, FrameBytes message) {
   constexpr uint8_t network_control = 0xc0;
-  constexpr size_t shortest_frame = 60;
   const bool v4 = destination.is_v4();
   const Ip source = source_for(port, v4);
   store(&message[2], v4 ? wire::checksum_finish(wire::checksum_add(message))

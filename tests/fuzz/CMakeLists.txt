@@ -21,6 +21,7 @@ if(UROCE_FUZZ AND CMAKE_CXX_COMPILER_ID MATCHES Clang)
                                       ${PROJECT_SOURCE_DIR}/emulator/diagnostics/sentences.cpp)
   target_include_directories(fuzz_capture PRIVATE ${PROJECT_BINARY_DIR}/embedded)
   target_link_libraries(fuzz_capture PRIVATE fmt pcap z)
+  uroce_unity(fuzz_capture)
 else()
   # Never built: it only gives clang-tidy their compile commands.
   add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL ${sources})

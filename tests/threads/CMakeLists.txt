@@ -8,10 +8,12 @@ file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 
 add_executable(uroce-tsan EXCLUDE_FROM_ALL ${sources})
 set_target_properties(uroce-tsan PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+uroce_unity(uroce-tsan)
 # main comes after the sources, so that the linker keeps their copy of each inline function.
 target_link_libraries(uroce-tsan PRIVATE $<TARGET_OBJECTS:uroce_main> uroce_emulator PkgConfig::dpdk)
 target_compile_definitions(uroce-tsan PRIVATE ALLOW_EXPERIMENTAL_API)
 # GCC warns that TSan ignores fences. Ours order wake-ups, and guard no data.
-target_compile_options(uroce-tsan PRIVATE -O1 -fsanitize=thread $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
+target_compile_options(uroce-tsan PRIVATE -O1 -U_FORTIFY_SOURCE -fsanitize=thread
+                       $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 target_link_options(uroce-tsan PRIVATE -fsanitize=thread -Wl,--export-dynamic-symbol=setsockopt)
 add_dependencies(uroce-tsan uroce_main uroce-shim)

@@ -8,4 +8,5 @@ target_compile_definitions(unit_tests PRIVATE UROCE_SOURCE_DIR="${PROJECT_SOURCE
 target_link_libraries(unit_tests PRIVATE uroce_rig uroce_verbs uroce_server Catch2::Catch2WithMain
                                          PkgConfig::pcap ${rapidcheck_library})
 # Optimising Catch2's macros costs far more time than it saves.
-target_compile_options(unit_tests PRIVATE -O0)
+target_compile_options(unit_tests PRIVATE -O0 -U_FORTIFY_SOURCE)
+uroce_unity(unit_tests)

@@ -10,9 +10,9 @@
 namespace uroce::rig {
 namespace {
 
-constexpr uint32_t seed = 0x12345678;
+constexpr uint32_t first_crc = 0x12345678;
 
-uint32_t bit_by_bit(Bytes bytes, uint32_t so_far = seed) {
+uint32_t bit_by_bit(Bytes bytes, uint32_t so_far = first_crc) {
   uint32_t crc = ~so_far;
   for (const uint8_t byte : bytes) {
     crc ^= byte;
@@ -33,7 +33,7 @@ TEST_CASE("a short CRC is right at every length, under any mask") {
     }
     CAPTURE(size);
     for (const wire::CrcWay& way : wire::crc_ways()) {
-      CHECK(way.of_short(seed, bytes, mask) == bit_by_bit(masked));
+      CHECK(way.of_short(first_crc, bytes, mask) == bit_by_bit(masked));
     }
   }
 }
@@ -46,8 +46,8 @@ TEST_CASE("a long CRC is right at every length, and copies just its bytes") {
   CAPTURE(size);
   for (const wire::CrcWay& way : wire::crc_ways()) {
     Buffer copy(size + 2, 0xee);
-    CHECK(way.of_long(seed, bytes, nullptr) == bit_by_bit(bytes));
-    CHECK(way.of_long(seed, bytes, &copy[1]) == bit_by_bit(bytes));
+    CHECK(way.of_long(first_crc, bytes, nullptr) == bit_by_bit(bytes));
+    CHECK(way.of_long(first_crc, bytes, &copy[1]) == bit_by_bit(bytes));
     CHECK((copy == guarded));
   }
 }

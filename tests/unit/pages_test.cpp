@@ -57,9 +57,9 @@ TEST_CASE_METHOD(Registered, "a copy across a moved page goes to both places") {
   REQUIRE(alter(page, 2 * page, ReleasedBy::nothing, 2 * page) == 0);
   REQUIRE_FALSE(check(page - 2, 4));
   std::array<uint8_t, 4> bytes{1, 2, 3, 4};
-  const iovec here{bytes.data(), bytes.size()};
-  const iovec there{reinterpret_cast<void*>(place.address), bytes.size()};
-  CHECK(place.memory->copy(mr::Direction::write, {&here, 1}, {&there, 1}) == 4);
+  const iovec local{bytes.data(), bytes.size()};
+  const iovec remote{reinterpret_cast<void*>(place.address), bytes.size()};
+  CHECK(place.memory->copy(mr::Direction::write, {&local, 1}, {&remote, 1}) == 4);
   CHECK(memory().get(page - 2, 4) == rig::Buffer{1, 2, 0, 0});
   CHECK(memory().get(3 * page, 2) == rig::Buffer{3, 4});
 }

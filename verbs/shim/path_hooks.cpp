@@ -196,6 +196,20 @@ UROCE_HOOK(ssize_t, readlink, (const char* name, char* target, size_t size)) {
   return next_readlink()(Path(name).get(), target, size);
 }
 
+UROCE_HOOK(ssize_t, readlinkat, (int at, const char* name, char* target, size_t size)) {
+  return next_readlinkat()(at, Path(name).get(), target, size);
+}
+
+// A program that is built with _FORTIFY_SOURCE calls these three.
+UROCE_HOOK(ssize_t, __readlink_chk, (const char* name, char* target, size_t size, size_t room)) {
+  return next___readlink_chk()(Path(name).get(), target, size, room);
+}
+
+UROCE_HOOK(ssize_t, __readlinkat_chk,
+           (int at, const char* name, char* target, size_t size, size_t room)) {
+  return next___readlinkat_chk()(at, Path(name).get(), target, size, room);
+}
+
 UROCE_HOOK(char*, __realpath_chk, (const char* name, char* resolved, size_t size)) {
   return next___realpath_chk()(Path(name).get(), resolved, size);
 }
