@@ -7,6 +7,7 @@ pytest.register_assert_rewrite("harness", "wire.rig")
 
 from harness import Network, enter_private_namespace  # noqa: E402
 from harness.newcomer import Newcomer  # noqa: E402
+from harness.support import FOR_WANT_OF_ROOT  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -38,6 +39,14 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)
+
+
+def pytest_terminal_summary(terminalreporter):
+    skipped = sorted(report.nodeid for report in terminalreporter.stats.get("skipped", [])
+                     if FOR_WANT_OF_ROOT in report.longrepr[2])
+    if skipped:
+        terminalreporter.section(f"{len(skipped)} skipped for want of root")
+        terminalreporter.line("\n".join(skipped))
 
 
 @pytest.fixture

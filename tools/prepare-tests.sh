@@ -1,8 +1,7 @@
 #!/usr/bin/env bash
 # Fetches what the tests need from the network, which they cannot reach from their namespace:
-# promtool, the kernel for tools/rxe-guest, conda-forge's rdma-core, and rdma-core's tests where
-# dpkg has left /usr/share/doc out. A test that then lacks its part is skipped, or fails in CI, so
-# a failure here only warns.
+# promtool, the kernel for tools/rxe-guest, and rdma-core's tests where dpkg has left /usr/share/doc
+# out. A test that then lacks its part is skipped, or fails in CI, so a failure here only warns.
 set -euo pipefail
 cd "$(dirname "$(readlink -f "$0")")/.."
 
@@ -36,18 +35,6 @@ unpack_promtool() (
         mv usr/bin/promtool "$target"
 )
 
-# Its libraries have their folder's path built in, so it cannot be made elsewhere and moved.
-install_conda_rdma_core() {
-    local target=$PWD/build/conda-rdma-core
-    [[ -f $target/complete ]] && return
-    command -v micromamba >/dev/null || return
-    rm -rf "$target"
-    micromamba create -q -y -p "$target" -c conda-forge rdma-core >/dev/null &&
-        touch "$target/complete"
-}
-
-install_conda_rdma_core ||
-    echo "prepare-tests: no rdma-core from conda-forge, which takes micromamba" >&2
 with_package_lists unpack_promtool || echo "prepare-tests: no promtool" >&2
 with_package_lists unpack_rdma_core_tests || echo "prepare-tests: no tests of rdma-core" >&2
 with_package_lists tools/rxe-guest --prepare || echo "prepare-tests: no kernel with rxe" >&2

@@ -1,14 +1,20 @@
-"""Runs clang-tidy on every core, and skips files whose input has already passed.
+"""Runs clang-tidy on every core, and skips sources whose input has already passed.
+
+The sources that the build compiles as one unit are checked as one, as most of the time goes to
+their headers.
 
 Usage: tidy.py BUILD_FOLDER FILE...
 """
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path.cwd()
@@ -16,23 +22,53 @@ PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "uroce
 SETTINGS = subprocess.check_output(["clang-tidy", "--version"]) + Path(".clang-tidy").read_bytes()
 
 
-def fingerprint(entry: dict[str, str]) -> str:
-    """A hash of the command and of the preprocessed source, comments included."""
-    words = shlex.split(entry["command"])
-    words = words[:words.index("-o")] + ["-E", "-C", "-P", entry["file"]]
-    text = subprocess.check_output(words, cwd=entry["directory"]) + " ".join(words).encode()
-    return hashlib.sha256(SETTINGS + text.replace(bytes(ROOT), b"")).hexdigest()
+@dataclass
+class Unit:
+    compiler: str
+    flags: list[str]
+    sources: list[Path]
+
+    @staticmethod
+    def of(entry: dict[str, str]) -> "Unit":
+        words = shlex.split(entry["command"])
+        file = Path(entry["file"])
+        parts = [file]
+        if file.parent.name == "Unity":
+            parts = list(map(Path, re.findall(r'#include "(.*)"', file.read_text())))
+        return Unit(words[0], words[1:words.index("-o")], parts)
+
+    def text(self) -> str:
+        """Joined, not included, since some checks pass over included files."""
+        return "".join(source.read_text() for source in self.sources)
+
+    def place(self, line: int) -> str:
+        """The source and the line in it, for a line of text()."""
+        for source in self.sources:
+            lines = source.read_text().count("\n")
+            if line <= lines:
+                break
+            line -= lines
+        return f"{source}:{line}"
+
+    def fingerprint(self) -> str:
+        """A hash of the command and of the preprocessed text, comments included."""
+        command = [self.compiler, *self.flags, "-E", "-C", "-P", "-xc++", "-"]
+        text = subprocess.check_output(command, input=self.text(), text=True) + " ".join(command)
+        return hashlib.sha256(SETTINGS + text.replace(str(ROOT), "").encode()).hexdigest()
 
 
-def passes(build: str, entry: dict[str, str]) -> bool:
-    mark = PASSED / fingerprint(entry)
+def passes(unit: Unit) -> bool:
+    mark = PASSED / unit.fingerprint()
     if mark.exists():
         return True
-    result = subprocess.run(
-        ["clang-tidy", "-p", build, "--quiet", "--extra-arg=-w", entry["file"]],
-        capture_output=True, text=True)
+    with tempfile.NamedTemporaryFile("w", suffix=".cpp") as joined:
+        print(unit.text(), end="", file=joined, flush=True)
+        result = subprocess.run(
+            ["clang-tidy", "--quiet", "--config-file=.clang-tidy", joined.name, "--", *unit.flags,
+             "-w"], capture_output=True, text=True)
     if result.returncode != 0:
-        print(result.stdout or result.stderr, flush=True)
+        print(re.sub(rf"{re.escape(joined.name)}:(\d+)", lambda line: unit.place(int(line[1])),
+                     result.stdout or result.stderr), flush=True)
         return False
     mark.touch()
     return True
@@ -40,12 +76,17 @@ def passes(build: str, entry: dict[str, str]) -> bool:
 
 def main(build: str, *files: str) -> str | None:
     PASSED.mkdir(parents=True, exist_ok=True)
-    commands = json.loads(Path(build, "compile_commands.json").read_text())
-    entries = {Path(entry["file"]): entry for entry in commands}
-    if unbuilt := [file for file in files if ROOT / file not in entries]:
-        return f"no target builds {', '.join(unbuilt)}"
+    units = list(map(Unit.of, json.loads(Path(build, "compile_commands.json").read_text())))
+    # A source that several targets compile is checked once, in the largest of its units.
+    units.sort(key=lambda unit: -len(unit.sources))
+    unchecked = {ROOT / file for file in files}
+    for unit in units:
+        unit.sources = [source for source in unit.sources if source in unchecked]
+        unchecked.difference_update(unit.sources)
+    if unchecked:
+        return f"no target builds {', '.join(map(str, sorted(unchecked)))}"
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        results = list(pool.map(lambda file: passes(build, entries[ROOT / file]), files))
+        results = list(pool.map(passes, [unit for unit in units if unit.sources]))
     return None if all(results) else "clang-tidy found problems"
 
 

@@ -9,7 +9,7 @@ import struct
 import pytest
 
 from faults.hoarding import hoard, resumes
-from harness import programs, unavailable, wait_until
+from harness import needs_root, programs, wait_until
 from harness.users import User, public_copy, require_other_users
 from wire.rig import PATH, Requests
 
@@ -20,7 +20,7 @@ FEW_FILES = ["prlimit", "--nofile=300"]
 def many_files():
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if hard < 17000:
-        unavailable("needs a `ulimit -Hn` of 17000")
+        needs_root("only root can raise `ulimit -Hn` to 17000")
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
     yield
     resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))

@@ -2,11 +2,13 @@ option(UROCE_FUZZ "Build the libFuzzer targets, which need clang" OFF)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 if(UROCE_FUZZ AND CMAKE_CXX_COMPILER_ID MATCHES Clang)
+  add_custom_target(fuzzers)
   foreach(source ${sources})
     get_filename_component(name ${source} NAME_WE)
     add_executable(fuzz_${name} ${source})
     target_link_libraries(fuzz_${name} PRIVATE uroce_rig)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+    add_dependencies(fuzzers fuzz_${name})
   endforeach()
   # Clang 14 cannot compile a coroutine with this check.
   target_compile_options(uroce_verbs PRIVATE -fno-sanitize=function)

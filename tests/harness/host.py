@@ -9,7 +9,7 @@ from pathlib import Path
 
 from uroce import _linux
 
-from .support import PATIENCE, UROCE, wait_until
+from .support import PATIENCE, UROCE, needs_root, wait_until
 
 
 def enter_private_namespace():
@@ -116,6 +116,11 @@ class Host:
         """A raw socket that sends frames on an interface, and gets those that arrive there."""
         with self.entered():
             return self._cleanup.enter_context(_linux.packet_socket(name))
+
+
+def require_taps():
+    if not os.access("/dev/net/tun", os.R_OK | os.W_OK):
+        needs_root("this user cannot open /dev/net/tun")
 
 
 def veth(a, b, name="eth0", mtu=1500, addresses=(None, None), macs=(None, None)):

@@ -9,6 +9,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 UROCE = Path(os.environ.get("UROCE", ROOT / "build/bin/uroce")).absolute()
 PATIENCE = 30  # Seconds. Only a failing test waits this long.
+FOR_WANT_OF_ROOT = "needs root: "
 
 
 def wait_until(condition, what, timeout=PATIENCE):
@@ -28,6 +29,11 @@ def unavailable(why):
     if os.environ.get("CI") == "true":
         pytest.fail(why)
     pytest.skip(why)
+
+
+def needs_root(why):
+    """Skips the test. A plain user's CI cannot mend this, so the end of the run lists it."""
+    pytest.skip(FOR_WANT_OF_ROOT + why)
 
 
 def require_tool(name):

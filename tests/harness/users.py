@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from . import programs
-from .support import UROCE, built, unavailable
+from .support import UROCE, built, needs_root
 
 NOBODY = 65534
 
@@ -19,7 +19,7 @@ def can_change_user():
 
 def require_other_users():
     if not can_change_user():
-        unavailable("only real root can act as other users")
+        needs_root("it acts as other users")
 
 
 def public_copy(network, *names):

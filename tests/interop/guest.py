@@ -6,7 +6,7 @@ import shlex
 import shutil
 from pathlib import Path
 
-from harness import ROOT, UROCE, built, require_tool, unavailable, wait_until
+from harness import ROOT, UROCE, built, require_taps, require_tool, unavailable, wait_until
 
 PATIENCE = 180  # Seconds, for an emulated CPU on a busy machine.
 
@@ -21,8 +21,7 @@ def start_qemu(host, folder, *arguments):
 
 
 def add_tap(host, name, ipv4, ipv6, flags=""):
-    if not os.access("/dev/net/tun", os.R_OK | os.W_OK):
-        unavailable("the guest needs /dev/net/tun")
+    require_taps()
     host.ip(f"tuntap add {name} mode tap {flags}")
     host.ip(f"address add {ipv4}/24 dev {name}")
     host.ip(f"address add {ipv6}/64 dev {name} nodad")

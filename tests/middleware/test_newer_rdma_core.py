@@ -9,6 +9,8 @@ from harness.programs import POLITE
 
 from .sites import DEADLINE
 
+pytestmark = pytest.mark.systems
+
 PREFIX = ROOT / "build/conda-rdma-core"
 VERBS = {"libibverbs", "librxe"}
 VERBS_AND_CM = {*VERBS, "librdmacm"}
@@ -17,7 +19,7 @@ VERBS_AND_CM = {*VERBS, "librdmacm"}
 @pytest.fixture(scope="module")
 def daemons(module_network):
     if not (PREFIX / "complete").exists():
-        unavailable(f"{PREFIX} is missing: tools/prepare-tests.sh makes it, given micromamba")
+        unavailable(f"{PREFIX} is missing: `./dev test --all` makes it, given micromamba")
     return [module_network.daemon(host, "--iface", "eth0") for host in module_network.pair()]
 
 

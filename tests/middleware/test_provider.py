@@ -42,10 +42,11 @@ def daemon(module_network):
     return module_network.daemon(module_network.host())
 
 
-@pytest.mark.parametrize("newer", [False, True], ids=["distribution", "conda"])
+@pytest.mark.parametrize("newer", [False, pytest.param(True, marks=pytest.mark.systems)],
+                         ids=["distribution", "conda"])
 def test_a_plugin_that_brings_libibverbs_in_gets_them(daemon, tmp_path, newer):
     if newer and not (NEWER / "complete").exists():
-        unavailable(f"{NEWER} is missing: tools/prepare-tests.sh makes it, given micromamba")
+        unavailable(f"{NEWER} is missing: `./dev test --all` makes it, given micromamba")
     plugin = compiled(tmp_path, "plugin.so", "verbs_plugin.c", "-libverbs")
     path = [f"LD_LIBRARY_PATH={NEWER}/lib"] if newer else []
     library, completions = call(daemon, plugin, "destroy_a_flushed_qp()", *path)

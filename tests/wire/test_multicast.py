@@ -1,6 +1,5 @@
 """IGMP and MLD, as a Linux bridge and scapy see them."""
 import json
-import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -12,7 +11,7 @@ from scapy.contrib.igmpv3 import IGMPv3, IGMPv3mq, IGMPv3mr
 from scapy.layers import inet, inet6
 from scapy.layers.l2 import Dot1Q, Ether
 
-from harness import assert_well_formed, programs, require_tool, unavailable, wait_until
+from harness import assert_well_formed, programs, require_taps, require_tool, wait_until
 from wire.rig import IP, IP6, MAC, PATH, PEER_IP, Requests, Rig
 
 GROUP, GROUP6 = "239.1.2.3", "ff15::1:2:3"
@@ -39,8 +38,7 @@ def on_a_switch(network, kind):
         near.ip(f"address add {IP6}/64 dev eth0")
         daemon = network.daemon(near, "--iface", "eth0")
     else:
-        if not os.access("/dev/net/tun", os.R_OK | os.W_OK):
-            unavailable("this user cannot open /dev/net/tun")
+        require_taps()
         switch = network.host()
         daemon = network.daemon(switch, "--vdev", "net_tap0,iface=eth0", *ADDRESSES)
     switch.ip("link add br0 up type bridge mcast_snooping 1")

@@ -1,12 +1,11 @@
 """The kinds of port other than af_packet, and more than one lcore."""
-import os
 import socket
 
 import pytest
 from scapy.utils import rdpcap
 
-from harness import (ROOT, assert_well_formed, require_tool, roce, unavailable, wait_until,
-                     write_pcap)
+from harness import (ROOT, assert_well_formed, needs_root, require_taps, require_tool, roce,
+                     wait_until, write_pcap)
 from harness.peer import Peer
 from harness.roce import ACK, Op
 from wire.rig import (DATA, IP, MAC, PATH, PEER_IP, PEER_MAC, QPN, TARGET, Requests, Rig, ack,
@@ -63,8 +62,7 @@ def test_a_missing_capture_is_bad_usage(host, tmp_path):
 
 
 def test_a_tap_makes_the_daemon_a_neighbour_of_its_own_kernel(network, host):
-    if not os.access("/dev/net/tun", os.R_OK | os.W_OK):
-        unavailable("this user cannot open /dev/net/tun")
+    require_taps()
     daemon = network.daemon(host, "--vdev", "net_tap0,iface=tap0", config=OWN)
     host.ip(f"address add {PEER_IP}/24 dev tap0")
     host.run(require_tool("ping"), "-c", 1, "-w", 20, IP)
@@ -75,7 +73,7 @@ def test_a_tap_makes_the_daemon_a_neighbour_of_its_own_kernel(network, host):
 def test_af_xdp_serves_a_veth(network):
     with open("/proc/self/uid_map") as ids:
         if ids.read().split() != ["0", "0", "4294967295"]:
-            pytest.skip("af_xdp loads a BPF program, which a user namespace may not")
+            needs_root("af_xdp loads a BPF program, which a user namespace may not")
     try:
         socket.socket(44, socket.SOCK_RAW).close()
     except OSError as error:

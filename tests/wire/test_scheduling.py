@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import UROCE, unavailable
+from harness import UROCE, needs_root
 from interop.guest import Guest
 
 WITHOUT_CAPABILITY = "setpriv --bounding-set -sys_nice --inh-caps -sys_nice"
@@ -16,7 +16,7 @@ WITHOUT_CAPABILITY = "setpriv --bounding-set -sys_nice --inh-caps -sys_nice"
 def at_zero(host):
     """A prefix for a command that starts at nice 0, and may go below."""
     if host.run("nice", "-n", -40, "nice").stdout.strip() != "-20":
-        unavailable("raising a priority needs CAP_SYS_NICE")
+        needs_root("raising a priority takes CAP_SYS_NICE")
     return ["nice", "-n", -os.getpriority(os.PRIO_PROCESS, 0)]
 
 
