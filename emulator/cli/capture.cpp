@@ -219,7 +219,14 @@ void capture_frames(const CommonFlags& common, const CaptureFlags& flags) {
 void capture_run(const std::string& socket, uint32_t run, const std::string& file) {
   const Fd command(syscall(SYS_pidfd_open, getpid(), 0), "--capture needs Linux 5.3");
   Recorder recorder(socket, {{"command", "capture"}, {"run", run}}, file);
+  // The writer ends with the command, and must outlast a SIGTERM to a whole container or service.
+  sigset_t term;
+  sigset_t before;
+  sigemptyset(&term);
+  sigaddset(&term, SIGTERM);
+  sigprocmask(SIG_BLOCK, &term, &before);
   run_detached("the capture's writer", [&] { become_writer(recorder, command.get()); });
+  sigprocmask(SIG_SETMASK, &before, nullptr);
 }
 
 }  // namespace uroce::emulator

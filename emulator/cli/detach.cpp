@@ -1,7 +1,6 @@
 #include "emulator/cli/detach.hpp"
 
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "common/fd.hpp"
@@ -38,19 +37,6 @@ bool start_as_orphan(int outcome, const std::function<void()>& body) {
   return parent > 0;
 }
 
-// Process 1 adopts every orphan, so the helper's parent stays. wait() passes over a child that has
-// no exit signal. The helper cannot be that child itself, as exec would give it SIGCHLD again.
-bool start_under_keeper(int outcome, const std::function<void()>& body) {
-  const long keeper = syscall(SYS_clone, 0UL, 0UL, 0UL, 0UL, 0UL);
-  if (keeper != 0) return keeper > 0;
-  fork_helper(outcome, body);
-  closefrom(0);
-  prctl(PR_SET_NAME, "uroce-keeper");
-  [[maybe_unused]] const int stays_otherwise = chdir("/");
-  wait(nullptr);
-  _exit(0);
-}
-
 }  // namespace
 
 void run_detached(const char* name, const std::function<void()>& body) {
@@ -59,8 +45,7 @@ void run_detached(const char* name, const std::function<void()>& body) {
   if (pipe2(ends, O_CLOEXEC) != 0) throw_errno(failure);
   const Fd reader(ends[0]);
   Fd writer(ends[1]);
-  if (!(getpid() == 1 ? start_under_keeper : start_as_orphan)(writer.get(), body))
-    throw_errno(failure);
+  if (!start_as_orphan(writer.get(), body)) throw_errno(failure);
   writer = Fd();
   int error = 0;
   if (read(reader.get(), &error, sizeof error) != sizeof error) error = ECHILD;

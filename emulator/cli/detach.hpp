@@ -6,7 +6,7 @@
 namespace uroce::emulator {
 
 // Runs `body` in a new process, outside this one's session, so that no Ctrl-C reaches it. This
-// process's wait() never sees it, even if it adopts orphans. Throws if it cannot be started.
+// process's wait() never sees it, even if it is a subreaper. Throws if it cannot be started.
 void run_detached(const char* name, const std::function<void()>& body);
 
 }  // namespace uroce::emulator

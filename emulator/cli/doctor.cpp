@@ -46,6 +46,8 @@ int examine_machine(const CommonFlags& common, const ServeFlags& flags, const st
   std::vector<Check> checks{{"provider", doctor::check_provider()},
                             {"shim", shim},
                             {"ptrace", doctor::check_ptrace()},
+                            {"seccomp", doctor::check_seccomp()},
+                            {"namespaces", doctor::check_namespaces()},
                             {"socket", socket},
                             {"variables", doctor::check_variables(common.socket, daemon)}};
   if (daemon && shim.status == Status::ok)

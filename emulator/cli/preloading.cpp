@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "common/fd.hpp"
+#include "emulator/doctor/checks.hpp"
 
 namespace uroce::emulator {
 namespace {
@@ -103,7 +104,7 @@ const char* privilege_of(const Fd& file) {
   return has_capabilities && getuid() != 0 ? "has file capabilities" : nullptr;
 }
 
-std::string obstacle_in(const fs::path& path, const Fd& file) {
+std::string obstacle_in(const fs::path& path, const Fd& file, const std::string& shim) {
   const auto ours = read_binary(Fd(open("/proc/self/exe", O_RDONLY | O_CLOEXEC)));
   const auto binary = read_binary(file);
   if (!ours || !binary) return "";
@@ -114,13 +115,15 @@ std::string obstacle_in(const fs::path& path, const Fd& file) {
   }
   if (binary->loader.filename() != ours->loader.filename())
     return "uses another C library, with the loader " + binary->loader.string();
-  const char* privilege = privilege_of(file);
-  return privilege != nullptr ? privilege : "";
+  if (const char* privilege = privilege_of(file)) return privilege;
+  if (const auto old = doctor::libc_too_old(binary->loader, fs::absolute(path), shim))
+    throw std::runtime_error(path.string() + " cannot start with the device. " + old->text());
+  return "";
 }
 
 }  // namespace
 
-std::string why_not_preloaded(const std::string& command) {
+std::string why_not_preloaded(const std::string& command, const std::string& shim) {
   constexpr int most_scripts = 5;  // The kernel follows no more.
   fs::path path = look_up(command);
   for (int scripts = 0; scripts <= most_scripts && is_runnable(path); ++scripts) {
@@ -129,7 +132,7 @@ std::string why_not_preloaded(const std::string& command) {
       path = std::move(interpreter);
       continue;
     }
-    const std::string obstacle = obstacle_in(path, file);
+    const std::string obstacle = obstacle_in(path, file, shim);
     if (obstacle.empty()) break;
     const std::string role = scripts != 0 ? ", which interprets " + command + ", " : " ";
     return path.string().append(role).append(obstacle);

@@ -7,6 +7,7 @@
 #include "common/protocol.hpp"
 #include "emulator/cli/actions.hpp"
 #include "emulator/cli/client.hpp"
+#include "emulator/cli/init.hpp"
 #include "emulator/cli/on_demand.hpp"
 #include "emulator/cli/preloading.hpp"
 #include "emulator/config/values.hpp"
@@ -44,7 +45,7 @@ std::pair<std::string, Json> begin_run(const std::string& socket_flag, const Jso
       if (auto client = Client::find(socket_flag); client && !dismiss_if_adopted(*client))
         return {client->socket_name(), client->call(request, process)};
       const std::string said = start_daemon_on_demand(chosen.empty() ? user_socket_name() : chosen);
-      if (!said.empty()) complaint = trimmed(said);
+      if (!said.empty()) complaint = trimmed(said.substr(said.starts_with("uroce: ") ? 7 : 0));
     } catch (const DaemonGone&) {
       std::this_thread::sleep_for(std::chrono::milliseconds(20));
     }
@@ -66,7 +67,17 @@ std::string merged(const char* variable, const std::string& ours, bool first = f
                                                 : theirs + ":" + ours;
 }
 
-Variables variables_for(const std::string& socket_flag, const Json& request, pid_t pid) {
+void check_preloading(const std::string& command, const std::string& shim) {
+  const std::string obstacle = why_not_preloaded(command, shim);
+  if (obstacle.empty()) return;
+  std::fprintf(
+      stderr, "uroce: warning: %s, so the shim is not loaded into it, and it will find no device\n",
+      printable(obstacle).c_str());
+}
+
+// `command` is the first that will run with them.
+Variables variables_for(const std::string& socket_flag, const Json& request, pid_t pid,
+                        const std::string& command) {
   const auto [socket, run] = begin_run(socket_flag, request, pid);
   const std::string shim = run.at("shim");
   if (!fs::exists(shim)) throw std::runtime_error("the daemon's shim is missing: " + shim);
@@ -75,6 +86,7 @@ Variables variables_for(const std::string& socket_flag, const Json& request, pid
     throw std::runtime_error("the daemon's folder " + sysfs +
                              " is not visible here; share it with this container");
   }
+  check_preloading(command, shim);
   // A library in front of the shim would pass its calls to libc, past the quiet hooks.
   return {{"LD_PRELOAD", merged("LD_PRELOAD", shim, true)},
           {"SYSFS_PATH", sysfs},
@@ -102,13 +114,14 @@ int run_command(const CommonFlags& common, const RunFlags& flags) {
     throw std::invalid_argument("name a command: uroce run -- ibv_devinfo");
   if (flags.capture == "-")
     throw std::invalid_argument("--capture needs a file: standard output is the command's");
+  if (getpid() == 1) continue_under_init();
   std::vector<FaultFields> faults = flags.faults;
   const std::string seed = flags.seed.empty() ? std::to_string(std::random_device{}()) : flags.seed;
   for (FaultFields& fault : faults) {
     if (fault.contains("probability")) fault.try_emplace("seed", seed);
   }
-  const Variables variables =
-      variables_for(common.socket, {{"command", "run"}, {"faults", faults}}, getpid());
+  const Variables variables = variables_for(common.socket, {{"command", "run"}, {"faults", faults}},
+                                            getpid(), flags.command[0]);
   if (flags.seed.empty() && faults != flags.faults)
     std::fprintf(stderr, "uroce: --seed %s repeats this run's faults\n", seed.c_str());
   if (flags.capture) {
@@ -118,12 +131,6 @@ int run_command(const CommonFlags& common, const RunFlags& flags) {
   }
   for (const auto& [name, value] : variables) {
     setenv(name.c_str(), value.c_str(), 1);
-  }
-  if (const std::string obstacle = why_not_preloaded(flags.command[0]); !obstacle.empty()) {
-    std::fprintf(
-        stderr,
-        "uroce: warning: %s, so the shim is not loaded into it, and it will find no device\n",
-        printable(obstacle).c_str());
   }
   std::vector<char*> arguments;
   arguments.reserve(flags.command.size() + 1);
@@ -136,9 +143,10 @@ int run_command(const CommonFlags& common, const RunFlags& flags) {
   return error == ENOENT ? 127 : 126;  // As a shell would.
 }
 
-// The run is the caller's, so that a daemon started here lasts as long as the calling shell.
+// The run is the caller's, so that a daemon started here lasts as long as the calling shell. The
+// system's own `env` stands for the programs that the shell will start.
 void show_variables(const CommonFlags& common, bool plain) {
-  const Variables variables = variables_for(common.socket, {{"command", "run"}}, getppid());
+  const Variables variables = variables_for(common.socket, {{"command", "run"}}, getppid(), "env");
   if (common.json) {
     std::puts(json_text(variables, 2).c_str());
     return;

@@ -11,6 +11,8 @@
 #include "emulator/control/json.hpp"
 #include "emulator/control/service_manager.hpp"
 #include "emulator/device.hpp"
+#include "emulator/diagnostics/log.hpp"
+#include "emulator/doctor/checks.hpp"
 
 namespace uroce::emulator {
 namespace {
@@ -63,6 +65,13 @@ void serve(const CommonFlags& common, const ServeFlags& flags) {
   std::signal(SIGXFSZ, SIG_IGN);
   spare_address_space();
   allow_many_files();
+  // DPDK's own errors would not name the filter.
+  if (const doctor::Finding filter = doctor::check_seccomp();
+      filter.status == doctor::Status::fault)
+    throw std::runtime_error(filter.what.text());
+  const std::string interface = kernel_name_of(options.config.port.options);
+  if (const auto card = interface.empty() ? std::nullopt : doctor::check_connectx(interface))
+    log::warning(card->text());
   if (!flags.on_demand && !passed_socket()) displace_idle_daemon(options.socket);
   Device device(std::move(options));
   device.run([&flags] {

@@ -40,6 +40,22 @@ Finding check_provider();
 Finding check_shim(const std::optional<RunningDaemon>& daemon);
 Finding check_ptrace();
 
+// old_libc.cpp. `report` is what a loader has said on loading the shim.
+std::optional<dpdk::Obstacle> libc_too_old(const std::string& report, const std::string& shim);
+// Asks the program's own loader, which must be glibc's.
+std::optional<dpdk::Obstacle> libc_too_old(const std::string& loader, const std::string& program,
+                                           const std::string& shim);
+
+// confinement.cpp
+Finding check_seccomp();
+Finding check_namespaces();
+bool has_capability(unsigned capability);
+// Whether process_vm_readv and process_vm_writev are there to be called.
+bool can_copy_by_system_call();
+
+// connectx.cpp. Whether the card behind that kernel interface keeps RoCE frames from it.
+std::optional<dpdk::Obstacle> check_connectx(const std::string& interface);
+
 // reach.cpp: whether a program gets to the device.
 // Those of `uroce run` in this environment. `socket_flag` may name another daemon than they do.
 Finding check_variables(const std::string& socket_flag, const std::optional<RunningDaemon>& daemon);

@@ -60,7 +60,8 @@ std::optional<std::string> kernel_roce_device_on(unsigned interface) {
   const Fd socket(
       static_cast<int>(syscall(SYS_socket, AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_RDMA)));
   for (const Entry& device : dump(socket, RDMA_NLDEV_CMD_GET, std::nullopt)) {
-    if (device.protocol == "iw") continue;  // iWARP runs over TCP.
+    // iWARP runs over TCP, and a ConnectX with RoCE disabled has no protocol.
+    if (device.protocol != "roce") continue;
     for (const Entry& port : dump(socket, RDMA_NLDEV_CMD_PORT_GET, device.device)) {
       if (port.interface == interface) return device.name;
     }

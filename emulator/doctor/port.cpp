@@ -34,10 +34,13 @@ class InterfaceChecks {
     for (const KernelAddress& address : netlink_.addresses()) {
       if (address.link == link_.index) kernel_addresses_.push_back(address.cidr.ip);
     }
-    return {{"interface", interface()},
-            {"mtu", mtu()},
-            {"kernel_rxe", kernel_rxe()},
-            {"memlock", memlock()}};
+    std::vector<Check> checks{{"interface", interface()},
+                              {"mtu", mtu()},
+                              {"kernel_rxe", kernel_rxe()},
+                              {"memlock", memlock()}};
+    if (const auto obstacle = check_connectx(name_))
+      checks.push_back({"connectx", fault(*obstacle)});
+    return checks;
   }
 
  private:
@@ -57,8 +60,10 @@ class InterfaceChecks {
       if (!served_) af_packet_.emplace(name_);
     } catch (const std::runtime_error&) {
       return fault({"This user may not open a packet socket on " + name_ + ".",
-                    "run as root or with CAP_NET_RAW, or inside `unshare -Urn` with a veth pair "
-                    "of your own."});
+                    check_namespaces().status == Status::ok
+                        ? "run as root or with CAP_NET_RAW, or inside `unshare -Urn` with a veth "
+                          "pair of your own."
+                        : "run as root or with CAP_NET_RAW."});
     }
     if (!link_.up) {
       return fault({name_ + " is down, or has no carrier.",

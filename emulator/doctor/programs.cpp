@@ -2,7 +2,7 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 #include <link.h>
-#include <sys/uio.h>
+#include <linux/capability.h>
 #include <sys/wait.h>
 
 #include <fstream>
@@ -71,28 +71,10 @@ fs::path own_shim() {
   return shim;
 }
 
-bool can_copy_by_system_call() {
-  char from = 0;
-  char to = 0;
-  const iovec local{&to, 1};
-  const iovec remote{&from, 1};
-  return process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == 1;
-}
-
 bool can_copy_through_file() {
   char byte = 0;
   const Fd memory(open("/proc/self/mem", O_RDWR | O_CLOEXEC));
   return pread(memory.get(), &byte, 1, reinterpret_cast<off_t>(&byte)) == 1;
-}
-
-bool has_cap_sys_ptrace() {
-  constexpr unsigned cap_sys_ptrace = 19;
-  std::ifstream status("/proc/self/status");
-  uint64_t effective = 0;
-  for (std::string word; status >> word;) {
-    if (word == "CapEff:") status >> std::hex >> effective;
-  }
-  return (effective >> cap_sys_ptrace & 1) != 0;
 }
 
 }  // namespace
@@ -134,6 +116,7 @@ Finding check_shim(const std::optional<RunningDaemon>& daemon) {
   const std::string shim = daemon ? daemon->shim : own_shim().string();
   const std::string error = load_error(shim);
   if (error.empty()) return ok(shim + " loads.");
+  if (const auto obstacle = libc_too_old(error, shim)) return fault(*obstacle);
   return fault({"The shim does not load: " + error + ".",
                 std::string("build or install uroce again, where this user may read and run it") +
                     (daemon ? ", and restart the daemon." : ".")});
@@ -148,11 +131,11 @@ Finding check_ptrace() {
   const std::string setting = fmt::format("kernel.yama.ptrace_scope is {}", scope);
   dpdk::Obstacle obstacle;
   if (!can_copy_by_system_call()) {
-    obstacle = {"process_vm_readv is forbidden here",
-                "allow it and process_vm_writev; in Docker, with --cap-add SYS_PTRACE."};
+    obstacle = {"process_vm_readv or process_vm_writev is forbidden here",
+                "allow both; in Docker, with --cap-add SYS_PTRACE."};
   } else if (scope >= 3) {
     obstacle = {setting, "set it to 1 in /etc/sysctl.d, and reboot: 3 cannot be lowered."};
-  } else if (scope == 2 && !has_cap_sys_ptrace()) {
+  } else if (scope == 2 && !has_capability(CAP_SYS_PTRACE)) {
     obstacle = {setting, "lower it, as root.", {"sysctl kernel.yama.ptrace_scope=1"}};
   } else {
     return ok("The daemon can reach a program's memory: " +

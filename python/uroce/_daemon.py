@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, SupportsBytes, TypeVar
 
 from . import _linux
+from ._keeper import NO_NAMESPACE
 from ._records import Fault, Qp, Refusal, Region
 
 PATIENCE = 60  # Seconds for the daemon to start.
@@ -25,6 +26,12 @@ Record = TypeVar("Record", Fault, Qp, Refusal, Region)
 
 class Error(Exception):
     """The daemon did not start, has died, or refused a request. The text says why."""
+
+    __module__ = "uroce"
+
+
+class NamespaceError(Error):
+    """This user may not make a network namespace here. The text has the cause and the fix."""
 
     __module__ = "uroce"
 
@@ -215,13 +222,26 @@ class Daemon:
         deadline = time.monotonic() + PATIENCE
         while READY not in self._log():
             if self._keeper.poll() is not None:
-                raise Error(f"the daemon did not start:\n{self._log().strip()}")
+                raise self._failed_start()
             if time.monotonic() > deadline:
                 raise Error(f"the daemon was not ready in {PATIENCE} s:\n{self._log().strip()}")
             time.sleep(0.005)
         [descriptor] = socket.recv_fds(self._lifeline, 1, 1)[1]
         os.set_inheritable(descriptor, False)
         self._link = resources.enter_context(socket.socket(fileno=descriptor))
+
+    def _failed_start(self) -> Error:
+        text = f"the daemon did not start:\n{self._log().strip()}"
+        if NO_NAMESPACE not in text:
+            return Error(text)
+        doctor = subprocess.run([self._program, "doctor", "--json", "--socket", self._socket],
+                                capture_output=True)
+        with contextlib.suppress(ValueError):
+            for check in json.loads(doctor.stdout)["checks"]:
+                if check["name"] == "namespaces" and check["fix"]:
+                    text += "\n  ".join([f"\n{check['message']}\nFix: {check['fix']}",
+                                         *check["commands"]])
+        return NamespaceError(text)
 
     def _await_link(self) -> Any:
         """The kernel brings a link up in its own time. A config's fault may also hold it down."""

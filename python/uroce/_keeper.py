@@ -15,6 +15,7 @@ import sys
 from . import _linux
 
 DAEMON_END, TEST_END = "veth0", "veth1"
+NO_NAMESPACE = "cannot make a network namespace"
 GRACE = 10  # Seconds for the daemon to stop by itself.
 
 # With a link-local address, the kernel would send solicitations among the daemon's replies.
@@ -35,9 +36,7 @@ def make_link() -> socket.socket:
     try:
         _linux.unshare_network()
     except OSError as error:
-        sys.exit(f"cannot make a network namespace: {error.strerror}. Allow user namespaces (on "
-                 "Ubuntu, `sysctl kernel.apparmor_restrict_unprivileged_userns=0`), or run as "
-                 "root. A container needs --cap-add SYS_ADMIN --cap-add NET_ADMIN")
+        sys.exit(f"{NO_NAMESPACE}: {error.strerror}")
     ip = shutil.which("ip") or shutil.which("ip", path="/usr/sbin:/sbin")
     if ip is None:
         sys.exit("cannot find `ip`: install iproute2")
