@@ -3,6 +3,7 @@
 Then runs a stock verbs program on it. Where namespaces are refused, it shows what needs none.
 """
 import os
+import shlex
 import struct
 import subprocess
 import sys
@@ -41,7 +42,7 @@ def heading(text: str) -> None:
 
 def show(place: Place, *arguments: str) -> None:
     """Runs a uroce command as its user would."""
-    print("$ uroce", *arguments, flush=True)
+    print("$ uroce", shlex.join(arguments), flush=True)
     subprocess.run(place(UROCE, *arguments), check=True, timeout=PATIENCE)
 
 
@@ -120,7 +121,7 @@ def tour_on_loopback() -> None:
     heading("rdma-core's own rping, unmodified, on a loopback device that loses a frame")
     rping = ["-a", "127.0.0.1", "-C", "3"]
     run_pair(place, ["rping", "-s", *rping],
-             ["--fault=drop opcode=send count=1", "--", "rping", "-c", *rping, "-v"],
+             ["--fault", "drop opcode=send count=1", "--", "rping", "-c", *rping, "-v"],
              lambda: b":7174" in subprocess.run(place(UROCE, "status"), capture_output=True).stdout)
     heading("What became of that frame")
     show(place, "why")

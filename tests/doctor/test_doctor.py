@@ -13,6 +13,7 @@ from harness import UROCE, programs, unavailable, wait_until
 from harness.users import NOBODY, User, can_change_user, public_copy
 
 NO_CAPABILITIES = ("setpriv", "--inh-caps=-all", "--bounding-set=-all")
+MAY_WARN = ("ptrace", "namespaces", "memlock")
 YAMA = "mount -t tmpfs none /proc/sys/kernel; mkdir /proc/sys/kernel/yama; " \
        "echo {} >/proc/sys/kernel/yama/ptrace_scope"
 
@@ -28,8 +29,8 @@ def doctor(host, *arguments, faults=(), warnings=(), prefix=(), uroce=UROCE, **o
         assert (check["fix"] is None) == (check["status"] == "ok"), check
         if name in faults or name in warnings:
             assert check["status"] == ("fault" if name in faults else "warning"), check
-        else:  # The machine itself may deserve a warning for these two.
-            assert check["status"] in ("ok", name in ("ptrace", "memlock") and "warning"), check
+        else:  # The machine itself may deserve a warning for these.
+            assert check["status"] in ("ok", name in MAY_WARN and "warning"), check
     assert {*faults, *warnings} <= {*checks}
     return checks
 
@@ -62,8 +63,8 @@ def public(network):
 
 def test_a_sound_machine_passes_every_check_and_is_left_with_no_daemon(wired):
     checks = doctor(wired, "--iface", "eth0")
-    assert [*checks] == ["provider", "shim", "ptrace", "socket", "variables", "interface", "mtu",
-                         "kernel_rxe", "memlock"]
+    assert [*checks] == ["provider", "shim", "ptrace", "seccomp", "namespaces", "socket",
+                         "variables", "interface", "mtu", "kernel_rxe", "memlock"]
     assert "1500 gives an RDMA MTU of 1024" in checks["mtu"]["message"]
     assert "no daemon" in wired.uroce("status", status=1).stderr
 

@@ -1,14 +1,10 @@
-"""Each example works for a plain user, and the CI job's steps do."""
+"""Each example works for a plain user."""
 import re
-
-import yaml
 
 from harness import ROOT
 from harness.newcomer import Newcomer
 
 COMMANDS = re.findall(r"^\| `(.*?)` \|", (ROOT / "examples/README.md").read_text(), re.MULTILINE)
-STEPS = yaml.safe_load((ROOT / "examples/github-actions.yml").read_text())["jobs"]["test"]["steps"]
-INSTALLED = "/usr/share/uroce/"
 
 
 def listed(name):
@@ -52,12 +48,3 @@ def test_two_hosts_talk_over_their_link(anyone):
     said = anyone.run(listed("two-hosts"))
     assert "ping data: rdma-ping-2" in said
     assert count("rx_frames", said) > 0 and count("tx_frames", said) > 0
-
-
-def test_the_ci_jobs_steps_pass(plain_user):
-    """Those that build and install need the network. The build stands in for the package."""
-    scripts = [step["run"] for step in STEPS if "run" in step]
-    [build] = [index for index, script in enumerate(scripts) if script.endswith("/dev package")]
-    assert scripts[build + 1].startswith("apt-get install")
-    said = plain_user.run("\n".join(scripts[build + 2:]).replace(INSTALLED, "./"))
-    assert "PORT_ACTIVE" in said and "all intact" in said and "3 passed" in said

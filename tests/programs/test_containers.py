@@ -91,7 +91,8 @@ def test_a_program_that_adopts_orphans_waits_for_its_own_children_alone(cold, tm
                                                                         capture):
     output = programs.run(cold, sys.executable, "-c", WAIT_FOR_ALL, prefix=prefix,
                           flags=["--capture", tmp_path / "frames"] if capture else [])
-    assert "adopts orphans: True" in output and "PORT_ACTIVE" in output
+    # Process 1 stays uroce's own.
+    assert f"adopts orphans: {prefix is SUBREAPER}" in output and "PORT_ACTIVE" in output
     assert re.findall("reaped.*", output) == ["reaped 0"]
 
 
@@ -100,6 +101,18 @@ def test_nor_does_it_wait_for_a_daemon_that_it_adopted_as_a_script(cold):
     output = cold.run(*CONTAINER, "sh", "-ec", script, UROCE, sys.executable, "-c",
                       WAIT_FOR_ALL).stdout
     assert "PORT_ACTIVE" in output and re.findall("reaped.*", output) == ["reaped 0"]
+
+
+@pytest.mark.parametrize("call", ["os.wait()", "os.waitpid(-1, 0)", "os.wait3(0)",
+                                  "os.wait4(-1, 0)", "(0, os.waitid(os.P_ALL, 0, os.WEXITED)[3])"])
+@pytest.mark.parametrize("prefix", [CONTAINER, SUBREAPER], ids=["process 1", "subreaper"])
+def test_nor_for_one_that_its_shell_adopted_from_env(cold, prefix, call):
+    script = 'mount -t tmpfs none /dev/shm; eval "$("$0" env)"; exec "$@"'
+    output = cold.run("unshare", "-m", *prefix, "/bin/sh", "-ec", script, UROCE, sys.executable,
+                      "-c", WAIT_FOR_ALL.replace("os.wait()", call) + "os.system('ibv_devinfo')"
+                      ).stdout
+    assert "adopts orphans: True" in output and output.count("PORT_ACTIVE") == 2
+    assert re.findall("reaped.*", output) == ["reaped 0"]
 
 
 @pytest.mark.parametrize("options", ["size=4k", "size=128k", "size=400k", "nr_inodes=20", "ro"])

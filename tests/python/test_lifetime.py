@@ -91,5 +91,5 @@ def test_where_namespaces_are_forbidden_the_error_says_what_to_do(plain_user):
         echo 0 > /proc/sys/user/max_user_namespaces
         setpriv --bounding-set=-all python3 -c 'import uroce; uroce.Daemon()'
         """, status=1, PYTHONPATH="python")
-    assert "uroce.Error: the daemon did not start:\ncannot make a network namespace" in said
-    assert "Allow user namespaces" in said
+    assert "uroce.NamespaceError: the daemon did not start:\ncannot make a network" in said
+    assert "sysctl user.max_user_namespaces=" in said
