@@ -6,7 +6,13 @@ PATH=$PATH:/usr/sbin:/sbin
 unset UROCE_SOCKET # Each host has a socket of its own.
 
 # Start again in private namespaces, where a plain user is root and the machine is left as it was.
-if [ "${1-}" != --inside ]; then exec unshare -Urnm sh "$0" --inside; fi
+if [ "${1-}" != --inside ]; then
+    for flags in -nm -Urnm; do
+        if unshare $flags true 2>/dev/null; then exec unshare $flags sh "$0" --inside; fi
+    done
+    echo "This user cannot make namespaces here. \`uroce doctor\` says why, and what to do." >&2
+    exit 1
+fi
 mount -t tmpfs none /run
 
 ip netns add a

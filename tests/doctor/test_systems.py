@@ -76,6 +76,11 @@ def test_without_namespaces_the_demo_shows_a_verbs_program_and_says_what_to_do(h
     assert "--cap-add SYS_ADMIN" in said.splitlines()[-1]
 
 
+def test_the_example_that_needs_namespaces_says_so(host):
+    said = host.run(*default_container(), "sh", ROOT / "examples/two-hosts.sh", status=1).stderr
+    assert "cannot make namespaces here. `uroce doctor` says why" in said
+
+
 @pytest.mark.parametrize("call, action", [
     *((call, "seccomp.ERRNO(1)")
       for call in ("clone3", "sched_setaffinity", "memfd_create", "eventfd2", "timerfd_create")),

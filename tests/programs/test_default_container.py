@@ -109,9 +109,13 @@ def test_perftest_runs(container):
 
 
 def test_the_verbs_checks_pass(container):
-    """But for the slow ones, one that needs a small MTU, and those that change user."""
+    """But for the heavy ones, one that needs a small MTU, and those that change user. The races
+    are slow, and run in one kind of container."""
+    left_out = ["gib_", "limits_", "refuse_path_mtu", "user_"]
+    if container.user or not container.read_only:
+        left_out.append("race_")
     names = [name for name in container.run("verbs-check", "--list").split()
-             if not name.startswith(("gib_", "limits_", "refuse_path_mtu", "user_"))]
+             if not name.startswith((*left_out,))]
     said = container.run("uroce", "run", "--", "verbs-check", *names, timeout=900)
     assert len(names) > 100 and said.splitlines() == [f"ok {name}" for name in names]
 

@@ -1,5 +1,6 @@
 #include "tests/verbs/objects.hpp"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -14,7 +15,10 @@ int dealloc_window(ibv_mw* window) { return ibv_dealloc_mw(window); }
 Pages::Pages(size_t size, Backing backing) {
   void* data = nullptr;
   if (backing == file) {
-    const Owned<FILE, std::fclose> stream(std::tmpfile(), "tmpfile");
+    FILE* made = std::tmpfile();
+    // A container with a read-only root has no other folder to write in.
+    if (made == nullptr) made = fdopen(open("/dev/shm", O_TMPFILE | O_RDWR, 0600), "w+");
+    const Owned<FILE, std::fclose> stream(made, "tmpfile");
     must(ftruncate(fileno(stream), static_cast<off_t>(size)), "ftruncate");
     data = mmap(nullptr, size, read_write, MAP_SHARED, fileno(stream), 0);
   } else {
