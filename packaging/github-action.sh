@@ -95,7 +95,7 @@ unpack() {
 }
 
 has_provider() {
-    [[ $'\n'$(uroce doctor --socket "$socket") =~ $'\n'ok\ +provider ]]
+    grep -q '^ok  *provider ' <<<"$(uroce doctor --socket "$socket")"
 }
 
 # The daemon lasts as long as the caller of `uroce env`, which here stays on as `sleep`. At the job's

@@ -1,4 +1,4 @@
-"""A stand-in for GitHub's runner, with as much of its behaviour as action.yml and the example use."""
+"""A stand-in for GitHub's runner, as far as action.yml and the example job need one."""
 import contextlib
 import os
 import re

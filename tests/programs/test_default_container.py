@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import UROCE, programs, wait_until
+from harness import UROCE, programs
 from harness.default_container import default_container
 from harness.users import NOBODY, public_copy, require_other_users
 
@@ -27,8 +27,8 @@ print(json.dumps({
     "pid": os.getpid(), "uid": os.getuid(), "shm": shm.f_blocks * shm.f_frsize,
     "capabilities": [int(re.search(name + r":\\s*(\\w+)", status)[1], 16)
                      for name in ("CapEff", "CapBnd")],
-    "read-only": [path for path in ("/", "/tmp", "/var/tmp", "/run", "/sys", "/proc/sys", "/dev/shm")
-                  if os.statvfs(path).f_flag & os.ST_RDONLY],
+    "read-only": [path for path in ("/", "/tmp", "/var/tmp", "/run", "/sys", "/proc/sys",
+                                    "/dev/shm") if os.statvfs(path).f_flag & os.ST_RDONLY],
     # Without a filter, none of these gives EPERM or ENOSYS to any user.
     "calls": [call("unshare", 0), call("clone", 0x10000200), call("setns", -1), call("kcmp"),
               call("pidfd_getfd", -1), call("get_mempolicy"), call("personality", 0x40000),
@@ -158,8 +158,8 @@ def test_ctrl_c_reaches_the_command_once(host):
 
 
 def test_orphans_are_reaped(host):
-    script = """orphan=$(sh -c 'sleep 900 >/dev/null & echo $!'); kill $orphan; exec tail -f \
-                /dev/null --pid=$orphan -s 0.01"""
+    script = """orphan=$(sh -c 'sleep 900 >/dev/null & echo $!'); kill $orphan
+                exec tail -f /dev/null --pid=$orphan -s 0.01"""
     programs.run(host, "sh", "-ec", script, prefix=default_container())
 
 
@@ -176,6 +176,4 @@ def test_a_capture_is_whole_and_the_daemon_tidies_up_before_the_container_ends(h
 
 
 def test_a_process_that_ignores_sigterm_does_not_keep_the_container(host):
-    container = programs.start(host, "sh", "-c", "trap '' TERM; sleep 900 &",
-                               prefix=default_container())
-    wait_until(lambda: container.poll() == 0, lambda: f"the end, after:\n{container.output}")
+    programs.run(host, "sh", "-c", "trap '' TERM; sleep 900 &", prefix=default_container())
