@@ -107,7 +107,7 @@ def tour() -> None:
         heading("Why the last request was refused")
         show(daemon.command, "why")
         heading("rdma-core's own ibv_rc_pingpong, unmodified, on the same device")
-        pingpong = ["ibv_rc_pingpong", "-g", "1"]
+        pingpong = ["ibv_rc_pingpong", "-g", "1", "-e"]  # With -e it sleeps, and needs no free CPU.
         run_pair(daemon.command, pingpong, ["--", *pingpong, "127.0.0.1"],
                  lambda: bool(subprocess.check_output(
                      daemon.command("ss", "-Hltn", "sport", "18515"))))
