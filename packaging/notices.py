@@ -10,8 +10,8 @@ from pathlib import Path
 DATABASE = "var/lib/dpkg"
 LICENCES = "usr/share/common-licenses"
 HEADING = """uroce's archive has code from the source package {source}, version {version}.
-`apt-get source {source}={version}` fetches that source. The licences that the text below seeks
-in /{licences} are in the folder common-licenses, beside this file.
+The distribution that it was built on publishes that source. Where the text below names a licence
+in /{licences}, a copy is in the folder common-licenses, beside this file.
 
 """
 

@@ -12,23 +12,10 @@ import socket
 import subprocess
 import sys
 
-from . import _linux
+from . import _linux, _netlink
 
 DAEMON_END, TEST_END = "veth0", "veth1"
 GRACE = 10  # Seconds for the daemon to stop by itself.
-
-# With a link-local address, the kernel would send solicitations among the daemon's replies.
-QUIET = "addrgenmode none" if os.path.exists("/proc/sys/net/ipv6") else ""
-# 4200 has room for the largest RDMA MTU. The address serves a config that gives none.
-LINK = f"""
-link set lo up
-link add {DAEMON_END} mtu 4200 type veth peer name {TEST_END} mtu 4200
-link set {DAEMON_END} {QUIET}
-link set {TEST_END} {QUIET}
-address add 192.0.2.1/24 dev {DAEMON_END}
-link set {DAEMON_END} up
-link set {TEST_END} up
-"""
 
 
 def make_link() -> socket.socket:
@@ -38,11 +25,18 @@ def make_link() -> socket.socket:
         sys.exit(f"cannot make a network namespace: {error.strerror}. Allow user namespaces (on "
                  "Ubuntu, `sysctl kernel.apparmor_restrict_unprivileged_userns=0`), or run as "
                  "root. A container needs --cap-add SYS_ADMIN --cap-add NET_ADMIN")
-    ip = shutil.which("ip") or shutil.which("ip", path="/usr/sbin:/sbin")
-    if ip is None:
-        sys.exit("cannot find `ip`: install iproute2")
-    if subprocess.run([ip, "-batch", "-"], input=LINK, text=True).returncode != 0:
-        sys.exit("cannot make a veth pair. If the kernel lacks it, run `modprobe veth` as root")
+    try:
+        _netlink.add_veth(DAEMON_END, TEST_END, mtu=4200)  # It has room for the largest RDMA MTU.
+    except OSError as error:
+        sys.exit(f"cannot make a veth pair: {error.strerror}. If the kernel lacks it, run "
+                 "`modprobe veth` as root")
+    # With a link-local address, the kernel would send solicitations among the daemon's replies.
+    if os.path.exists("/proc/sys/net/ipv6"):
+        for end in (DAEMON_END, TEST_END):
+            _netlink.forgo_link_local_address(end)
+    _netlink.add_address(DAEMON_END, "192.0.2.1/24")  # For a config that gives none.
+    for name in ("lo", DAEMON_END, TEST_END):
+        _netlink.set_up(name)
     return _linux.packet_socket(TEST_END)
 
 

@@ -5,19 +5,17 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, Network, unavailable
+from harness import ROOT, Network
 
 pytest.register_assert_rewrite("package.container")
 
-from package.container import Container  # noqa: E402
+from package.container import Container, prepared_root  # noqa: E402
 
 
 @pytest.fixture(scope="session")
 def installed_root():
     """The clean root, with the package and the tools of the README's first example."""
-    clean = ROOT / "build/clean-root"
-    if not clean.is_dir():
-        unavailable("there is no clean root: run tests/package/make-root.sh as root")
+    clean = prepared_root("clean-root", "prepare-package.sh")
     # Not in /tmp, which a guest cannot see.
     with tempfile.TemporaryDirectory(dir=ROOT / "build") as folder:
         root = Path(folder) / "root"

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from harness import ROOT, unavailable, wait_until
-from harness.users import NOBODY
+from harness.users import NOBODY, require_other_users
 
 PATH = "/usr/local/bin:/usr/bin:/usr/sbin"
 
@@ -30,9 +30,23 @@ read -r _
 """
 
 
+def packaged(pattern):
+    built = list((ROOT / "build/package").glob(pattern))
+    return built[0] if built else unavailable(f"there is no {pattern}: run ./dev package")
+
+
 def package():
-    built = list((ROOT / "build/package").glob("uroce_*.deb"))
-    return built[0] if built else unavailable("there is no package: run ./dev package")
+    return packaged("uroce_*.deb")
+
+
+def archive():
+    return packaged("uroce-*-linux-*.tar.gz")
+
+
+def prepared_root(name, script):
+    require_other_users()
+    root = ROOT / "build" / name
+    return root if root.is_dir() else unavailable(f"there is no {root}: run tests/systems/{script}")
 
 
 class Container:
@@ -49,7 +63,7 @@ class Container:
     def _command(self, script, user, path):
         become = ["setpriv", f"--reuid={user}", f"--regid={user}", "--clear-groups"] if user else []
         return ["nsenter", "--target", self.pid, "--mount", "--pid", *become, "env", "-i", "-C",
-                "/tmp", f"PATH={path}", "DEBIAN_FRONTEND=noninteractive", "bash", "-ec", script]
+                "/tmp", f"PATH={path}", "DEBIAN_FRONTEND=noninteractive", "sh", "-ec", script]
 
     def run(self, script, user=NOBODY, path=PATH, **options):
         """Runs shell commands in /tmp, and returns their output."""
@@ -59,7 +73,7 @@ class Container:
         return self.host.spawn(*self._command(script, user, path))
 
     def install(self, *packages):
-        """From what make-root.sh has downloaded."""
+        """From what tests/systems/prepare-package.sh has downloaded."""
         self.run(f"apt-get install -y --no-install-recommends {' '.join(packages)}", user=0,
                  timeout=600)
 

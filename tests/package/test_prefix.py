@@ -26,6 +26,7 @@ def prefix(module_network, home):
     return module_network.folder / "a prefix"
 
 
+@pytest.mark.systems
 def test_a_clone_installed_to_a_prefix_runs_once_the_clone_is_gone(host, debian, tmp_path):
     clone = tmp_path / "clone"
     host.run("git", "clone", ROOT.as_uri(), clone)
@@ -53,6 +54,7 @@ def test_a_second_install_keeps_an_edited_config(home, prefix):
     assert config.read_text() == "# mine"
 
 
+@pytest.mark.systems
 def test_the_default_prefix_has_the_module_where_python_looks(debian):
     debian.run("dpkg --purge uroce", user=0)
     install(debian.host, "/usr/local", env={"DESTDIR": str(debian.files)})

@@ -86,7 +86,7 @@ def test_a_passed_socket_that_cannot_be_served_is_refused(network, host, kind, f
     assert complaint in result.stderr
 
 
-@pytest.mark.interop
+@pytest.mark.systems
 def test_the_packaged_service_works_under_systemd(host, installed_root):
     root = installed_root.with_name("with-systemd")
     host.run("cp", "-a", installed_root, root, timeout=300)

@@ -21,8 +21,11 @@ rm -rf --one-file-system "$old" "$old.made"
 cp -a "$roots/bookworm" "$old"
 # Debian's Python needs a newer libc. This one is the oldest that the module supports.
 micromamba create -q -y -p "$old/opt/conda" -c conda-forge sysroot_linux-64=2.34 python=3.10 >/dev/null
-# That libc looks in /lib64, where the loader's link is, and in the cache that its ldconfig makes.
 sysroot=$old/opt/conda/x86_64-conda-linux-gnu/sysroot
-cp --remove-destination "$sysroot"/lib64/*.so* "$old/usr/lib/x86_64-linux-gnu"
+# Debian's libgcc_s, which libc loads to cancel a thread, needs a newer libc too. So does its bash.
+cp --remove-destination "$sysroot"/lib64/*.so* "$old/opt/conda/lib/libgcc_s.so.1" \
+    "$old/usr/lib/x86_64-linux-gnu"
+cp "$sysroot"/usr/bin/{getconf,getent} "$old/usr/bin"
+# That libc knows Debian's folders only from the cache.
 "$sysroot/sbin/ldconfig" -r "$old"
 touch "$old.made"
