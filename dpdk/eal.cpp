@@ -50,13 +50,14 @@ bool has_flag(const EalOptions& options, std::initializer_list<std::string_view>
 // Names all that is missing at once, so that one round of fixes is enough.
 void require_pci_set_up(const EalOptions& options) {
   const PciDevice nic(options.pci);
-  if (has_only_virtual_drivers()) throw std::runtime_error(nic.check_binding().value().text());
+  const std::optional<Obstacle> unbound = nic.check_binding();
+  if (unbound && has_only_virtual_drivers()) throw std::runtime_error(unbound->text());
   std::string missing;
   const auto passes = [&](const std::optional<Obstacle>& obstacle) {
     if (obstacle) missing += "\n" + obstacle->text();
     return !obstacle;
   };
-  if (passes(nic.check_binding())) passes(nic.check_access());
+  if (passes(unbound)) passes(nic.check_access());
   if (nic.uses_iommu()) passes(check_memlock(options.megabytes));
   if (!has_flag(options, {"--no-huge"})) passes(check_hugepages(options.megabytes));
   if (!missing.empty()) throw std::runtime_error("cannot open " + nic.address() + "." + missing);

@@ -50,15 +50,14 @@ def check(readelf: str, files: list[Path]) -> None:
 def ingredients(readelf: str, build: Path) -> set[Path]:
     """The static libraries that gave the program a member, and the headers that gave it code."""
     linked = build / "packaging/portable"
-    names = set(re.findall(r"^(\S.*?\.a)\(", (linked / "uroce.map").read_text(), re.MULTILINE))
+    names = set(re.findall(r"^(/.*?\.a)\(", (linked / "uroce.map").read_text(), re.MULTILINE))
     for file in ("uroce", "liburoce-shim.so"):
         lines = read_elf(readelf, linked / file, "--debug-dump=decodedline")
         sources = re.findall(r"^(?:CU: )?(\S.*/.*):$", lines, re.MULTILINE)
         if not sources:
             sys.exit("archive: the notices are found through line tables, so compile with -g1")
         names.update(name for name in sources if "/include/" in name)
-    return {path for name in names if (path := (build / name).resolve()).exists()
-            and not path.name.startswith("liburoce_")}
+    return {(build / name).resolve() for name in names if "/liburoce_" not in name}
 
 
 def lay_out(top: Path, build: Path, settings: configparser.SectionProxy) -> None:

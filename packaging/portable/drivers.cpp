@@ -1,5 +1,8 @@
-// What differs when DPDK's drivers and libpcap are linked into the program.
+// What differs when DPDK's drivers and their libraries are linked into the program.
 #include <rte_interrupts.h>
+#include <search.h>
+
+#include <utility>
 
 #include "dpdk/eal.hpp"
 #include "dpdk/memif_gate.hpp"
@@ -25,4 +28,11 @@ void* dbus_create(const char* /*name*/, char* /*error*/, int* is_ours) {
 int dbus_findalldevs(void* /*list*/, char* /*error*/) { return 0; }
 [[gnu::alias("dbus_create")]] decltype(dbus_create) rdmasniff_create;
 [[gnu::alias("dbus_findalldevs")]] decltype(dbus_findalldevs) rdmasniff_findalldevs;
+
+// Debian 13's static libelf, which af_xdp needs, calls these two and lacks them. Its tree starts
+// with the root for tsearch().
+[[gnu::weak]] void eu_search_tree_init(void** root) { *root = nullptr; }
+[[gnu::weak]] void eu_search_tree_fini(void** root, void (*free_node)(void*)) {
+  tdestroy(std::exchange(*root, nullptr), free_node);
+}
 }

@@ -28,6 +28,10 @@
 namespace fmt {
 template auto detail::thousands_sep_impl(detail::locale_ref) -> detail::thousands_sep_result<char>;
 template auto detail::decimal_point_impl(detail::locale_ref) -> char;
+#if FMT_VERSION / 10000 == 10
+template void detail::vformat_to<char>(detail::buffer<char>&, string_view, format_args,
+                                       detail::locale_ref);
+#endif
 }  // namespace fmt
 
 template std::shared_ptr<spdlog::logger> spdlog::stderr_color_mt<spdlog::synchronous_factory>(
