@@ -1,8 +1,8 @@
-# uroce-tsan: the daemon under ThreadSanitizer. Only code that two threads can reach is compiled
-# again; the config, the CLI, the CM and the rest come from the plain libraries.
-list(APPEND patterns mr/*.cpp qp/*.cpp transport/*.cpp transport/re*/*.cpp verbs/uverbs/*.cpp
-     dpdk/eal.cpp dpdk/pool.cpp dpdk/port.cpp dpdk/sleeper.cpp emulator/lcore/*.cpp
-     emulator/faults/*.cpp emulator/clients/clients.cpp emulator/targets/static_*.cpp)
+# uroce-tsan: the daemon under ThreadSanitizer. Only the folders that two threads can reach are
+# compiled again; the config, the CLI, the CM and the rest come from the plain libraries.
+set(patterns mr qp transport transport/re* verbs/uverbs dpdk emulator/lcore emulator/faults
+             emulator/clients emulator/targets)
+list(TRANSFORM patterns APPEND /*.cpp)
 list(TRANSFORM patterns PREPEND ${PROJECT_SOURCE_DIR}/)
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 
@@ -10,7 +10,8 @@ add_executable(uroce-tsan EXCLUDE_FROM_ALL ${sources})
 set_target_properties(uroce-tsan PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 uroce_unity(uroce-tsan)
 # main comes after the sources, so that the linker keeps their copy of each inline function.
-target_link_libraries(uroce-tsan PRIVATE $<TARGET_OBJECTS:uroce_main> uroce_emulator PkgConfig::dpdk)
+target_link_libraries(uroce-tsan PRIVATE $<TARGET_OBJECTS:uroce_main> uroce_emulator PkgConfig::dpdk
+                                         PkgConfig::pcap)
 target_compile_definitions(uroce-tsan PRIVATE ALLOW_EXPERIMENTAL_API)
 # GCC warns that TSan ignores fences. Ours order wake-ups, and guard no data.
 target_compile_options(uroce-tsan PRIVATE -O1 -U_FORTIFY_SOURCE -fsanitize=thread
