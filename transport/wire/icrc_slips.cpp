@@ -52,9 +52,9 @@ uint32_t cook(Bytes ip, bool is_ipv4, const Recipe& recipe) {
   mask(masked::udp_checksum, udp + 4, 0xffff);
   mask(masked::bth_byte, udp + udp_bytes + 4, 0xff000000);
   const uint8_t* const start = recipe.prefix ? copy.data() : at;
-  const auto crc = recipe.high_bit_first ? crc32_ieee : crc32_gzip_refl;
-  return crc(crc(0, start, at + headers - start), &ip[headers],
-             ip.size() - headers - icrc_bytes - recipe.left_out);
+  const auto extend = recipe.high_bit_first ? crc32_ieee : crc32_gzip_refl;
+  return extend(extend(0, start, at + headers - start), &ip[headers],
+                ip.size() - headers - icrc_bytes - recipe.left_out);
 }
 
 uint32_t reverse_bits(uint32_t value) {
