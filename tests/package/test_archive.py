@@ -193,9 +193,9 @@ def test_null_takes_frames_and_ring_gives_them_back(network, host, uroce, driver
     assert bool(daemon.stats()["totals"]["rx_frames"]) == returns
 
 
-def test_memif_notices_each_peer_that_leaves(network, host, uroce, tmp_path):
+def test_memif_notices_each_peer_that_leaves(network, host, uroce):
     def start(role, address, more=""):
-        vdev = f"net_memif0,role={role},socket-abstract=no,socket={tmp_path}/memif{more}"
+        vdev = f"net_memif0,role={role}{more}"
         return network.daemon(host, "--vdev", vdev, "--ip", f"{address}/24", socket=f"@{role}",
                               uroce=uroce)
 
