@@ -72,8 +72,10 @@ std::string Link::devargs() const {
 
 bool Link::server_is_listening() const { return access((folder_ / "socket").c_str(), F_OK) == 0; }
 
+// Both ends exchange the flag. So either the peer sees it, or this end's next look at the ring sees
+// what the peer sent.
 void Link::set_asleep(bool sleeping) {
-  asleep(end_).store(sleeping ? 1 : 0);
+  asleep(end_).exchange(sleeping ? 1 : 0);
   // Each sleep draws at most one byte, and the bell must not fill up.
   if (sleeping || ++sleeps_ % 256 != 0) return;
   std::array<char, 1024> rung;

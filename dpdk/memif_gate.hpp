@@ -13,7 +13,10 @@ class MemifGate {
   class Pass {
    public:
     explicit Pass(bool is_memif) : needed_(is_memif) {
-      if (needed_) in_burst_.store(true);
+      if (!needed_) return;
+      in_burst_.store(true, std::memory_order_relaxed);
+      // The driver's look at whether it is connected is a plain load, which must not come first.
+      std::atomic_thread_fence(std::memory_order_seq_cst);
     }
     Pass(const Pass&) = delete;
     ~Pass() {

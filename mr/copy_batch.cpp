@@ -2,10 +2,10 @@
 
 namespace uroce::mr {
 
-CopyBatch::CopyBatch() {
+CopyBatch::CopyBatch(Stores stores) : stores_(stores) {
   copies_.reserve(capacity);
   buffers_.reserve(3 * capacity);
-  ranges_.reserve(capacity);
+  ranges_.reserve(2 * capacity);
 }
 
 [[gnu::noinline]] void CopyBatch::stage(Direction direction, Place place, uint8_t* buffer,
@@ -32,27 +32,36 @@ CopyBatch::CopyBatch() {
 
 // A range costs far more than a buffer, so neighbours share one. A read also spans a small gap,
 // whose bytes are thrown away: it lies in pages that the two neighbours touch anyway.
+//
+// Linux puts no barrier between the buffers of one range. Between two ranges it unpins pages and
+// takes the lock on the mappings, which is one. So where stores may pass each other, a message's
+// last word starts a range.
 void CopyBatch::gather(std::span<Copy> copies) {
   buffers_.clear();
   ranges_.clear();
   const size_t allowed_gap = direction_ == Direction::read ? largest_gap : 0;
   size_t total = 0;
   uint64_t range_end = 0;
+  const auto add = [&](uint64_t address, uint8_t* buffer, size_t length, bool may_join) {
+    const uint64_t gap = address - range_end;
+    if (may_join && !ranges_.empty() && gap <= allowed_gap) {
+      if (gap != 0) buffers_.push_back({discarded_.data(), gap});
+      ranges_.back().iov_len += gap + length;
+      total += gap;
+    } else {
+      ranges_.push_back({reinterpret_cast<void*>(address), length});
+    }
+    buffers_.push_back({buffer, length});
+    range_end = address + length;
+    total += length;
+  };
   for (Copy& copy : copies) {
     copy.end = 0;
     if (copy.stream->failed) continue;
-    const uint64_t gap = copy.address - range_end;
-    if (!ranges_.empty() && gap <= allowed_gap) {
-      if (gap != 0) buffers_.push_back({discarded_.data(), gap});
-      ranges_.back().iov_len += gap + copy.length;
-      total += gap;
-    } else {
-      ranges_.push_back({reinterpret_cast<void*>(copy.address), copy.length});
-    }
-    buffers_.push_back({copy.buffer, copy.length - copy.tail});
-    if (copy.tail != 0) buffers_.push_back({copy.buffer + copy.length - copy.tail, copy.tail});
-    range_end = copy.address + copy.length;
-    total += copy.length;
+    const size_t body = copy.length - copy.tail;
+    if (body != 0) add(copy.address, copy.buffer, body, true);
+    if (copy.tail != 0)
+      add(copy.address + body, copy.buffer + body, copy.tail, stores_ == Stores::in_order);
     copy.end = total;
   }
 }

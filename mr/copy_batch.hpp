@@ -28,12 +28,20 @@ struct CopyStream {
 
 class CopyBatch {
  public:
-  CopyBatch();
+  // Whether other processors see this one's stores in the order in which it makes them.
+  enum class Stores : uint8_t { in_order, in_any_order };
+#ifdef __x86_64__
+  static constexpr Stores own_stores = Stores::in_order;
+#else
+  static constexpr Stores own_stores = Stores::in_any_order;
+#endif
+
+  explicit CopyBatch(Stores stores = own_stores);
 
   // The bytes must stay where they are until flush(). If they end a message, their last word
-  // lands after the others, because programs poll on it.
+  // lands after all that was written before it, because programs poll on it.
   void write(Place to, Bytes from, bool ends_message, CopyStream& stream, const CopyTag& tag) {
-    const size_t tail = ends_message && from.size() > word ? word : 0;
+    const size_t tail = ends_message ? std::min(from.size(), word) : 0;
     if (!to.memory->is_plain()) {
       stage(Direction::write, to, const_cast<uint8_t*>(from.data()), from.size(), tail, stream,
             tag);
@@ -43,9 +51,10 @@ class CopyBatch {
     if (stream.failed) return;
     auto* there = reinterpret_cast<uint8_t*>(to.address);
     const size_t body = from.size() - tail;
-    copy_plain(there, from.data(), body);
+    if (body != 0) copy_plain(there, from.data(), body);
+    if (tail == 0) return;
     std::atomic_thread_fence(std::memory_order_release);
-    if (tail != 0) std::memcpy(there + body, from.data() + body, word);
+    copy_plain(there + body, from.data() + body, tail);
   }
 
   void read(Place from, MutableBytes to, CopyStream& stream, const CopyTag& tag) {
@@ -90,6 +99,7 @@ class CopyBatch {
   void execute();
   void gather(std::span<Copy> copies);
 
+  Stores stores_;
   Memory* memory_ = nullptr;
   Direction direction_ = Direction::read;
   std::vector<Copy> copies_;

@@ -125,7 +125,7 @@ struct Copies {
 
   FakeMemory memory{base + 4 * FakeMemory::page};
   std::vector<FakeMemory::Call> calls;
-  mr::CopyBatch batch;
+  mr::CopyBatch batch{mr::CopyBatch::Stores::in_order};
   std::array<mr::CopyStream, 2> streams;
   uint32_t position = 0;
   const Buffer data = pattern(16);
@@ -141,6 +141,19 @@ TEST_CASE_METHOD(Copies, "writes wait for one call, and merge only where they to
   CHECK(memory.get(base + 16, 16) == data);
 }
 
+TEST_CASE_METHOD(Copies, "where stores may pass each other, a last word starts a range") {
+  batch = mr::CopyBatch(mr::CopyBatch::Stores::in_any_order);
+  for (const uint64_t address : {0, 16, 32}) write(address, address == 16);
+  const Bytes flag = Bytes(data).first(4);
+  batch.write({&memory, base + 48}, flag, true, streams[0], {});
+  batch.flush();
+  REQUIRE(calls.size() == 1);
+  CHECK(calls[0].ranges == Lengths{24, 24, 4});
+  CHECK(calls[0].buffers == Lengths{16, 8, 8, 16, 4});
+  for (const uint64_t address : {0, 16, 32}) CHECK(memory.get(base + address, 16) == data);
+  CHECK(memory.get(base + 48, 4) == Buffer(flag.begin(), flag.end()));
+}
+
 TEST_CASE_METHOD(Copies, "reads merge across a small gap, and see the writes before them") {
   std::vector<Buffer> into(3, Buffer(16));
   for (const uint64_t address : {0, 100, 2000}) write(address);
@@ -154,11 +167,14 @@ TEST_CASE_METHOD(Copies, "reads merge across a small gap, and see the writes bef
 }
 
 TEST_CASE_METHOD(Copies, "a long batch stays within what one system call takes") {
+  using enum mr::CopyBatch::Stores;
+  batch = mr::CopyBatch(GENERATE(in_order, in_any_order));
   Buffer into(4);
   for (uint64_t i = 0; i < 2000; ++i) read(8 * i, into);
   for (uint64_t i = 0; i < 2000; ++i) write(0, true);
   batch.flush();
-  for (const auto& call : calls) CHECK(call.buffers.size() <= IOV_MAX);
+  for (const auto& call : calls)
+    CHECK(std::max(call.buffers.size(), call.ranges.size()) <= IOV_MAX);
   CHECK(!streams[0].failed);
 }
 

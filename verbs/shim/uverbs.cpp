@@ -53,10 +53,12 @@ int arm(File& file, Bytes command) {
   if (request.cq_handle >= limits::objects) return EINVAL;
   CqSlot& cq = file.page->cqs[request.cq_handle];
   if (auto unarmed = CqSlot::Armed::no; request.solicited_only != 0) {
-    cq.armed.compare_exchange_strong(unarmed, CqSlot::Armed::solicited);
+    cq.armed.compare_exchange_strong(unarmed, CqSlot::Armed::solicited, std::memory_order_relaxed);
   } else {
-    cq.armed.store(CqSlot::Armed::any);
+    cq.armed.store(CqSlot::Armed::any, std::memory_order_relaxed);
   }
+  // Either the next poll sees a new entry, or the lcore that made it sees the flag.
+  std::atomic_thread_fence(std::memory_order_seq_cst);
   if (file.serves_ucx && holds_entries(file, cq)) {
     Answer ignored;  // The CQ is armed, whatever has become of the daemon.
     file.exchange(protocol::Request::command, command, bytes_of(protocol::Note{}), ignored);

@@ -146,7 +146,7 @@ class Cq : public Shared, public EventSource {
         channel_(std::move(channel)) {}
   ~Cq() override { slot.ring = {}; }
 
-  // The shim arms a CQ by setting its flag, and the program then polls: hence the fence.
+  // The shim arms a CQ by setting its flag, and the program then polls. Each side has a fence.
   void on_completions(bool urgent) override {
     if (!channel_) return;
     std::atomic_thread_fence(std::memory_order_seq_cst);
