@@ -18,6 +18,7 @@
 
 #include "common/limits.hpp"
 #include "dpdk/memlock.hpp"
+#include "dpdk/packet_block.hpp"
 
 namespace {
 int driver_socket = -1;
@@ -48,8 +49,7 @@ extern "C" int ioctl(int fd, unsigned long request, ...) noexcept {
 namespace uroce::dpdk {
 namespace {
 
-constexpr size_t frames_per_block = 16;  // The driver needs blocks of whole frames and pages.
-constexpr size_t block_bytes = frames_per_block * limits::frame_bytes;
+PacketBlock packet_block() { return PacketBlock::for_pages_of(static_cast<size_t>(getpagesize())); }
 
 // Keeps the host's other traffic out of the ring. The kernel has taken any VLAN tag off by now.
 constexpr const char* wanted_frames =
@@ -86,10 +86,9 @@ void attach_filter(int fd) {
 }
 
 // The driver locks an RX and a TX ring in memory. They shrink to what the limit allows.
-size_t ring_blocks() {
-  constexpr size_t wanted = 48;
-  if (can_lock(2 * wanted * block_bytes)) return wanted;
-  return std::min(wanted, raise_memlock_limit() / (2 * block_bytes));
+size_t ring_frames() {
+  constexpr size_t wanted = 2 * PacketBlock::most_in_ring * limits::frame_bytes;
+  return packet_block().frames_in_each_ring(can_lock(wanted) ? wanted : raise_memlock_limit());
 }
 
 }  // namespace
@@ -104,7 +103,7 @@ AfPacket::AfPacket(std::string interface) : interface_(std::move(interface)) {
   if (!probe) throw_errno("cannot open a packet socket");
   ifreq request = request_for(interface_);
   if (ioctl(probe.get(), SIOCGIFFLAGS, &request) != 0) throw_errno("cannot read " + interface_);
-  ring_frames_ = ring_blocks() * frames_per_block;
+  ring_frames_ = ring_frames();
   sharing_interface = true;
 }
 
@@ -117,12 +116,13 @@ std::string AfPacket::devargs() const {
   }
   return "net_af_packet0,iface=" + interface_ +
          ",qdisc_bypass=0,framesz=" + std::to_string(limits::frame_bytes) +
-         ",blocksz=" + std::to_string(block_bytes) + ",framecnt=" + std::to_string(ring_frames_);
+         ",blocksz=" + std::to_string(packet_block().bytes()) +
+         ",framecnt=" + std::to_string(ring_frames_);
 }
 
-void AfPacket::attach(const std::optional<Mac>& mac) {
+void AfPacket::attach(const std::optional<Mac>& mac, Pool& pool) {
   socket_ = driver_socket;
-  tx_ring_ = std::make_unique<PacketRing>(socket_, ring_frames_);
+  rings_ = std::make_unique<PacketRing>(socket_, ring_frames_, pool);
   attach_filter(socket_);
   set_option(socket_, SOL_PACKET, PACKET_IGNORE_OUTGOING, 1, "cannot ignore outgoing frames");
   // With room for a whole ring, senders pause less often.

@@ -17,11 +17,11 @@ class AfPacket {
 
   std::string devargs() const;
   // Tunes the driver's socket. With `mac`, frames for that address are received too.
-  void attach(const std::optional<Mac>& mac);
+  void attach(const std::optional<Mac>& mac, Pool& pool);
 
   int fd() const { return socket_; }
   // For the lcore.
-  PacketRing& tx_ring() const { return *tx_ring_; }
+  PacketRing& rings() const { return *rings_; }
   // Frames lost to a full ring since the last call. The driver's own counter stays 0.
   uint64_t take_missed() const;
   uint32_t speed_mbps() const;
@@ -32,7 +32,7 @@ class AfPacket {
   std::string interface_;
   int socket_ = -1;  // The driver's.
   size_t ring_frames_ = 0;
-  std::unique_ptr<PacketRing> tx_ring_;
+  std::unique_ptr<PacketRing> rings_;
   Fd udp_;
 };
 

@@ -25,8 +25,8 @@ bool has_no_wire(const std::string& driver) {
 // what we send into this pool.
 rte_mempool* make_xdp_pool() {
   constexpr unsigned buffers = 6144;  // The fill and completion rings hold 2048 each.
-  constexpr unsigned page = 4096;
-  rte_mempool* pool = rte_mempool_create("xdp", buffers, page - RTE_MEMPOOL_ALIGN, 0,
+  constexpr unsigned smallest_page = 4096;
+  rte_mempool* pool = rte_mempool_create("xdp", buffers, smallest_page - RTE_MEMPOOL_ALIGN, 0,
                                          sizeof(rte_pktmbuf_pool_private), rte_pktmbuf_pool_init,
                                          nullptr, rte_pktmbuf_init, nullptr, SOCKET_ID_ANY,
                                          RTE_MEMPOOL_F_NO_SPREAD | RTE_MEMPOOL_F_NO_IOVA_CONTIG);
@@ -47,7 +47,7 @@ uint32_t largest_mtu(const rte_eth_dev_info& nic) {
 
 Port::Port(const PortOptions& options, Pool& pool)
     : name_(options.name), xdp_pool_(nullptr, rte_mempool_free) {
-  probe(options);
+  probe(options, pool);
   configure(options, pool);
   choose_addresses(options);
   if (link_end_ && !link_end_->is_first()) {
@@ -87,11 +87,11 @@ void Port::check(int result, const char* step) const {
   }
 }
 
-void Port::probe(const PortOptions& options) {
+void Port::probe(const PortOptions& options, Pool& pool) {
   if (options.kind == PortKind::iface) {
     af_packet_.emplace(options.name);
     check(rte_dev_probe(af_packet_->devargs().c_str()), "open");
-    af_packet_->attach(options.mac);
+    af_packet_->attach(options.mac, pool);
   } else if (options.kind == PortKind::link) {
     link_end_ = std::make_unique<Link>(name_);
     check(rte_dev_probe(complete_vdev(link_end_->devargs()).c_str()), "open");
@@ -236,6 +236,7 @@ bool Port::has_memif_peer() const {
 }
 
 size_t Port::receive(unsigned queue, std::span<Buffer> frames) const {
+  if (af_packet_) return af_packet_->rings().receive(frames);
   std::array<rte_mbuf*, Pool::max_burst> mbufs;
   const MemifGate::Pass pass(is_memif_);
   if (!pass || (memif_peer_ && !has_memif_peer())) return 0;
@@ -255,7 +256,7 @@ size_t Port::receive(unsigned queue, std::span<Buffer> frames) const {
 }
 
 size_t Port::transmit(unsigned queue, std::span<const Buffer> frames) const {
-  if (af_packet_) return af_packet_->tx_ring().send(frames);
+  if (af_packet_) return af_packet_->rings().send(frames);
   std::array<rte_mbuf*, Pool::max_burst> mbufs;
   const MemifGate::Pass pass(is_memif_);
   if (!pass || (memif_peer_ && !has_memif_peer())) return 0;

@@ -59,7 +59,7 @@ class Port {
   size_t receive(unsigned queue, std::span<Buffer> frames) const;
   size_t transmit(unsigned queue, std::span<const Buffer> frames) const;
   // After a transmit() that moved nothing: waiting would not help its first frame.
-  bool refused_frame() const { return af_packet_ && af_packet_->tx_ring().was_refused(); }
+  bool refused_frame() const { return af_packet_ && af_packet_->rings().was_refused(); }
 
  private:
   // What the lcore knows of the peer of a memif port.
@@ -70,7 +70,7 @@ class Port {
   };
 
   bool has_memif_peer() const;
-  void probe(const PortOptions& options);
+  void probe(const PortOptions& options, Pool& pool);
   void configure(const PortOptions& options, Pool& pool);
   void choose_addresses(const PortOptions& options);
   void connect_link();

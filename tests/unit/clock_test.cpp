@@ -48,6 +48,21 @@ TEST_CASE("the clock keeps time, and seldom reads the system's") {
   CHECK(machine.readings == 3);
 }
 
+// An arm64 processor's counter has a rate of its own, often of 24 or 25 MHz.
+TEST_CASE("on a slow counter the clock is right to within a tick") {
+  struct SlowCounter : Counter {
+    static uint64_t ticks_per_second() { return 24'000'000; }
+    uint64_t ticks() const { return machine->cycles * 3 / 250; }
+  };
+  Machine machine;
+  InterpolatedClock<SlowCounter> clock({{&machine}});
+  for (int step = 0; step < 1000; ++step) {
+    machine.run_for(1013ns);
+    REQUIRE((std::chrono::abs(clock.now() - machine.time) <= 43ns));
+  }
+  CHECK(machine.readings == 3);
+}
+
 TEST_CASE("a counter that jumps neither turns the clock back nor takes it far off") {
   Machine machine;
   Clock clock({&machine});

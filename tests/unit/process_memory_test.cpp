@@ -12,7 +12,7 @@ using WordWay = ProcessMemory::WordWay;
 
 constexpr std::array all_ways{WordWay::undecided, WordWay::call, WordWay::file,
                               WordWay::file_for_reads};
-constexpr size_t page = 4096;
+const auto page = static_cast<size_t>(getpagesize());
 constexpr AtomicOp add_five{.kind = AtomicOp::Kind::fetch_add, .operand = 5};
 
 Fd opened(const char* path) { return {open(path, O_RDWR | O_CLOEXEC), path}; }
@@ -46,7 +46,7 @@ TEST_CASE("a lone word stops at memory that is gone, by every way") {
   ProcessMemory memory(1, opened("/proc/self/mem"), way);
   memory.reach_through(gettid());
   const Fd file(memfd_create("one page", MFD_CLOEXEC), "memfd_create");
-  REQUIRE(ftruncate(file.get(), page) == 0);
+  REQUIRE(ftruncate(file.get(), static_cast<off_t>(page)) == 0);
   const Mapping pages(2 * page, file.get());
   uint8_t* const gone = pages.data() + page;
 

@@ -3,6 +3,7 @@
 
 #include <infiniband/verbs.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <memory>
 #include <span>
@@ -52,7 +53,7 @@ constexpr int remote_access =
     IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
 constexpr int all_access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND | remote_access;
 constexpr uint8_t guard_byte = 0xa5;
-constexpr size_t page = 4096;
+inline const size_t page = static_cast<size_t>(getpagesize());
 constexpr int read_write = PROT_READ | PROT_WRITE;
 constexpr int map_private = MAP_PRIVATE | MAP_ANONYMOUS;
 

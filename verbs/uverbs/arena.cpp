@@ -7,11 +7,6 @@
 namespace uroce::verbs {
 namespace {
 
-uint64_t whole_pages(uint64_t bytes) {
-  const auto page = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
-  return (bytes + page - 1) / page * page;
-}
-
 // Sealed, as a store into a file that the client had shrunk would raise SIGBUS here.
 Fd sealed_file() {
   Fd file(memfd_create("uroce-context", MFD_CLOEXEC | MFD_ALLOW_SEALING), "cannot create a memfd");
@@ -22,9 +17,14 @@ Fd sealed_file() {
 
 }  // namespace
 
-Arena::Arena()
-    : file_(sealed_file()),
+Arena::Arena(uint64_t page_bytes)
+    : page_bytes_(page_bytes),
+      file_(sealed_file()),
       page_(reinterpret_cast<ContextPage*>(take(whole_pages(sizeof(ContextPage))).data)) {}
+
+uint64_t Arena::whole_pages(uint64_t bytes) const {
+  return (bytes + page_bytes_ - 1) / page_bytes_ * page_bytes_;
+}
 
 // By half at a time, so that a context has few mappings.
 void Arena::grow(uint64_t least) {
@@ -60,7 +60,7 @@ Arena::Room Arena::take(uint64_t bytes) {
 }
 
 Arena::Block::Block(Arena& arena, qp::RingShape shape) {
-  const uint64_t bytes = whole_pages(shape.bytes());
+  const uint64_t bytes = arena.whole_pages(shape.bytes());
   const Room room = arena.take(bytes);
   arena_ = &arena;
   place_ = {room.offset, bytes};

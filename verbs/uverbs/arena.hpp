@@ -3,6 +3,8 @@
 // and grows with the rings.
 #pragma once
 
+#include <unistd.h>
+
 #include <map>
 #include <vector>
 
@@ -33,7 +35,8 @@ class Arena {
     qp::Ring ring_;
   };
 
-  Arena();
+  // The provider maps each ring on its own, so each is whole pages.
+  explicit Arena(uint64_t page_bytes = static_cast<uint64_t>(getpagesize()));
 
   const Fd& file() const { return file_; }
   ContextPage& page() const { return *page_; }
@@ -44,9 +47,11 @@ class Arena {
     uint8_t* data;
   };
 
+  uint64_t whole_pages(uint64_t bytes) const;
   Room take(uint64_t bytes);
   void grow(uint64_t least);
 
+  uint64_t page_bytes_;
   Fd file_;
   std::vector<Mapping> mappings_;  // The file in pieces, so that no ring moves as it grows.
   uint64_t size_ = 0;

@@ -24,7 +24,7 @@ void check_registration(const ib_uverbs_reg_mr& request, bool unusable) {
                               : request.length <= UINT64_MAX - request.start &&
                                     request.length - 1 <= UINT64_MAX - request.hca_va,
           "ibv_reg_mr: length", request.length);
-  require((request.start ^ request.hca_va) % 4096 == 0,
+  require((request.start ^ request.hca_va) % page == 0,
           "ibv_reg_mr_iova: iova must have addr's offset in its page, and", request.hca_va);
   if (unusable) {
     throw Refused(EFAULT, Refusal{Reason::verb_bad_memory, 0, request.start, request.length,

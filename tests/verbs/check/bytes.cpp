@@ -1,4 +1,6 @@
 // The bytes of every operation, on every transport and kind of memory.
+#include <alloca.h>
+
 #include <array>
 #include <cstring>
 
@@ -7,11 +9,12 @@
 namespace check {
 namespace {
 
-constexpr size_t arena = 20 * page;
+// Whole pages, with room for the longest message after the first.
+const size_t arena = ((75U << 10) / page + 2) * page;
 // Odd, so that nothing is aligned and short messages cross a page.
-constexpr size_t source_at = page - 7;
-constexpr size_t target_at = page - 45;
-constexpr size_t word_at = page - 8;
+const size_t source_at = page - 7;
+const size_t target_at = page - 45;
+const size_t word_at = page - 8;
 constexpr uint32_t immediate = 0x01020304;
 
 // These cases also run under packet loss, where a long timeout would only make them slow.
@@ -27,8 +30,7 @@ void on_each_memory(const Device& device, const std::function<void(Region&, Regi
   };
   std::vector<uint8_t> heap(2 * arena);
   on("heap", heap);
-  alignas(8) std::array<uint8_t, 2 * arena> stack{};
-  on("stack", stack);
+  on("stack", {static_cast<uint8_t*>(alloca(2 * arena)), 2 * arena});
   on("mapped file", Pages(2 * arena, Pages::file).bytes);
 }
 

@@ -122,15 +122,17 @@ void a_child_releases_only_its_own() {
 // A registration cache hears of no unmap here, and so goes on with the old key.
 void a_block_in_the_heap_keeps_its_pages() {
   Mapped mapped;
-  void* block = std::malloc(3 * page);
-  const std::unique_ptr<void, void (*)(void*)> neighbour(std::malloc(3 * page), std::free);
-  const Region cached(mapped.device.pd, Bytes(static_cast<uint8_t*>(block), 3 * page));
+  // A larger block would be a mapping of its own.
+  const size_t size = std::min<size_t>(3 * page, 96U << 10);
+  void* block = std::malloc(size);
+  const std::unique_ptr<void, void (*)(void*)> neighbour(std::malloc(size), std::free);
+  const Region cached(mapped.device.pd, Bytes(static_cast<uint8_t*>(block), size));
   std::free(block);
-  const std::unique_ptr<void, void (*)(void*)> again(std::malloc(3 * page), std::free);
+  const std::unique_ptr<void, void (*)(void*)> again(std::malloc(size), std::free);
   expect(again.get() == cached.bytes.data(), "the block cannot be used again");
   mapped.source.fill();
-  mapped.link.run(aimed(request(IBV_WR_RDMA_WRITE, mapped.source.sge(0, 3 * page)), cached));
-  cached.expect_only(0, mapped.source.part(0, 3 * page));
+  mapped.link.run(aimed(request(IBV_WR_RDMA_WRITE, mapped.source.sge(0, size)), cached));
+  cached.expect_only(0, mapped.source.part(0, size));
 }
 
 void a_closed_librarys_address_is_not_read() {

@@ -132,7 +132,7 @@ void read_only_memory_is_only_a_source() {
                "registering read-only memory for writing");
   const Mr mr(ibv_reg_mr(device.pd, pages.bytes.data(), page, 0), "registering it for reading");
   const Region target(device.pd, page);
-  const ibv_sge sge{reinterpret_cast<uintptr_t>(mr->addr), page, mr->lkey};
+  const ibv_sge sge{reinterpret_cast<uintptr_t>(mr->addr), static_cast<uint32_t>(page), mr->lkey};
   link.run(aimed(request(IBV_WR_RDMA_WRITE, sge), target));
   target.expect_only(0, pages.bytes);
 }
@@ -171,6 +171,13 @@ void no_bytes_must_be_within_a_page() {
   const Mr empty(ibv_reg_mr(device.pd, &pages.bytes[8], 0, all_access), "no bytes within a page");
 }
 
+void iova_must_keep_the_offset_in_the_page() {
+  const Device device;
+  const Pages pages(page);
+  expect_errno(error_of(ibv_reg_mr_iova(device.pd, pages.bytes.data(), page, page / 2, 0)), EINVAL,
+               "an iova in the middle of a page");
+}
+
 }  // namespace
 
 Cases refusal_cases() {
@@ -188,6 +195,7 @@ Cases refusal_cases() {
       {"refuse_access_flags", remote_write_needs_local_write},
       {"refuse_unknown_handle", destroying_an_unknown_handle},
       {"refuse_empty_region", no_bytes_must_be_within_a_page},
+      {"refuse_iova_offset", iova_must_keep_the_offset_in_the_page},
   };
 }
 

@@ -18,7 +18,8 @@
 namespace check {
 namespace {
 
-constexpr size_t size = 16 * page;
+constexpr size_t least_size = 64U << 10;
+const size_t size = std::max(least_size, 2 * page);
 
 // The transfers into one region, before and after its pages go.
 class Trial {
@@ -155,9 +156,9 @@ void by_shmdt(Trial& trial) {
 }
 
 void by_sbrk(Trial& trial) {
-  constexpr auto bytes = static_cast<intptr_t>(size + page);
+  const auto bytes = static_cast<intptr_t>(size + page);
   // malloc() must not move the break meanwhile.
-  void* volatile room = std::malloc(size);
+  void* volatile room = std::malloc(least_size);
   std::free(room);
   auto* start = static_cast<uint8_t*>(sbrk(bytes));
   trial.registers(start);
@@ -214,11 +215,12 @@ void by_thread_exit(Trial& trial) {
   on_a_stack(false);
 }
 
-constexpr size_t block_bytes = size + 2 * page - 8;  // With its header, whole pages.
+const size_t block_bytes = size + 2 * page - 8;  // With its header, whole pages.
 
 // Blocks that fill the heap's holes, and then take it this much further.
 std::vector<Block> heap_blocks(size_t more) {
   mallopt(M_TRIM_THRESHOLD, 128 << 10);
+  mallopt(M_MMAP_THRESHOLD, static_cast<int>(2 * block_bytes));
   std::vector<Block> blocks;
   blocks.reserve(4096);
   // The trial's own objects go here. Anywhere else they would keep the heap from shrinking.
@@ -306,7 +308,7 @@ Cases release_cases() {
       {"shmdt", by_shmdt},
       {"sbrk", by_sbrk},
       {"free", by_free},
-      {"realloc_shrink", by_realloc<size>},
+      {"realloc_shrink", by_realloc<least_size>},
       {"realloc_grow", by_realloc<huge + huge / 2>},
       {"thread_exit", by_thread_exit},
   };

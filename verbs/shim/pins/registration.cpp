@@ -39,7 +39,12 @@ bool is_private(Span span) {
 // As a thread ends, glibc discards its stack but for what is near the top. Its frame is a little
 // above this one.
 void drop_own_stack(void*) {
-  constexpr uint64_t kept_by_glibc = 16384;
+  // It is PTHREAD_STACK_MIN as glibc was built with it. Programs get a figure that may be larger.
+#ifdef __aarch64__
+  constexpr uint64_t kept_by_glibc = 128U << 10;
+#else
+  constexpr uint64_t kept_by_glibc = 16U << 10;
+#endif
   const auto here = reinterpret_cast<uint64_t>(__builtin_frame_address(0));
   Pins().drop({own_stack.start, page_down(here + 256) - kept_by_glibc}, ReleasedBy::thread_exit);
 }
