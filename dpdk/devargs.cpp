@@ -7,8 +7,8 @@ namespace uroce::dpdk {
 std::string vdev_driver(const std::string& devargs) {
   std::string name = devargs.substr(0, devargs.find(','));
   if (name.starts_with("net_") || name.starts_with("eth_")) name.erase(0, 4);
-  for (const char* known : {"af_packet", "af_xdp", "memif", "null", "pcap", "ring", "tap"}) {
-    if (name.starts_with(known)) return known;
+  for (const std::string_view known : virtual_drivers) {
+    if (name.starts_with(known)) return std::string(known);
   }
   return name;
 }

@@ -1,11 +1,16 @@
 // A virtual device's argument string, such as "net_memif0,role=server".
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 
 namespace uroce::dpdk {
+
+inline constexpr std::array<std::string_view, 7> virtual_drivers{
+    "af_packet", "af_xdp", "memif", "null", "pcap", "ring", "tap"};
 
 // The driver without its prefix or number: "memif".
 std::string vdev_driver(const std::string& devargs);

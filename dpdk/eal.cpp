@@ -50,6 +50,7 @@ bool has_flag(const EalOptions& options, std::initializer_list<std::string_view>
 // Names all that is missing at once, so that one round of fixes is enough.
 void require_pci_set_up(const EalOptions& options) {
   const PciDevice nic(options.pci);
+  if (has_only_virtual_drivers()) throw std::runtime_error(nic.check_binding().value().text());
   std::string missing;
   const auto passes = [&](const std::optional<Obstacle>& obstacle) {
     if (obstacle) missing += "\n" + obstacle->text();
@@ -117,7 +118,16 @@ void send_log_to(const std::function<void(std::string_view)>& log) {
 
 }  // namespace
 
+// packaging/portable has the other definition.
+[[gnu::weak]] bool has_only_virtual_drivers() { return false; }
+
 Eal::Eal(EalOptions options) : options_(std::move(options)) {
+  // A plug-in would bring a second EAL with it.
+  if (has_only_virtual_drivers() && has_flag(options_, {"-d"})) {
+    throw std::invalid_argument(
+        "EAL's -d loads a driver, and the portable archive's uroce can load none. Use the Debian "
+        "package, or a build from source");
+  }
   if (!options_.pci.empty()) require_pci_set_up(options_);
   if (options_.log) send_log_to(options_.log);
   std::vector<std::string> args = arguments(options_);

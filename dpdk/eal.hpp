@@ -7,6 +7,9 @@
 
 namespace uroce::dpdk {
 
+// True in the portable archive's program, which has those drivers built in and can load no other.
+bool has_only_virtual_drivers();
+
 struct EalOptions {
   unsigned lcores = 1;
   bool pin = false;  // Gives each lcore a CPU of its own.

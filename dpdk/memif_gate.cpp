@@ -11,9 +11,11 @@ void uroce::dpdk::MemifGate::wait_for_burst() {
 }
 
 // The driver offers no callback. It calls this after it has marked the port as disconnected, so
-// that later bursts do nothing, and before it unmaps the rings.
-extern "C" int rte_intr_callback_unregister(const rte_intr_handle* handle,
-                                            rte_intr_callback_fn callback, void* argument) {
+// that later bursts do nothing, and before it unmaps the rings. It is weak for the sake of
+// the portable archive, where EAL's own definition is in the same link.
+extern "C" [[gnu::weak]] int rte_intr_callback_unregister(const rte_intr_handle* handle,
+                                                          rte_intr_callback_fn callback,
+                                                          void* argument) {
   static auto* const next =
       reinterpret_cast<decltype(&rte_intr_callback_unregister)>(dlsym(RTLD_NEXT, __func__));
   uroce::dpdk::MemifGate::on_departure();

@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "common/fd.hpp"
+#include "dpdk/eal.hpp"
 #include "dpdk/memlock.hpp"
 
 namespace uroce::dpdk {
@@ -146,6 +147,12 @@ Obstacle PciDevice::rebinding(const std::string& cause) const {
 }
 
 std::optional<Obstacle> PciDevice::check_binding() const {
+  if (has_only_virtual_drivers()) {
+    return Obstacle{
+        "The portable archive's uroce has no driver for a PCI NIC such as " + address_ + ".",
+        "Use the Debian package or a build from source, or give the NIC's kernel interface to "
+        "--iface."};
+  }
   if (!is_nic(folder_)) return absence();
   const std::string bound = driver();
   if (bound == "vfio-pci") return check_group();

@@ -9,6 +9,7 @@
 
 #include "common/limits.hpp"
 #include "dpdk/devargs.hpp"
+#include "dpdk/eal.hpp"
 #include "dpdk/handover.hpp"
 #include "dpdk/memif_gate.hpp"
 #include "dpdk/pci.hpp"
@@ -97,6 +98,12 @@ void Port::probe(const PortOptions& options) {
     check(rte_dev_probe(complete_vdev(link_end_->devargs()).c_str()), "open");
   } else if (options.kind == PortKind::vdev && rte_dev_probe(complete_vdev(name_).c_str()) < 0) {
     const std::string driver = vdev_driver(name_);
+    if (has_only_virtual_drivers() && std::ranges::count(virtual_drivers, driver) == 0) {
+      std::string known;
+      for (const std::string_view name : virtual_drivers) known.append(" ").append(name);
+      throw std::invalid_argument("the portable archive's uroce has no driver for \"" + name_ +
+                                  "\". It has these:" + known);
+    }
     const bool privileged = driver == "tap" || driver == "af_xdp";
     throw std::invalid_argument("DPDK cannot make the device \"" + name_ +
                                 "\": check the driver's name and arguments" +

@@ -3,11 +3,9 @@ find_package(tomlplusplus REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
 pkg_check_modules(mnl REQUIRED IMPORTED_TARGET libmnl)
-pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
 
 uroce_library(emulator uroce_verbs uroce_dpdk spdlog::spdlog tomlplusplus::tomlplusplus
-              nlohmann_json::nlohmann_json CLI11::CLI11 PkgConfig::mnl PkgConfig::systemd
-              Threads::Threads)
+              nlohmann_json::nlohmann_json CLI11::CLI11 PkgConfig::mnl Threads::Threads)
 target_compile_definitions(uroce_emulator PUBLIC UROCE_VERSION="${PROJECT_VERSION}"
                            UROCE_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
 add_subdirectory(explain)
@@ -16,7 +14,7 @@ add_subdirectory(explain)
 add_library(uroce_server STATIC EXCLUDE_FROM_ALL control/descriptors.cpp control/event_loop.cpp
             control/server.cpp control/service_manager.cpp control/sockets.cpp
             control/spare_memory.cpp diagnostics/log.cpp)
-target_link_libraries(uroce_server PUBLIC uroce_common PRIVATE spdlog::spdlog PkgConfig::systemd)
+target_link_libraries(uroce_server PUBLIC uroce_common PRIVATE spdlog::spdlog)
 
 add_library(uroce_main OBJECT cli/main.cpp)
 target_link_libraries(uroce_main PUBLIC uroce_emulator)

@@ -16,7 +16,7 @@ else
     time=$(date +%s)
 fi
 
-rm -rf "$out"
+rm -rf "$out/source" "$out"/uroce_*
 mkdir -p "$out/source"
 cp -r "$here/debian" "$out/source"
 cd "$out/source"

@@ -40,8 +40,15 @@ def _named(entries: Iterable[dict[str, Any]], name: str, kind: str) -> dict[str,
     return by_name[name]
 
 
+def _archives_program() -> Path | None:
+    """In the portable archive, this module is lib/python/uroce beside bin/uroce."""
+    folder = Path(__file__).resolve().parents[1]
+    program = folder.parent.parent / "bin/uroce"
+    return program if folder.match("lib/python") and program.exists() else None
+
+
 def _find_program(program: str | os.PathLike[str] | None) -> str:
-    name = os.fspath(program or os.environ.get("UROCE") or "uroce")
+    name = os.fspath(program or os.environ.get("UROCE") or _archives_program() or "uroce")
     if found := shutil.which(name):
         return os.path.abspath(found)
     raise Error(f"cannot find the program {name!r}: put uroce on the PATH, or set UROCE to it")
@@ -50,9 +57,9 @@ def _find_program(program: str | os.PathLike[str] | None) -> str:
 class Daemon:
     """A `uroce serve` in a network namespace of its own, with this object at the link's far end.
 
-    `config` is TOML text, or the Path of a file. `program` defaults to $UROCE, else the `uroce` on
-    the PATH. The daemon is ready when this returns. It ends with `close()` or the `with` block, or
-    at the latest with this process.
+    `config` is TOML text, or the Path of a file. `program` defaults to $UROCE, else the `uroce` of
+    the archive that this module is in, else that on the PATH. The daemon is ready when this
+    returns. It ends with `close()` or the `with` block, or at the latest with this process.
     """
 
     mac: str
