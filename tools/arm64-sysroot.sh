@@ -21,8 +21,8 @@ if [[ ${1-} == --finish ]]; then
     exit
 fi
 
-libraries=$(sed -n 's/^build //p' tools/packages.txt | tr ' ' '\n' | grep -xE '.*-dev|catch2' |
-    sort | paste -sd,)
+libraries=$(sed -nE 's/^(build|archive) //p' tools/packages.txt | tr ' ' '\n' |
+    grep -xE '.*-dev|catch2' | sort | paste -sd,)
 # shellcheck disable=SC2016 # mmdebstrap's shell expands it.
 tools/debian-root.sh build/arm64-sysroot "$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)" \
     --variant=extract --architectures=arm64 --include="$libraries" \

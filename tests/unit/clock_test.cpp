@@ -55,7 +55,7 @@ TEST_CASE("on a slow counter the clock is right to within a tick") {
     uint64_t ticks() const { return machine->cycles * 3 / 250; }
   };
   Machine machine;
-  InterpolatedClock<SlowCounter> clock({{&machine}});
+  InterpolatedClock<SlowCounter> clock(SlowCounter{{&machine}});
   for (int step = 0; step < 1000; ++step) {
     machine.run_for(1013ns);
     REQUIRE((std::chrono::abs(clock.now() - machine.time) <= 43ns));
