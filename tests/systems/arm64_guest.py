@@ -74,8 +74,8 @@ class Guest:
         self._console = folder / "console"
         self._qemu = host.spawn(
             "qemu-system-aarch64", "-nodefaults", "-no-user-config", "-display", "none",
-            "-no-reboot", "-machine", "virt", "-accel", "tcg", "-cpu", "neoverse-n1", "-smp", 2,
-            "-m", "3G", "-kernel", kernel, "-initrd", folder / "initramfs",
+            "-no-reboot", "-machine", "virt", "-accel", "tcg", "-cpu", "neoverse-n1", "-m", "3G",
+            "-kernel", kernel, "-initrd", folder / "initramfs",
             "-append", "console=ttyAMA0 quiet panic=-1 mitigations=off cryptomgr.notests",
             "-serial", f"file:{self._console}", "-chardev", "stdio,id=shell",
             "-device", "virtio-serial-pci", "-device", "virtconsole,chardev=shell",

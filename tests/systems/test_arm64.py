@@ -16,8 +16,8 @@ pytestmark = pytest.mark.systems
 
 PAGE_BYTES = {"arm64": 4 << 10, "arm64-16k": 16 << 10}
 NEEDS_A_SMALL_MTU = "refuse_path_mtu"
-# Each moves a gibibyte, or makes a million requests.
-TOO_LONG = ("gib_", "limits_cq_depth", "limits_srq_depth", "limits_qp_depth")
+# Each moves a gibibyte, makes a million requests, or makes 16,384 objects.
+TOO_LONG = ("gib_", "limits_cq_depth", "limits_srq_depth", "limits_qp_depth", "limits_count_")
 
 
 def archive():
