@@ -12,7 +12,7 @@ SYSROOT = ROOT / "build/arm64-sysroot"
 KERNELS = ROOT / "build/arm64-kernels"
 FILES = ROOT / "build/arm64-root"
 MODULES = ("netfs", "9pnet", "9pnet_virtio", "9p", "veth")  # Each needs only earlier ones.
-PATIENCE = 900  # Seconds, for an emulated CPU on a busy machine.
+PATIENCE = 3600  # Seconds, for an emulated CPU on a busy machine.
 
 INIT = f"""#!/bin/busybox sh
 set -e
