@@ -238,7 +238,7 @@ std::vector<Block> heap_blocks(size_t more) {
 template <size_t More, size_t Before = 0>
 void by_a_shrinking_heap(Trial& trial) {
   std::vector<Block> blocks = heap_blocks(More);
-  uint8_t* at = trial.registers(blocks[blocks.size() - 1 - Before / size].get());
+  uint8_t* at = trial.registers(blocks[blocks.size() - 1 - Before / block_bytes].get());
   blocks.clear();
   if (maps_at(at)) return trial.reused();
   // A thread's heap keeps its addresses.
@@ -323,7 +323,7 @@ Cases release_cases() {
   cases.push_back(
       {"glibc_later_heap", [] { try_with_glibc<true>(by_a_shrinking_heap<70 << 20>); }});
   cases.push_back({"glibc_earlier_heap",
-                   [] { try_with_glibc<true>(by_a_shrinking_heap<70 << 20, 50 << 20>); }});
+                   [] { try_with_glibc<true>(by_a_shrinking_heap<70 << 20, 56 << 20>); }});
   cases.push_back({"glibc_malloc_trim", [] { try_quietly(by_malloc_trim); }});
   return cases;
 }
