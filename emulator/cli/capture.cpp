@@ -1,5 +1,5 @@
 // `uroce capture`, and the writer behind `uroce run --capture`.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/file.h>

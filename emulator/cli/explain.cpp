@@ -1,6 +1,6 @@
 // `uroce explain`.
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/file.h>
 
 #include <filesystem>

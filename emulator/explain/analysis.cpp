@@ -1,6 +1,6 @@
 #include "emulator/explain/analysis.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

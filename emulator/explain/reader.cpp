@@ -1,6 +1,6 @@
 #include "emulator/explain/reader.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <pcap/pcap.h>
 #include <zlib.h>
 

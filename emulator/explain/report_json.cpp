@@ -1,5 +1,5 @@
 // The JSON report, and the page, which is that report with timelines and a script that draws it.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <unordered_map>

@@ -1,5 +1,5 @@
 // Follows the PSNs of a flow's requests, and puts its messages together.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
 // Matches ACKs, NAKs and Read responses with the requests that they answer.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "emulator/explain/timeline.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

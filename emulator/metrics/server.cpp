@@ -1,6 +1,6 @@
 #include "emulator/metrics/server.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 

@@ -1,6 +1,6 @@
 #include "tests/sim/connector.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <stdexcept>
 

@@ -1,5 +1,5 @@
 // uroce-sim: runs the transport through seeded scenarios, or replays one with a trace.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <malloc.h>
 #include <unistd.h>
 

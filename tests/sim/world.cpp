@@ -1,6 +1,6 @@
 #include "tests/sim/world.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <stdexcept>
 
