@@ -2,6 +2,7 @@
 import gzip
 import json
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -14,6 +15,7 @@ HERE = Path(__file__).parent
 SOURCES = [Path("/usr/share/doc/rdma-core/tests"), ROOT / "build/rdma-core-tests"]
 PASSING_ON_RXE = (HERE / "passing-on-rxe.txt").read_text().split()
 ATOMIC_WRITE = "tests.test_qpex.QpExTestCase.test_qp_ex_rc_atomic_write"
+PASSING_SINCE = {44: 97, 56: 101}  # From this version of rdma-core on, so many tests pass.
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +55,13 @@ def test_all_that_pass_on_rxe_pass(outcomes):
 
 def test_atomic_write_passes(outcomes):
     assert outcomes[ATOMIC_WRITE] == "passed"
+
+
+def test_as_many_pass_as_are_known_to_in_this_version(outcomes):
+    package = subprocess.check_output(["dpkg-query", "-Wf", "${Version}", "python3-pyverbs"])
+    installed = int(package.partition(b".")[0])
+    floor = max(count for version, count in PASSING_SINCE.items() if version <= installed)
+    assert list(outcomes.values()).count("passed") >= floor
 
 
 def test_none_fails(outcomes):
