@@ -32,7 +32,9 @@ def tcp_latency(lab: Lab) -> Figures:
 
 
 def ucx(lab: Lab, test: str, size: int) -> Figures:
-    program = ["env", "UCX_TLS=tcp", "UCX_NET_DEVICES=lo", "ucx_perftest", "-p", UCX_PORT]
+    # Debian 13's takes itself for a rank of an MPI job, unless its input is a terminal.
+    program = ["sh", "-c", 'exec "$@" </dev/ptmx', "-",
+               "env", "UCX_TLS=tcp", "UCX_NET_DEVICES=lo", "ucx_perftest", "-p", UCX_PORT]
     count = lab.iterations(50_000 if test == "ucp_fadd" else 150_000 if size == 8 else 15_000)
     with Process(program) as server:
         server.wait_for_tcp(UCX_PORT)

@@ -46,7 +46,7 @@ int main(void) {
   struct fi_info *hints = fi_allocinfo(), *info;
   hints->caps = FI_MSG;
   hints->ep_attr->type = FI_EP_RDM;
-  hints->domain_attr->mr_mode = FI_MR_BASIC;
+  hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
   hints->fabric_attr->prov_name = strdup("verbs;ofi_rxm");
   MUST(fi_getinfo(FI_VERSION(1, 9), NULL, NULL, 0, hints, &info));
   struct fid_fabric* fabric;

@@ -1,5 +1,6 @@
 """ucx_perftest on the verbs transports. It has no data check: the MPI job has UCX's."""
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -12,11 +13,20 @@ CONTROL_PORT = 13337
 ROUNDS = 10
 
 
+def settings():
+    """Without the threshold, UCX 1.18 chooses by a model of the link, and never reads."""
+    known = subprocess.check_output([require_tool("ucx_info"), "-c"], text=True)
+    return {"UCX_TLS": "rc_verbs,ud_verbs", "UCX_RNDV_THRESH": "256k",
+            **({"UCX_FENCE_MODE": "weak"} if "UCX_FENCE_MODE" in known else {})}
+
+
 def perftest(site, test, *flags, rounds=ROUNDS):
     """Returns the device's counters."""
-    outputs, counted = site.run_pair(
-        ["ucx_perftest", "-t", test, "-n", rounds, "-w", 1, "-f", *flags], CONTROL_PORT,
-        env={"UCX_TLS": "rc_verbs,ud_verbs"})
+    # Debian 13's takes itself for a rank of an MPI job, unless its input is a terminal.
+    with open("/dev/ptmx", "rb") as terminal:
+        outputs, counted = site.run_pair(
+            ["ucx_perftest", "-t", test, "-n", rounds, "-w", 1, "-f", *flags], CONTROL_PORT,
+            env=settings(), stdin=terminal)
     assert re.search(rf"^ +{rounds} +\d+\.\d+ ", outputs[1], re.M), outputs[1]
     assert not re.search("UCX +(WARN|ERROR)", "".join(outputs)), outputs
     return counted
