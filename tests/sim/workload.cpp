@@ -126,7 +126,8 @@ void Planner::spoil(Op& op) {
   const uint64_t over_the_edge = layout::hole - reachable;
   if (flaw == bad_lkey || flaw == local_fault) {
     if (op.wr.sges.empty()) return;
-    op.wr.sges = {{over_the_edge, op.length, flaw == bad_lkey ? Rkey{1} : side_.node->key}};
+    const Rkey key = flaw == bad_lkey ? Rkey{1} : side_.node->key;
+    op.wr.sges = std::vector<Sge>{{over_the_edge, op.length, key}};
   } else if (op.is_send()) {
     if (peer_.inbox != &peer_.own || (flaw != short_receive && flaw != remote_fault)) return;
     peer_.own.receives.back().sges =
