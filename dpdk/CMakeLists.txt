@@ -1,7 +1,7 @@
 pkg_check_modules(dpdk REQUIRED IMPORTED_TARGET GLOBAL libdpdk)
 pkg_check_modules(pcap REQUIRED IMPORTED_TARGET GLOBAL libpcap)
 uroce_library(dpdk uroce_common)
-target_link_libraries(uroce_dpdk PRIVATE PkgConfig::dpdk PkgConfig::pcap)
+target_link_libraries(uroce_dpdk PRIVATE PkgConfig::dpdk rte_bus_vdev PkgConfig::pcap)
 target_compile_definitions(uroce_dpdk PRIVATE ALLOW_EXPERIMENTAL_API)
 # DPDK's drivers are loaded at run time, and must find af_packet.cpp's and memif_gate.cpp's definitions.
 target_link_options(uroce_dpdk INTERFACE -Wl,--export-dynamic-symbol=setsockopt

@@ -1,6 +1,6 @@
 #include "dpdk/port.hpp"
 
-#include <rte_dev.h>
+#include <rte_bus_vdev.h>
 #include <rte_errno.h>
 #include <rte_ethdev.h>
 
@@ -19,6 +19,15 @@ namespace {
 bool has_no_wire(const std::string& driver) {
   return driver == "net_memif" || driver == "net_null" || driver == "net_pcap" ||
          driver == "net_ring";
+}
+
+// rte_dev_probe() would tell secondary processes too, and so DPDK 24.11's takes only 127 bytes.
+int make_vdev(const std::string& devargs) {
+  const size_t comma = devargs.find(',');
+  const std::string arguments = comma == std::string::npos ? "" : devargs.substr(comma + 1);
+  // A name that no driver takes gives 1.
+  const int result = rte_vdev_init(devargs.substr(0, comma).c_str(), arguments.c_str());
+  return result > 0 ? -ENODEV : result;
 }
 
 // af_xdp lends its pool to the kernel, which takes no buffer larger than a page. The driver copies
@@ -90,12 +99,12 @@ void Port::check(int result, const char* step) const {
 void Port::probe(const PortOptions& options) {
   if (options.kind == PortKind::iface) {
     af_packet_.emplace(options.name);
-    check(rte_dev_probe(af_packet_->devargs().c_str()), "open");
+    check(make_vdev(af_packet_->devargs()), "open");
     af_packet_->attach(options.mac);
   } else if (options.kind == PortKind::link) {
     link_end_ = std::make_unique<Link>(name_);
-    check(rte_dev_probe(complete_vdev(link_end_->devargs()).c_str()), "open");
-  } else if (options.kind == PortKind::vdev && rte_dev_probe(complete_vdev(name_).c_str()) < 0) {
+    check(make_vdev(complete_vdev(link_end_->devargs())), "open");
+  } else if (options.kind == PortKind::vdev && make_vdev(complete_vdev(name_)) < 0) {
     const std::string driver = vdev_driver(name_);
     const bool privileged = driver == "tap" || driver == "af_xdp";
     throw std::invalid_argument("DPDK cannot make the device \"" + name_ +
