@@ -26,8 +26,13 @@ std::string complete_vdev(const std::string& devargs) {
   const auto add = [&](const std::string& key, const std::string& value) {
     if (!vdev_argument(devargs, key)) result += "," + key + "=" + value;
   };
-  // So that no frame needs a chain of buffers.
-  if (driver == "memif") add("bsize", std::to_string(limits::frame_bytes));
+  if (driver == "memif" && memif_client_buffer_bytes(devargs)) {
+    add("bsize", std::to_string(limits::frame_bytes));  // So that no frame needs a chain.
+  } else if (driver == "memif") {
+    // The client chooses the size. But if a server's own setting is as large as its mbufs,
+    // DPDK 24.11 copies each frame whole into the client's buffer, however small. The last counts.
+    result += ",bsize=2048";
+  }
   // Otherwise null receives junk as fast as it is polled.
   if (driver == "null" && !vdev_argument(devargs, "copy")) add("no-rx", "1");
   return result;

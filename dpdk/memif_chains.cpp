@@ -82,7 +82,7 @@ bool MemifChains::attach() {
     incoming_ = reinterpret_cast<Ring*>(region_.data());
     outgoing_ = reinterpret_cast<Ring*>(&region_[ring_bytes]);
     if (is_client()) std::swap(incoming_, outgoing_);
-    return own_buffer_bytes_.value_or(descriptor(outgoing_, 0).length) < limits::frame_bytes;
+    return own_buffer_bytes_.value_or(descriptor(outgoing_, 0).length) != limits::frame_bytes;
   }
   return false;
 }
@@ -113,6 +113,8 @@ size_t MemifChains::prepare_to_receive(size_t most) {
     if ((buffer.flags & Descriptor::chained) != 0 &&
         (next == end || (is_first && holds_whole_frame(Descriptor(buffer)))))
       buffer.flags = 0;
+    // DPDK 24.11 copies a buffer into one mbuf, however long it is.
+    buffer.length = std::min(buffer.length, limits::frame_bytes);
     is_first = (buffer.flags & Descriptor::chained) == 0;
     if (is_first) ++frames;
   }

@@ -1,4 +1,4 @@
-"""A memif peer whose buffers are smaller than a frame."""
+"""A memif peer whose buffers are smaller or larger than ours."""
 import os
 
 import pytest
@@ -51,6 +51,19 @@ def test_dpdks_client_with_its_default_buffers_loses_nothing(network):
         exchange_frames_of_every_size(rig)
         peer.kill()
         wait_for_link(daemon, "down")
+
+
+def test_frames_longer_than_our_buffers_are_refused_and_harm_nothing(network):
+    near, far = network.pair((None, None), mtu=8000, macs=(None, PEER_MAC))
+    daemon = network.daemon(near, "--vdev", "net_memif0,role=server", config=OWN)
+    bridge(near, "role=client,bsize=8192").wait_for("Port statistics")
+    wait_for_link(daemon, "up")
+    rig = Rig(daemon, Peer(far, PATH))
+    write = Requests().packet(Op.WRITE_ONLY, 100, reth(ADDRESS, RKEY, 7000), pattern(7000))
+    rig.peer.send(*[PATH.frame(write)] * 20)
+    wait_until(lambda: sum(daemon.reasons().values()) == 20, daemon.reasons)
+    daemon.why(clear=True)
+    exchange_frames_of_every_size(rig)
 
 
 def test_a_client_that_is_given_small_buffers_loses_nothing(network):
