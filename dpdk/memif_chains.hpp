@@ -17,7 +17,7 @@ class MemifChains {
   explicit MemifChains(std::optional<uint32_t> own_buffer_bytes)
       : own_buffer_bytes_(own_buffer_bytes) {}
 
-  // Call it when a peer has connected. Returns true if its frames may need chains.
+  // Call it when a peer has connected. Returns true if its buffers are not the size of ours.
   bool attach();
 
   // Each returns how many frames the driver may move now.
