@@ -1,7 +1,6 @@
 """Runs clang-tidy on every core, and skips sources whose input has already passed.
 
-The sources that the build compiles as one unit are checked as one, as most of the time goes to
-their headers.
+A target's sources in one folder are checked as one, as most of the time goes to their headers.
 
 Usage: tidy.py BUILD_FOLDER FILE...
 """
@@ -13,6 +12,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,15 +27,6 @@ class Unit:
     compiler: str
     flags: list[str]
     sources: list[Path]
-
-    @staticmethod
-    def of(entry: dict[str, str]) -> "Unit":
-        words = shlex.split(entry["command"])
-        file = Path(entry["file"])
-        parts = [file]
-        if file.parent.name == "Unity":
-            parts = list(map(Path, re.findall(r'#include "(.*)"', file.read_text())))
-        return Unit(words[0], words[1:words.index("-o")], parts)
 
     def text(self) -> str:
         """Joined, not included, since some checks pass over included files."""
@@ -57,6 +48,19 @@ class Unit:
         return hashlib.sha256(SETTINGS + text.replace(str(ROOT), "").encode()).hexdigest()
 
 
+def units_of(commands: list[dict[str, str]]) -> Iterable[Unit]:
+    units: dict[tuple[str, Path], Unit] = {}
+    for entry in commands:
+        compiler, *flags, _, output, _, file = shlex.split(entry["command"])
+        target = output.partition(".dir/")[0]
+        is_unity = Path(file).parent.name == "Unity"
+        names = re.findall(r'#include "(.*)"', Path(file).read_text()) if is_unity else [file]
+        for source in map(Path, names):
+            unit = units.setdefault((target, source.parent), Unit(compiler, flags, []))
+            unit.sources.append(source)
+    return units.values()
+
+
 def passes(unit: Unit) -> bool:
     mark = PASSED / unit.fingerprint()
     if mark.exists():
@@ -76,9 +80,9 @@ def passes(unit: Unit) -> bool:
 
 def main(build: str, *files: str) -> str | None:
     PASSED.mkdir(parents=True, exist_ok=True)
-    units = list(map(Unit.of, json.loads(Path(build, "compile_commands.json").read_text())))
+    commands = json.loads(Path(build, "compile_commands.json").read_text())
     # A source that several targets compile is checked once, in the largest of its units.
-    units.sort(key=lambda unit: -len(unit.sources))
+    units = sorted(units_of(commands), key=lambda unit: -len(unit.sources))
     unchecked = {ROOT / file for file in files}
     for unit in units:
         unit.sources = [source for source in unit.sources if source in unchecked]

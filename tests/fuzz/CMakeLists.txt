@@ -25,7 +25,10 @@ if(UROCE_FUZZ AND CMAKE_CXX_COMPILER_ID MATCHES Clang)
   target_link_libraries(fuzz_capture PRIVATE fmt pcap z)
   uroce_unity(fuzz_capture)
 else()
-  # Never built: it only gives clang-tidy their compile commands.
-  add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL ${sources})
-  target_link_libraries(fuzz_sources PRIVATE uroce_rig)
+  # Never built: they only give clang-tidy their compile commands.
+  foreach(source ${sources})
+    get_filename_component(name ${source} NAME_WE)
+    add_library(fuzz_${name} OBJECT EXCLUDE_FROM_ALL ${source})
+    target_link_libraries(fuzz_${name} PRIVATE uroce_rig)
+  endforeach()
 endif()

@@ -9,7 +9,6 @@
 namespace uroce::shim {
 namespace {
 
-constexpr size_t largest_command = 4096;
 constexpr size_t largest_option = 1024;
 
 int forward(File& file, const rdma_ucm_cmd_hdr& header, Bytes command) {

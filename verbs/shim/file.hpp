@@ -15,6 +15,8 @@ namespace uroce::shim {
 
 enum class Kind { none, uverbs, cm, netlink };
 
+constexpr size_t largest_command = 4096;  // That a program may write to a device.
+
 struct Answer {
   uint8_t bytes[1024];
   size_t size = 0;

@@ -13,7 +13,6 @@
 namespace uroce::shim {
 namespace {
 
-constexpr size_t largest_command = 4096;
 constexpr uint32_t extended = IB_USER_VERBS_CMD_FLAG_EXTENDED;
 
 template <class T>
