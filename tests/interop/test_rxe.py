@@ -105,6 +105,11 @@ def test_udaddy_finds_its_peer_by_sidr(sides):
     assert "data transfers complete" in serving.finish(timeout=PATIENCE)
 
 
+# By Linux's release, the cases that its rxe fails and 6.1's passes. 6.12's reports a refused bind
+# as flushed, and gives a CQ that is armed for solicited events none for a flushed receive.
+FAULTS_OF_RXE = {"6.12": {"window_bind_error", "channel_solicited_error"}}
+
+
 # These two judge the judges: what the checks demand of uroce, Linux does too.
 @pytest.mark.parametrize("cases", [
     pytest.param("uc_ ud_ post_ window_ channel_ srq_ flush_ refuse_ pinned_ user_", id="light"),
@@ -112,7 +117,15 @@ def test_udaddy_finds_its_peer_by_sidr(sides):
     pytest.param("rc_ cq_ state_ error_ context_ threads_ limits_advertised", id="heavy",
                  marks=interop)])
 def test_verbs_check_passes_on_rxe(rxe, cases):
-    output = rxe.start("verbs-check", "--rxe", *cases.split()).finish(timeout=600)
+    release = rxe.start("uname", "-r").finish().split(".")[:2]
+    faults = FAULTS_OF_RXE.get(".".join(release), set())
+    check = rxe.start("verbs-check", "--rxe", *cases.split())
+    output = check.finish(status=None if faults else 0, timeout=600)
+    verdicts = re.findall(r"^(ok|skip|FAIL) (\w+)", output, re.M)
+    assert {name for verdict, name in verdicts if verdict == "FAIL"} <= faults, output
+    listed = rxe.start("verbs-check", "--list").finish().split()
+    assert {name for _, name in verdicts} == {
+        name for name in listed if name.startswith(tuple(cases.split()))}
     for prefix in cases.split():
         assert f"ok {prefix}" in output
 
