@@ -98,7 +98,8 @@ AfPacket::AfPacket(std::string interface) : interface_(std::move(interface)) {
   if (!probe && errno == EPERM) {
     throw std::runtime_error("opening " + interface_ +
                              " needs the privilege CAP_NET_RAW. Run as root, or inside `unshare "
-                             "-Urn` with a veth pair of your own, which needs no root");
+                             "-Urn` with a veth pair of your own, where `uroce doctor` finds "
+                             "namespaces allowed");
   }
   if (!probe) throw_errno("cannot open a packet socket");
   ifreq request = request_for(interface_);

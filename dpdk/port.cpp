@@ -279,6 +279,7 @@ size_t Port::transmit(unsigned queue, std::span<const Buffer> frames) const {
   size_t count = std::min(frames.size(), mbufs.size());
   if (memif_peer_ && memif_peer_->needs_chains)
     count = memif_peer_->chains.prepare_to_send(frames.first(count));
+  if (count == 0) return 0;  // DPDK 24.11's memif driver reads the first mbuf all the same.
   for (size_t i = 0; i < count; ++i) {
     mbufs[i] = frames[i].mbuf;
     mbufs[i]->pkt_len = frames[i].length;

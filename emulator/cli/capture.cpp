@@ -98,10 +98,13 @@ class Recorder {
       copy_frames(stop);
     } catch (const DaemonGone&) {
       copy_last_frames();
-      fmt::print(stderr, "uroce: the daemon has stopped, and the capture with it{}\n",
-                 progress_.state == State::finished
-                     ? ""
-                     : ". It did not hand over its last frames, so some may be missing");
+      const bool is_whole = progress_.state == State::finished;
+      // At a container's end the daemon stops just after the command, which is no news.
+      if (pollfd ended{stop, POLLIN, 0}; !is_whole || poll(&ended, 1, 0) != 1) {
+        fmt::print(
+            stderr, "uroce: the daemon has stopped, and the capture with it{}\n",
+            is_whole ? "" : ". It did not hand over its last frames, so some may be missing");
+      }
     }
     pcapng::Blocks end;
     pcapng::add_statistics(end, std::chrono::system_clock::now().time_since_epoch(),

@@ -84,9 +84,9 @@ dpdk::Obstacle why_no_namespaces(int error) {
                           "change it, as root. In /etc/sysctl.d it outlasts a reboot.",
                           {fmt::format("sysctl {}={}", name, to)}};
   };
-  // The kernel's answer to a flag that unshare() does not have is EINVAL, whatever its settings.
-  if (error_in_child([] { return unshare(CLONE_NEWUSER | CLONE_NEWNET | CLONE_PTRACE) == 0; }) !=
-      EINVAL) {
+  // The kernel's own answer to a flag that unshare() does not have is EINVAL. But with
+  // CLONE_NEWUSER, Debian's looks at its setting first.
+  if (error_in_child([] { return unshare(CLONE_NEWNET | CLONE_PTRACE) == 0; }) != EINVAL) {
     return {"a seccomp filter refuses unshare",
             "in Docker, be root with --cap-add SYS_ADMIN --cap-add NET_ADMIN."};
   }

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import UROCE, programs, unavailable, wait_until
-from harness.users import NOBODY, User, can_change_user, public_copy
+from harness import UROCE, programs, wait_until
+from harness.users import NOBODY, User, public_copy, require_other_users
 
 NO_CAPABILITIES = ("setpriv", "--inh-caps=-all", "--bounding-set=-all")
 MAY_WARN = ("ptrace", "namespaces", "memlock")
@@ -56,8 +56,7 @@ def wired(network):
 
 @pytest.fixture
 def public(network):
-    if not can_change_user():
-        unavailable("only real root can run as another user")
+    require_other_users()
     return public_copy(network)
 
 

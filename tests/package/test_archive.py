@@ -66,6 +66,14 @@ def ping(server_place, client_place, address, *more, **options):
     server.finish()
 
 
+@pytest.mark.parametrize("name", ["bin/uroce", "lib/uroce/liburoce-shim.so"])
+def test_the_binaries_are_hardened(top, name):
+    said = subprocess.check_output(["readelf", "-hldW", "--dyn-syms", top / name], text=True)
+    assert re.search(r"Type: +DYN", said) and re.search(r"GNU_STACK .* RW ", said)
+    assert "GNU_RELRO" in said and "BIND_NOW" in said
+    assert "UND __stack_chk_fail@" in said and re.search(r"UND __\w+_chk@", said)
+
+
 def test_all_is_under_one_folder_that_names_the_version_and_the_processor(host, uroce):
     name = f"uroce-{host.run(uroce, '--version').stdout.split()[1]}-linux-{platform.machine()}"
     assert archive().name == f"{name}.tar.gz"

@@ -157,6 +157,35 @@ def test_ctrl_c_reaches_the_command_once(host):
         assert container.finish().count("interrupted") == 1
 
 
+@pytest.mark.parametrize("prefix", [[], ["setsid"]], ids=["in its starter's group", "a leader"])
+def test_a_signal_to_the_commands_group_reaches_it_once(host, prefix):
+    """Real-time signals queue, and the init passes the lower one on first."""
+    script = """if True:
+        import os, signal
+        first, last = signals = signal.SIGRTMIN, signal.SIGRTMIN + 1
+        signal.pthread_sigmask(signal.SIG_BLOCK, signals)
+        os.kill(0, first)
+        os.kill(1, last)
+        while signal.sigwait(signals) == first:
+            print("signalled")"""
+    immune = ["env", "--ignore-signal=RTMIN"]
+    assert programs.run(host, sys.executable, "-c", script,
+                        prefix=[*immune, *default_container(), *prefix]) == "signalled\n"
+
+
+def test_the_command_has_the_terminal_and_ctrl_z_does_not_strand_it(host):
+    script = "trap 'echo resumed' CONT; echo up; until read -r line; do :; done; echo got $line"
+    keyboard, terminal = pty.openpty()
+    with open(keyboard, "wb", buffering=0) as keys, open(terminal, "rb") as stdin:
+        container = programs.start(host, "sh", "-c", script, stdin=stdin,
+                                   prefix=[*default_container(), "setsid", "--ctty"])
+        container.wait_for("up")
+        keys.write(b"\x1a")
+        container.wait_for("resumed")
+        keys.write(b"this\n")
+        assert "got this" in container.finish()
+
+
 def test_orphans_are_reaped(host):
     script = """orphan=$(sh -c 'sleep 900 >/dev/null & echo $!'); kill $orphan
                 exec tail -f /dev/null --pid=$orphan -s 0.01"""
@@ -172,6 +201,7 @@ def test_a_capture_is_whole_and_the_daemon_tidies_up_before_the_container_ends(h
                         prefix=["unshare", "--pid", "--fork", "--kill-child", "--mount-proc",
                                 "sh", "-ec", script, tmp_path])
     assert f"{tmp_path}/uroce-" in said and [*tmp_path.iterdir()] == [capture]
+    assert "the daemon has stopped" not in said
     assert "DisconnectRequest" in host.run("tshark", "-r", capture).stdout
 
 

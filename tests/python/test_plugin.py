@@ -48,7 +48,9 @@ def test_a_report_has_the_refusals_and_a_daemons_death(plain_user):
 
 
 def test_the_page_has_every_public_name():
-    records = [getattr(uroce, name) for name in uroce.__all__ if name not in ("Daemon", "Error")]
+    classes = ("Daemon", "Error", "NamespaceError")
+    assert all(re.search(rf"[`.]{name}\b", PAGE) for name in classes)
+    records = [getattr(uroce, name) for name in uroce.__all__ if name not in classes]
     for record in records:
         fields = ", ".join(f"`{field.name}`" for field in dataclasses.fields(record))
         assert f"`{record.__name__}`: {fields} |" in PAGE
