@@ -56,7 +56,8 @@ def ingredients(readelf: str, build: Path) -> set[Path]:
         sources = re.findall(r"^(?:CU: )?(\S.*/.*):$", lines, re.MULTILINE)
         if not sources:
             sys.exit("archive: the notices are found through line tables, so compile with -g1")
-        names.update(name for name in sources if "/include/" in name)
+        # A static library's own tables name files of the machine that built it.
+        names.update(name for name in sources if "/include/" in name and (build / name).exists())
     return {(build / name).resolve() for name in names if "/liburoce_" not in name}
 
 
