@@ -58,7 +58,8 @@ def test_the_unit_tests_pass(guest):
     libraries = ":".join(f"{SYSROOT}/{lib}/aarch64-linux-gnu" for lib in ("lib", "usr/lib"))
     output = guest.run(
         f"LD_LIBRARY_PATH={quoted(libraries)} {quoted(only(BUILD, 'bin/unit_tests'))}")
-    assert re.search(r"All tests passed \(\d+ assertions in \d{3,} test cases\)", output), output
+    # The guest's terminal gives the words a colour.
+    assert re.search(r"All tests passed\S* \(\d+ assertions in \d{3,} test cases\)", output), output
 
 
 def test_the_rping_of_the_readme_works(guest):
