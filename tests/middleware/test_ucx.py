@@ -14,10 +14,10 @@ ROUNDS = 10
 
 
 def settings():
-    """Without the threshold, UCX 1.18 chooses by a model of the link, and never reads."""
+    """UCX 1.13 runs on its defaults. Without the threshold, 1.18 never reads."""
     known = subprocess.check_output([require_tool("ucx_info"), "-c"], text=True)
-    return {"UCX_TLS": "rc_verbs,ud_verbs", "UCX_RNDV_THRESH": "256k",
-            **({"UCX_FENCE_MODE": "weak"} if "UCX_FENCE_MODE" in known else {})}
+    newer = {"UCX_FENCE_MODE": "weak", "UCX_RNDV_THRESH": "256k"}
+    return {"UCX_TLS": "rc_verbs,ud_verbs", **(newer if "UCX_FENCE_MODE" in known else {})}
 
 
 def perftest(site, test, *flags, rounds=ROUNDS):
