@@ -14,7 +14,7 @@ import yaml
 
 from harness import ROOT, programs, wait_until
 from harness.runner import Job
-from harness.users import User, public_copy
+from harness.users import User, can_change_user, public_copy
 
 STEPS = yaml.safe_load((ROOT / "examples/github-actions.yml").read_text())["jobs"]["test"]["steps"]
 NAME = "uroce-0.0.0-linux-any"
@@ -48,10 +48,11 @@ def action(network):
 def new_job(network, host, action, tmp_path):
     """Makes jobs of a plain user, with a space in their folders' names."""
     numbers = itertools.count()
+    # Otherwise the suite's own user is a plain one.
+    prefix = User(action).options["prefix"] if can_change_user() else []
 
     def make(**env):
-        job = Job(host, action.parent / f"job {next(numbers)}", User(action).options["prefix"],
-                  action, tmp_path, **env)
+        job = Job(host, action.parent / f"job {next(numbers)}", prefix, action, tmp_path, **env)
         network.callback(end_with_daemon, job)
         return job
     return make

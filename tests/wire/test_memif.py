@@ -61,7 +61,7 @@ def test_frames_longer_than_our_buffers_are_refused_and_harm_nothing(network):
     rig = Rig(daemon, Peer(far, PATH))
     write = Requests().packet(Op.WRITE_ONLY, 100, reth(ADDRESS, RKEY, 7000), pattern(7000))
     rig.peer.send(*[PATH.frame(write)] * 20)
-    wait_until(lambda: sum(daemon.reasons().values()) == 20, daemon.reasons)
+    wait_until(lambda: daemon.reasons().get("frame_truncated") == 20, daemon.reasons)
     daemon.why(clear=True)
     exchange_frames_of_every_size(rig)
 
