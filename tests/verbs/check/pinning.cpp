@@ -140,7 +140,7 @@ void a_closed_librarys_address_is_not_read() {
   void* library = dlopen("libresolv.so.2", RTLD_NOW);
   Dl_info found{};
   expect(library != nullptr && dladdr(dlsym(library, "ns_get16"), &found) != 0, "dlopen failed");
-  const Mr header(ibv_reg_mr(mapped.device.pd, found.dli_fbase, page, IBV_ACCESS_REMOTE_READ),
+  const Mr header(ibv_reg_mr(mapped.device.pd, found.dli_fbase, page, int{IBV_ACCESS_REMOTE_READ}),
                   "ibv_reg_mr");
   must(dlclose(library), "dlclose");
   expect(
