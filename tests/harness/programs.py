@@ -17,6 +17,12 @@ TCP_LISTEN = "0A"
 EXCHANGE_PORT = 18515  # Where the pingpongs and perftest meet.
 # A prefix for programs that spin. With few cores, they must not starve a daemon into a timeout.
 POLITE = ["nice", "-n", "19"]
+READMES_RPING = """
+uroce run -- rping -s -a 127.0.0.1 -C 3 &
+until uroce status | grep -q :7174; do sleep 0.1; done
+uroce run --loss 2% -- rping -c -a 127.0.0.1 -C 3 -v
+wait $!
+"""
 
 
 def start(place, program, *arguments, prefix=(), uroce=UROCE, flags=(), env=None, **options):

@@ -11,6 +11,7 @@ import pytest
 
 from harness import UROCE, programs
 from harness.default_container import default_container
+from harness.programs import READMES_RPING
 from harness.users import NOBODY, public_copy, require_other_users
 
 PROBE = """
@@ -34,12 +35,6 @@ print(json.dumps({
               call("pidfd_getfd", -1), call("get_mempolicy"), call("personality", 0x40000),
               call("socket", 40, -1), call("clone3")],
     "user namespace": answer(libc.unshare(0x10000000))}))
-"""
-RPING = """
-uroce run -- rping -s -a 127.0.0.1 -C 3 &
-until uroce status | grep -q :7174; do sleep 0.1; done
-uroce run --loss 2% -- rping -c -a 127.0.0.1 -C 3 -v
-wait $!
 """
 PERFTEST = """
 for program in ib_write_bw ib_read_bw ib_send_bw; do
@@ -100,7 +95,7 @@ def test_the_device_is_there_and_doctor_misses_only_namespaces(container):
 
 
 def test_the_readmes_rping_runs(container):
-    assert container.run("sh", "-ec", RPING).count("ping data: rdma-ping-") == 3
+    assert container.run("sh", "-ec", READMES_RPING).count("ping data: rdma-ping-") == 3
 
 
 def test_perftest_runs(container):
@@ -195,7 +190,7 @@ def test_orphans_are_reaped(host):
 def test_a_capture_is_whole_and_the_daemon_tidies_up_before_the_container_ends(host, tmp_path):
     capture = tmp_path / "frames"
     script = 'mount -t tmpfs -o ro none /dev/shm; TMPDIR=$0 exec "$@"'
-    said = programs.run(host, "sh", "-ec", RPING.replace("uroce run --loss 2% -- ", "")
+    said = programs.run(host, "sh", "-ec", READMES_RPING.replace("uroce run --loss 2% -- ", "")
                         .replace("uroce run -- ", "") + 'echo "$UROCE_SYSFS"; uroce stats',
                         flags=["--capture", capture], env={"PATH": f"{UROCE.parent}:/usr/bin"},
                         prefix=["unshare", "--pid", "--fork", "--kill-child", "--mount-proc",

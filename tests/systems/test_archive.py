@@ -7,18 +7,13 @@ from pathlib import Path
 
 import pytest
 
+from harness.programs import READMES_RPING
 from package.container import PATH, Container, archive, prepared_root
 
 pytestmark = pytest.mark.systems
 
 UNPACK = "mkdir tools && tar -xf uroce.tar.gz -C tools --strip-components=1"
 WITH_UROCE = f"/tmp/tools/bin:{PATH}:/opt/conda/bin"
-READMES_RPING = """
-uroce run -- rping -s -a 127.0.0.1 -C 3 &
-until uroce status | grep -q :7174; do sleep 0.1; done
-uroce run --loss 2% -- rping -c -a 127.0.0.1 -C 3 -v
-wait $!
-"""
 EVERYDAY_COMMANDS = """
 mkdir -p work/a/b && cd work && seq 20000 >a/b/numbers && ln -s a/b link && mkfifo a/pipe
 echo */*/num* && (cd link && pwd -P) && realpath link/numbers && readlink link
