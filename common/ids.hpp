@@ -62,6 +62,10 @@ struct Owner {
   bool operator==(const Owner&) const = default;
 };
 
+// A daemon numbers its devices from 0, and a device keeps its number. A set has a bit for each.
+using DeviceSet = uint64_t;
+constexpr DeviceSet only_device(unsigned number) { return DeviceSet{1} << number; }
+
 using Duration = std::chrono::nanoseconds;
 using Time = std::chrono::steady_clock::time_point;
 constexpr Time never = Time::max();

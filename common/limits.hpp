@@ -12,6 +12,7 @@ constexpr uint32_t header_bytes = 84;   // The most that an IP packet has beside
 constexpr uint32_t link_mtu = 4200;     // Room for the largest packet.
 constexpr uint32_t frame_bytes = 4352;  // Any frame at the largest MTU, with room to spare.
 constexpr uint32_t rd_atomic = 128;
+constexpr uint32_t devices = 64;
 constexpr uint32_t lcores = 16;
 constexpr uint32_t gids = 32;
 constexpr size_t faults = 64;  // For each user.

@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include "emulator/capture/capture.hpp"
-#include "emulator/control/commands.hpp"
-#include "emulator/diagnostics/log.hpp"
+#include "emulator/commands/commands.hpp"
 #include "emulator/metrics/page.hpp"
+#include "emulator/runtime/log.hpp"
 
 namespace uroce::emulator {
 namespace {
@@ -196,7 +196,7 @@ void Device::warn_of_large_mtus() {
       large->name, large->attributes.mtu, port.link_mtu, port.rdma_mtu()));
 }
 
-Surroundings Device::surroundings() {
+explain::Surroundings Device::surroundings() {
   std::vector<PortAddress> addresses = interface_.state().gids;
   std::rotate(addresses.begin(), addresses.begin() + 1, addresses.end());  // Link-local last.
   std::erase_if(addresses, std::mem_fn(&PortAddress::is_free));

@@ -44,7 +44,7 @@ class Device {
   Runs& runs() { return runs_; }
   HwCounters& hw_counters() { return *hw_counters_; }
   std::set<Capture*>& captures() { return captures_; }
-  Surroundings surroundings();
+  explain::Surroundings surroundings();
   // Stops a daemon that was started on demand and that no program uses. Says whether it did.
   bool yield();
 

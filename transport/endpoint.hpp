@@ -33,6 +33,7 @@ class Endpoint : public Channel {
   Requester requester_{*this, share_};
 
   ListHook turn_hook_;
+  uint64_t ticket_ = 0;
   ListHook touched_hook_;
   TimerHook timer_hook_;
   Time wake_at_ = never;

@@ -129,7 +129,9 @@ bool Engine::admits(Endpoint& endpoint, const wire::Packet& packet) {
 }
 
 void Engine::schedule(Endpoint& endpoint) {
-  if (!endpoint.turn_hook_.is_linked()) turns_.push_back(endpoint);
+  if (endpoint.turn_hook_.is_linked()) return;
+  endpoint.ticket_ = ++tickets_;
+  turns_.push_back(endpoint);
 }
 
 void Engine::touch(Endpoint& endpoint) {
@@ -171,7 +173,7 @@ void Engine::run_turns() {
     if (endpoint.responder_.has_work()) endpoint.responder_.take_turn(burst_);
     if (endpoint.requester_.take_turn(burst_) || endpoint.responder_.has_work()) {
       const bool missed = before != at_start && burst_.frame_count() == before;
-      (missed ? crowded_out : turns_).push_back(endpoint);
+      missed ? crowded_out.push_back(endpoint) : schedule(endpoint);
     }
     if (&endpoint == last) break;
   }

@@ -53,8 +53,18 @@ class Engine {
   // Returns how many. `endpoint` is what receive() returned.
   size_t receive_train(const wire::Packet& first, Endpoint& endpoint,
                        std::span<const Bytes> frames);
-  // The QP has new work requests.
-  void doorbell(Endpoint& endpoint) { schedule(endpoint); }
+  // How many frames the latest train has taken, with the one in hand. It tells the Outlet which
+  // frame an incident is about.
+  size_t train_length() const { return train_length_; }
+  // The QP has new work requests. Returns its ticket in the line for a turn.
+  uint64_t doorbell(Endpoint& endpoint) {
+    schedule(endpoint);
+    return endpoint.ticket_;
+  }
+  // The QP with that ticket has had its turn, and so have all before it.
+  bool has_served(uint64_t ticket) const {
+    return turns_.empty() || turns_.front().ticket_ > ticket;
+  }
   // Runs the timers, gives waiting QPs a turn, and lets everything out. Returns the frames sent.
   size_t finish();
 
@@ -107,6 +117,8 @@ class Engine {
   const unsigned lcore_;
   List<Endpoint, &Endpoint::turn_hook_> turns_;
   List<Endpoint, &Endpoint::touched_hook_> touched_;
+  uint64_t tickets_ = 0;
+  size_t train_length_ = 0;
   Timers timers_;
   Counters retired_;
 };

@@ -12,7 +12,7 @@ template <int KnownOpcode>
                                                       std::span<const Bytes> frames) {
   wire::Packet packet = first;
   if (KnownOpcode != any_opcode) packet.opcode = static_cast<uint8_t>(KnownOpcode);
-  size_t taken = 0;
+  train_length_ = 0;
   for (const Bytes frame : frames) {
     if (endpoint.qp.state() == QpState::error || !wire::is_follower(frame, packet)) [[unlikely]]
       break;
@@ -20,13 +20,14 @@ template <int KnownOpcode>
     if (wire::compute_icrc(packet.ip) != packet.icrc()) [[unlikely]] {
       break;
     }
-    ++taken;
+    ++train_length_;
     if (KnownOpcode == any_opcode && packet.info().is_response()) {
       endpoint.requester_.on_response(packet, burst_);
     } else {
       endpoint.responder_.on_request(packet, burst_);
     }
   }
+  const size_t taken = train_length_;
   endpoint.counters.rx_packets += taken;
   endpoint.counters.rx_bytes += taken * packet.payload.size();
   return taken;

@@ -1,6 +1,6 @@
 #include "emulator/capture/capture.hpp"
 
-#include "emulator/control/commands.hpp"
+#include "emulator/commands/commands.hpp"
 #include "emulator/device.hpp"
 
 namespace uroce::emulator {
@@ -13,14 +13,14 @@ constexpr size_t least_ring_bytes = 2U << 20;
 // The control thread has other clients to serve between two replies.
 constexpr size_t reply_bytes = 256U << 10;
 
-std::string sentence(const Incident& incident, const Surroundings& surroundings) {
-  const Explanation text = explain(incident, surroundings);
+std::string sentence(const Incident& incident, const explain::Surroundings& surroundings) {
+  const explain::Explanation text = explain::in_words(incident, surroundings);
   return text.message + (incident.fatal ? " The QP is now in ERR." : "");
 }
 
 // A refusal by another user's QP is named, but its keys and addresses stay theirs.
 std::string comment_on(const Tap::Notes& notes, const Credentials& reader,
-                       const Surroundings& surroundings) {
+                       const explain::Surroundings& surroundings) {
   std::string comment;
   const auto add = [&](const Incident& incident) {
     if (!comment.empty()) comment += " ";
@@ -104,7 +104,7 @@ const pcapng::Blocks& Capture::next_reply() {
   // Whatever caused a frame from before this time is in its ring by now, on any lcore.
   const Time horizon = current_time();
   pcapng::Blocks reply(sizeof progress_);
-  std::optional<Surroundings> surroundings;
+  std::optional<explain::Surroundings> surroundings;
   std::vector<uint8_t> data;
   Tap::Notes notes;
   while (progress_.state != State::finished) {

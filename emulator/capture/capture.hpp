@@ -5,7 +5,7 @@
 #include "emulator/capture/pcapng.hpp"
 #include "emulator/capture/progress.hpp"
 #include "emulator/capture/tap.hpp"
-#include "emulator/control/server.hpp"
+#include "emulator/server/server.hpp"
 
 namespace uroce::emulator {
 

@@ -6,7 +6,7 @@
 
 #include "common/ids.hpp"
 #include "common/protocol.hpp"
-#include "emulator/control/sockets.hpp"
+#include "emulator/server/sockets.hpp"
 #include "mr/process_memory.hpp"
 
 namespace uroce::emulator {

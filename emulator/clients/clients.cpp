@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "common/values.hpp"
 #include "emulator/clients/client_memory.hpp"
-#include "emulator/config/values.hpp"
-#include "emulator/diagnostics/log.hpp"
+#include "emulator/runtime/log.hpp"
 
 namespace uroce::emulator {
 namespace {

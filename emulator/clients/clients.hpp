@@ -4,10 +4,10 @@
 
 #include <list>
 
-#include "emulator/control/server.hpp"
 #include "emulator/diagnostics/journal.hpp"
 #include "emulator/faults/faults.hpp"
 #include "emulator/net/neighbours.hpp"
+#include "emulator/server/server.hpp"
 #include "verbs/sysfs_tree.hpp"
 #include "verbs/uverbs/context.hpp"
 

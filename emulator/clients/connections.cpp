@@ -1,6 +1,6 @@
 #include "emulator/clients/connections.hpp"
 
-#include "emulator/diagnostics/log.hpp"
+#include "emulator/runtime/log.hpp"
 #include "transport/wire/icrc.hpp"
 #include "verbs/cm/channel.hpp"
 

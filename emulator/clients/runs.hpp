@@ -2,7 +2,7 @@
 // started on demand lasts a little longer than the last of them.
 #pragma once
 
-#include "emulator/control/server.hpp"
+#include "emulator/server/server.hpp"
 
 namespace uroce::emulator {
 

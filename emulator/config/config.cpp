@@ -4,9 +4,9 @@
 
 #include <map>
 
+#include "common/values.hpp"
 #include "emulator/config/section.hpp"
-#include "emulator/config/values.hpp"
-#include "emulator/lcore/qp_directory.hpp"
+#include "nic/qp_directory.hpp"
 
 namespace uroce::emulator {
 namespace {

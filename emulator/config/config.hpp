@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "dpdk/port.hpp"
+#include "emulator/config/metrics_address.hpp"
 #include "emulator/faults/rule.hpp"
-#include "emulator/lcore/port_state.hpp"
-#include "emulator/metrics/address.hpp"
+#include "nic/port_state.hpp"
 #include "qp/queue_pair.hpp"
 
 namespace uroce::emulator {

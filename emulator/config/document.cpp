@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <iconv.h>
 
+#include "common/values.hpp"
 #include "emulator/config/config.hpp"
 #include "emulator/config/outline.hpp"
-#include "emulator/config/values.hpp"
 
 namespace uroce::emulator {
 namespace {

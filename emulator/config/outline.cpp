@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "common/limits.hpp"
-#include "emulator/config/values.hpp"
+#include "common/values.hpp"
 
 namespace uroce::emulator {
 namespace {

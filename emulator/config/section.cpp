@@ -2,9 +2,9 @@
 
 #include <sstream>
 
+#include "common/values.hpp"
 #include "emulator/config/document.hpp"
 #include "emulator/config/suggestions.hpp"
-#include "emulator/config/values.hpp"
 
 namespace uroce::emulator {
 namespace {

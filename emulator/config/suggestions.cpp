@@ -5,7 +5,7 @@
 #include <map>
 #include <sstream>
 
-#include "emulator/config/values.hpp"
+#include "common/values.hpp"
 
 namespace uroce::emulator {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "emulator/diagnostics/log.hpp"
+#include "emulator/runtime/log.hpp"
 
 namespace uroce::emulator {
 namespace {
@@ -57,7 +57,7 @@ void Journal::log(Shelf& shelf, const Incident& incident, WallTime now) {
     shelf.logged = 0;
   }
   if (++shelf.logged > lines_per_minute) return;
-  const Explanation text = explain(incident, surroundings_());
+  const explain::Explanation text = explain::in_words(incident, surroundings_());
   log::warning(text.headline + "  [" + describe(incident.refusal.reason).id + "] " + text.message +
                (shelf.logged == lines_per_minute ? " (`uroce why` has any more of these.)" : ""));
 }

@@ -6,8 +6,8 @@
 #include <map>
 #include <vector>
 
-#include "emulator/diagnostics/sentences.hpp"
 #include "emulator/lcore/reporter.hpp"
+#include "explain/sentences.hpp"
 
 namespace uroce::emulator {
 
@@ -23,7 +23,7 @@ class Journal {
     uint64_t order;
   };
 
-  explicit Journal(std::function<Surroundings()> surroundings)
+  explicit Journal(std::function<explain::Surroundings()> surroundings)
       : surroundings_(std::move(surroundings)) {}
 
   // For incidents that an lcore has already counted.
@@ -46,7 +46,7 @@ class Journal {
 
   void log(Shelf& shelf, const Incident& incident, WallTime now);
 
-  std::function<Surroundings()> surroundings_;
+  std::function<explain::Surroundings()> surroundings_;
   std::map<std::tuple<Reason, bool, uint32_t>, Shelf> shelves_;  // By reason, fatal and uid.
   ReasonCounts counts_{};
   uint64_t order_ = 0;

@@ -1,6 +1,6 @@
 #include "emulator/faults/matcher.hpp"
 
-#include "emulator/control/spare_memory.hpp"
+#include "emulator/runtime/spare_memory.hpp"
 
 #include <algorithm>
 

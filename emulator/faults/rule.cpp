@@ -5,7 +5,7 @@
 #include <random>
 #include <sstream>
 
-#include "emulator/config/values.hpp"
+#include "common/values.hpp"
 #include "transport/wire/opcode.hpp"
 
 namespace uroce::emulator {

@@ -9,9 +9,9 @@
 #include "dpdk/frame_ring.hpp"
 #include "dpdk/port.hpp"
 #include "emulator/faults/matcher.hpp"
-#include "emulator/lcore/port_state.hpp"
-#include "emulator/lcore/qp_directory.hpp"
 #include "emulator/lcore/reporter.hpp"
+#include "nic/port_state.hpp"
+#include "nic/qp_directory.hpp"
 #include "transport/engine.hpp"
 #include "transport/wire/icrc_slips.hpp"
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "dpdk/eal.hpp"
-#include "emulator/control/event_loop.hpp"
 #include "emulator/lcore/lcore.hpp"
+#include "emulator/runtime/event_loop.hpp"
 
 namespace uroce::emulator {
 

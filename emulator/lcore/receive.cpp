@@ -1,6 +1,6 @@
 // An lcore's way in: from the port, from its own loop, and from other lcores.
 #include "emulator/lcore/lcore.hpp"
-#include "emulator/lcore/screening.hpp"
+#include "nic/screening.hpp"
 
 namespace uroce::emulator {
 

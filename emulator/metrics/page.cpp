@@ -83,7 +83,7 @@ void add_qps(Page& page, Device& device, std::vector<QpSnapshot> qps) {
   page.gauge("qps_unlisted", "QPs that have no series of their own, as there are too many.");
   page.sample(qps.size() - listed);
 
-  const Surroundings surroundings = device.surroundings();
+  const explain::Surroundings surroundings = device.surroundings();
   std::vector<std::string> labels;
   for (const QpSnapshot& qp : std::span(qps).first(listed)) {
     labels.push_back(label("qpn", fmt::format("{:#x}", raw(qp.qpn))) + "," +

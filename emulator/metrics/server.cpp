@@ -4,7 +4,7 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
-#include "emulator/diagnostics/log.hpp"
+#include "emulator/runtime/log.hpp"
 
 namespace uroce::emulator {
 namespace {

@@ -4,8 +4,8 @@
 #include <list>
 
 #include "common/fd.hpp"
-#include "emulator/control/event_loop.hpp"
-#include "emulator/metrics/address.hpp"
+#include "emulator/config/metrics_address.hpp"
+#include "emulator/runtime/event_loop.hpp"
 
 namespace uroce::emulator {
 

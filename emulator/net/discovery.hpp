@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "emulator/lcore/port_state.hpp"
+#include "nic/port_state.hpp"
 #include "transport/wire/route.hpp"
 
 namespace uroce::emulator {

@@ -6,8 +6,8 @@
 #include <random>
 #include <set>
 
-#include "emulator/control/event_loop.hpp"
 #include "emulator/net/group_frames.hpp"
+#include "emulator/runtime/event_loop.hpp"
 
 namespace uroce::emulator {
 

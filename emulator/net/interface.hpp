@@ -2,9 +2,9 @@
 #pragma once
 
 #include "emulator/config/config.hpp"
-#include "emulator/control/event_loop.hpp"
 #include "emulator/net/groups.hpp"
 #include "emulator/net/netlink.hpp"
+#include "emulator/runtime/event_loop.hpp"
 
 namespace uroce::emulator {
 

@@ -2,7 +2,7 @@
 
 #include <rdma/rdma_netlink.h>
 
-#include "emulator/control/commands.hpp"
+#include "emulator/commands/commands.hpp"
 #include "emulator/device.hpp"
 #include "emulator/lcore/snapshot.hpp"
 #include "verbs/cm/abi.hpp"
@@ -105,7 +105,7 @@ void each_qp(const Inventory& inventory, const Visit& visit) {
       domains[qp.endpoint->qp.qpn] = in_domain(open, qp.domain->pd);
     });
   }
-  const Surroundings surroundings = inventory.device.surroundings();
+  const explain::Surroundings surroundings = inventory.device.surroundings();
   for (const QpSnapshot& qp : inventory.snapshot.qps()) {
     if (!may_see(inventory.caller, qp.owner)) continue;
     visit(raw(qp.qpn), [&] {

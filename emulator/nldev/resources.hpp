@@ -4,8 +4,8 @@
 #include <array>
 #include <functional>
 
-#include "emulator/control/sockets.hpp"
 #include "emulator/nldev/attributes.hpp"
+#include "emulator/server/sockets.hpp"
 
 namespace uroce::emulator {
 class Device;

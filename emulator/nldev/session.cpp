@@ -6,7 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "emulator/control/commands.hpp"
+#include "emulator/commands/commands.hpp"
 #include "emulator/device.hpp"
 #include "emulator/lcore/snapshot.hpp"
 #include "emulator/nldev/resources.hpp"

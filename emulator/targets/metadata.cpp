@@ -3,7 +3,7 @@
 #include <fcntl.h>
 
 #include "common/fd.hpp"
-#include "emulator/diagnostics/log.hpp"
+#include "emulator/runtime/log.hpp"
 
 namespace uroce::emulator {
 

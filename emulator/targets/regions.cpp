@@ -6,7 +6,7 @@
 #include <random>
 #include <set>
 
-#include "emulator/config/values.hpp"
+#include "common/values.hpp"
 
 namespace uroce::emulator {
 namespace {

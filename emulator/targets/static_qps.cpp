@@ -1,6 +1,6 @@
 #include "emulator/targets/static_qps.hpp"
 
-#include "emulator/config/values.hpp"
+#include "common/values.hpp"
 
 namespace uroce::emulator {
 

@@ -14,16 +14,11 @@ if(UROCE_FUZZ AND CMAKE_CXX_COMPILER_ID MATCHES Clang)
   target_compile_options(uroce_verbs PRIVATE -fno-sanitize=function)
   target_link_libraries(fuzz_verbs PRIVATE uroce_verbs)
   # These take only the sources they test, as the rest of the emulator would bring DPDK with it.
-  foreach(part control/request faults/rule faults/matcher config/values)
+  foreach(part commands/request faults/rule faults/matcher)
     target_sources(fuzz_control PRIVATE ${PROJECT_SOURCE_DIR}/emulator/${part}.cpp)
   endforeach()
   target_link_libraries(fuzz_control PRIVATE uroce_server)
-  file(GLOB explain CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/emulator/explain/*.cpp)
-  target_sources(fuzz_capture PRIVATE ${explain}
-                                      ${PROJECT_SOURCE_DIR}/emulator/diagnostics/sentences.cpp)
-  target_include_directories(fuzz_capture PRIVATE ${PROJECT_BINARY_DIR}/embedded)
-  target_link_libraries(fuzz_capture PRIVATE fmt pcap z)
-  uroce_unity(fuzz_capture)
+  target_link_libraries(fuzz_capture PRIVATE uroce_explain)
 else()
   # Never built: they only give clang-tidy their compile commands.
   foreach(source ${sources})

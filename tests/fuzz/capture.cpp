@@ -3,7 +3,7 @@
 // reach further. Every finding must name a frame of the file, and the reports must come out.
 #include <sys/mman.h>
 
-#include "emulator/explain/report.hpp"
+#include "explain/report.hpp"
 #include "tests/fuzz/input.hpp"
 #include "transport/wire/icrc.hpp"
 #include "transport/wire/route.hpp"

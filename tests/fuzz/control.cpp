@@ -1,8 +1,8 @@
 // What a control client sends: any bytes, or a `fault add` with any fields. A request is refused
 // with an exception or understood, and a fault that is understood can be matched against frames.
 // Some inputs go through the real server, where no request may end its client.
-#include "emulator/control/json.hpp"
-#include "emulator/control/request.hpp"
+#include "common/json.hpp"
+#include "emulator/commands/request.hpp"
 #include "emulator/faults/matcher.hpp"
 #include "tests/fuzz/input.hpp"
 #include "tests/unit/control_server.hpp"

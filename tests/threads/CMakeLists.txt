@@ -10,7 +10,7 @@ add_executable(uroce-tsan EXCLUDE_FROM_ALL ${sources})
 set_target_properties(uroce-tsan PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 uroce_unity(uroce-tsan)
 # main comes after the sources, so that the linker keeps their copy of each inline function.
-target_link_libraries(uroce-tsan PRIVATE $<TARGET_OBJECTS:uroce_main> uroce_emulator PkgConfig::dpdk
+target_link_libraries(uroce-tsan PRIVATE $<TARGET_OBJECTS:uroce_main> uroce_cli PkgConfig::dpdk
                                          PkgConfig::pcap)
 target_compile_definitions(uroce-tsan PRIVATE ALLOW_EXPERIMENTAL_API)
 # GCC warns that TSan ignores fences. Ours order wake-ups, and guard no data.

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <array>
 
-#include "emulator/control/server.hpp"
+#include "emulator/server/server.hpp"
 
 namespace uroce::test {
 

@@ -140,7 +140,7 @@ bool Context::poll(transport::Engine& engine) {
       take_bits(page.rung[word], [&](size_t bit) {
         const size_t handle = word * 64 + bit;
         if (handle >= endpoints.size() || endpoints[handle] == nullptr) return;
-        engine.doorbell(*endpoints[handle]);
+        latest_ticket = std::max(latest_ticket, engine.doorbell(*endpoints[handle]));
         rung = true;
       });
     });

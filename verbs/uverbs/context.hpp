@@ -47,10 +47,11 @@ class Context {
   LostEvents lost_events = 0;
   const EventPipe async_events{async_reader, lost_events};
 
-  // These four are the lcore's.
+  // These five are the lcore's.
   mr::KeyTable keys;
   transport::AddressBook addresses;
   std::vector<transport::Endpoint*> endpoints;  // By QP handle.
+  uint64_t latest_ticket = 0;                   // Of the doorbells so far.
   size_t altered_runs = 0;                      // In all regions.
 
   // Each kind comes after those that it refers to, so that it is destroyed before them.

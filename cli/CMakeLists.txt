@@ -1,0 +1,9 @@
+find_package(CLI11 REQUIRED)
+uroce_library(cli uroce_emulator)
+
+add_library(uroce_main OBJECT main.cpp)
+target_link_libraries(uroce_main PUBLIC uroce_cli PRIVATE CLI11::CLI11)
+add_executable(uroce $<TARGET_OBJECTS:uroce_main>)
+target_link_libraries(uroce PRIVATE uroce_cli)
+add_dependencies(uroce uroce-shim)
+install(TARGETS uroce)

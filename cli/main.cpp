@@ -1,0 +1,289 @@
+// The command line. Exit status: 0 fine, 1 failed or found a fault, 2 bad usage or config.
+#include <CLI/CLI.hpp>
+
+#include "cli/actions.hpp"
+#include "common/limits.hpp"
+
+namespace uroce::cli {
+namespace {
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "uroce " UROCE_VERSION);
+    app_.require_subcommand(0, 1);
+    add_common(app_, true);
+    add_serve();
+    add_run();
+    add_faults();
+    add_reports();
+    add_capture();
+    add_explain();
+    add_targets();
+    add_doctor();
+  }
+
+  int run(int argc, char** argv) {
+    // What follows "--" belongs to EAL or to the program to run, whatever it looks like.
+    char** const end = argv + argc;
+    char** const dashes = std::find(argv + 1, end, std::string_view("--"));
+    has_dashes_ = dashes != end;
+    if (has_dashes_) rest_.assign(dashes + 1, end);
+    try {
+      app_.parse(static_cast<int>(dashes - argv), argv);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? 0 : 2;
+    }
+    if (!action_) {
+      std::fputs(app_.help().c_str(), stderr);
+      return 2;
+    }
+    action_();
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+      throw std::runtime_error("cannot write the output");
+    return status_;
+  }
+
+ private:
+  void add_common(CLI::App& command, bool reports) {
+    command
+        .add_option("--socket", common_.socket,
+                    "The daemon's socket [$UROCE_SOCKET, else the user's own]")
+        ->type_name("PATH");
+    if (reports) command.add_flag("--json", common_.json, "Print JSON");
+  }
+
+  CLI::App& add(CLI::App& parent, const char* name, const char* help,
+                const std::function<void()>& action, bool reports = true) {
+    CLI::App& command = *parent.add_subcommand(name, help);
+    add_common(command, reports);
+    command.callback([this, action] { action_ = action; });
+    return command;
+  }
+
+  // Those that say what the device needs of the machine.
+  void add_device_flags(CLI::App& command) {
+    command.add_option("-c,--config", serve_.config, "A TOML file with the port, regions and QPs")
+        ->type_name("FILE");
+    auto* iface =
+        command.add_option("--iface", serve_.iface, "A kernel interface, shared through af_packet")
+            ->type_name("NAME");
+    auto* vdev = command
+                     .add_option("--vdev", serve_.vdev,
+                                 "A DPDK virtual device: null, ring, memif, tap, pcap, af_xdp")
+                     ->type_name("DEVARGS")
+                     ->excludes(iface);
+    auto* pci = command.add_option("--pci", serve_.pci, "A NIC that is bound to DPDK")
+                    ->type_name("ADDR")
+                    ->excludes(iface, vdev);
+    command
+        .add_option("--link", serve_.link,
+                    "Join the other daemon on this machine that gives this name")
+        ->type_name("NAME")
+        ->excludes(iface, vdev, pci);
+    command
+        .add_option("--ip", serve_.addresses,
+                    "An address of the device; repeatable [the interface's]")
+        ->type_name("CIDR");
+    command.add_option("--lcores", serve_.lcores, "Polling threads [1]")
+        ->check(CLI::Range(1U, limits::lcores));
+  }
+
+  void add_serve() {
+    CLI::App& command = add(
+        app_, "serve", "Run the device; with no port named, on loopback",
+        [this] {
+          serve_.eal_arguments = rest_;
+          serve(common_, serve_);
+        },
+        false);
+    command.footer("Arguments after -- go to DPDK's EAL. A flag wins over the config.");
+    add_device_flags(command);
+    command.add_flag("--on-demand", serve_.on_demand)->group("");  // As `uroce run` starts it.
+    command.add_option("--metrics", serve_.metrics, "Serve Prometheus metrics there [off]")
+        ->type_name("ADDR:PORT");
+    command.add_option("--poll", serve_.poll, "auto sleeps when idle; busy never does [auto]")
+        ->transform(CLI::IsMember({"auto", "busy"}, CLI::ignore_case));
+  }
+
+  void add_run() {
+    CLI::App& run = add(
+        app_, "run", "Run a verbs program on the device, starting a loopback one if need be",
+        [this] { status_ = run_command(common_, run_); }, false);
+    run.prefix_command()->footer("Example: uroce run -- ibv_rc_pingpong -g 1");
+    for (const auto& [flag, action] :
+         {std::pair{"--loss", "drop"}, {"--duplicate", "duplicate"}, {"--reorder", "reorder"}}) {
+      run.add_option_function<std::string>(
+             flag,
+             [this, name = action](const std::string& share) {
+               run_.faults.push_back({{"action", name}, {"probability", share}});
+             },
+             std::string("The share of the command's frames to ") + action + ", such as 2%")
+          ->type_name("SHARE");
+    }
+    run.add_option_function<std::vector<std::string>>(
+           "--fault",
+           [this](const std::vector<std::string>& faults) {
+             for (const std::string& words : faults) run_.faults.push_back(fault_from_words(words));
+           },
+           "A fault for this command alone, such as \"drop psn=+3 try=1\"; repeatable")
+        ->type_name("WORDS")
+        ->allow_extra_args(false);
+    run.add_option("--seed", run_.seed, "Repeats the choices of an earlier run's faults")
+        ->type_name("N");
+    run.add_option("--capture", run_.capture, "Write the command's frames there, as pcapng")
+        ->type_name("FILE");
+    run.parse_complete_callback([this, &run] {
+      run_.command = run.remaining();
+      if (!run_.command.empty() && run_.command[0].starts_with('-'))
+        throw CLI::ExtrasError({run_.command[0]});
+      if (!run_.command.empty() && has_dashes_) run_.command.emplace_back("--");
+      run_.command.insert(run_.command.end(), rest_.begin(), rest_.end());
+    });
+    add(app_, "env", "Print the variables that `run` sets: eval \"$(uroce env)\"", [this] {
+      show_variables(common_, plain_);
+    }).add_flag("--plain", plain_, "NAME=value lines, for systemd's EnvironmentFile or a debugger");
+  }
+
+  void add_faults() {
+    CLI::App& fault =
+        *app_.add_subcommand("fault", "Script loss and errors")->require_subcommand(1);
+    CLI::App& adding = add(fault, "add", "Set a fault", [this] {
+      std::string words;
+      for (const std::string& word : fault_words_) words += word + " ";
+      FaultFields fields = fault_from_words(words);
+      fault_.merge(fields);
+      if (!fields.empty()) throw std::invalid_argument(fields.begin()->first + " is given twice");
+      add_fault(common_, fault_);
+    });
+    adding
+        .add_option("action", fault_words_,
+                    "drop, duplicate, delay, reorder, corrupt, ecn, rnr, nak, fail-qp, port-down "
+                    "or fail-alloc")
+        ->required();
+    for (const FaultField& field : fault_fields()) {
+      adding.add_option_function<std::string>(
+          std::string("--") + field.name,
+          [this, &field](const std::string& value) { fault_[field.name] = value; }, field.help);
+    }
+    adding.footer("Example: uroce fault add drop --qp 0x11 --psn +3 --try 1");
+    add(fault, "list", "Show the faults, and how often each applied",
+        [this] { show_faults(common_); });
+    add(fault, "clear", "Remove one fault, or all", [this] {
+      remove_faults(common_, fault_id_);
+    }).add_option("id", fault_id_, "The fault's number [all]");
+  }
+
+  void add_reports() {
+    add(app_, "status", "Show the port, its addresses, and all QPs, regions and clients",
+        [this] { show_status(common_); });
+    add(app_, "stats", "Show counters", [this] {
+      show_stats(common_, watch_);
+    }).add_flag("--watch", watch_, "Show rates for each QP and lcore, every second");
+    CLI::App& why = add(app_, "why", "Show the latest refusals, each with its cause and fix",
+                        [this] { show_why(common_, all_, clear_); });
+    why.add_flag("--all", all_, "Show similar entries too");
+    why.add_flag("--clear", clear_, "Forget the entries once they are shown");
+    add(app_, "reasons", "List every reason that `why` and `stats` can give",
+        [this] { show_reasons(common_); });
+  }
+
+  void add_capture() {
+    CLI::App& command = add(app_, "capture", "Write the device's frames as pcapng, until Ctrl-C",
+                            [this] { capture_frames(common_, capture_); });
+    command.add_option("-w,--write", capture_.file, "The file; - is standard output")
+        ->type_name("FILE")
+        ->required();
+    command.add_option("--qp", capture_.qps, "Only this QP, by number or name; repeatable")
+        ->type_name("QP");
+    command.add_option("--peer", capture_.peers, "Only to or from this address; repeatable")
+        ->type_name("IP");
+    command.add_option("-s,--snaplen", capture_.snap_length, "Bytes kept of each frame [0: all]");
+    command.add_option("-c,--count", capture_.count, "Stop after this many frames")
+        ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""));
+    command.footer("Example: uroce capture -w - | wireshark -k -i -");
+  }
+
+  void add_explain() {
+    CLI::App& command = add(app_, "explain", "Check a capture, with no daemon",
+                            [this] { status_ = explain_capture(common_, explain_); });
+    command.add_option("file", explain_.file,
+                       "pcap or pcapng, gzipped or not; - is standard input");
+    command
+        .add_option_function<std::string>(
+            "--html", [this](const std::string& page) { explain_.html = page; },
+            "Make a web page: in PAGE if a capture is named too, else on standard output")
+        ->expected(0, 1)
+        ->type_name("[PAGE]");
+    command.add_option("--limit", explain_.limit, "Findings shown of a kind on a connection [10]")
+        ->check(CLI::Range(1U, 1000000U));
+  }
+
+  void add_targets() {
+    CLI::App& mr =
+        *app_.add_subcommand("mr", "Look at or set a static region")->require_subcommand(1);
+    CLI::App& read =
+        add(mr, "read", "Print bytes of a region", [this] { read_region(common_, region_); });
+    CLI::App& write =
+        add(mr, "write", "Set bytes of a region", [this] { write_region(common_, region_); });
+    for (CLI::App* command : {&read, &write}) {
+      command->add_option("name", region_.name, "The region's name")->required();
+      command->add_option("offset,--offset", region_.offset, "From the region's start [0]");
+    }
+    read.add_option("length,--length", region_.length, "How many bytes [256; with --raw, all]");
+    read.add_flag("--u64", region_.as_words, "As 64-bit words in host order, as atomics see them");
+    read.add_flag("--raw", region_.raw, "The bytes themselves")->excludes("--u64", "--json");
+    write.add_option("hex,--hex", region_.hex, "Bytes in hexadecimal");
+    write.add_option("--u64", region_.words, "64-bit words, stored in host order");
+    write.add_option("--text", region_.text, "A string");
+    write.add_option("--file", region_.file, "A file's bytes; - is standard input");
+
+    CLI::App& qp = *app_.add_subcommand("qp", "Manage a static QP")->require_subcommand(1);
+    add(qp, "reset", "Bring a QP back to its configured state",
+        [this] { reset_qp(common_, name_); })
+        .add_option("name", name_, "The QP's name or number")
+        ->required();
+  }
+
+  void add_doctor() {
+    CLI::App& command = add(app_, "doctor", "Check this machine's set-up, and give the fixes",
+                            [this] { status_ = examine_machine(common_, serve_, name_); });
+    add_device_flags(command);
+    command.add_option("--open", name_)->group("");  // As doctor runs itself, under the shim.
+    command.footer(
+        "Give it the flags that `serve` will get. With none, it checks the running "
+        "daemon's interface.");
+  }
+
+  CLI::App app_{"A RoCEv2 NIC in userspace.", "uroce"};
+  std::function<void()> action_;
+  int status_ = 0;
+  std::vector<std::string> rest_;
+  CommonFlags common_;
+  ServeFlags serve_;
+  CaptureFlags capture_;
+  ExplainFlags explain_;
+  RunFlags run_;
+  FaultFields fault_;
+  std::vector<std::string> fault_words_;
+  std::optional<uint32_t> fault_id_;
+  RegionFlags region_;
+  std::string name_;
+  bool has_dashes_ = false;
+  bool plain_ = false;
+  bool watch_ = false;
+  bool all_ = false;
+  bool clear_ = false;
+};
+
+}  // namespace
+}  // namespace uroce::cli
+
+int main(int argc, char** argv) {
+  try {
+    return uroce::cli::CommandLine().run(argc, argv);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "uroce: %s\n", error.what());
+    return dynamic_cast<const std::invalid_argument*>(&error) != nullptr ? 2 : 1;
+  }
+}

@@ -1,0 +1,255 @@
+// The text of `status`, `stats`, `why` and `reasons`, made from their JSON.
+#include <fmt/format.h>
+
+#include <ctime>
+#include <thread>
+
+#include "cli/actions.hpp"
+#include "cli/client.hpp"
+#include "cli/table.hpp"
+#include "common/json.hpp"
+#include "common/reason.hpp"
+#include "common/values.hpp"
+
+namespace uroce::cli {
+namespace {
+
+std::string cell(const Json& value) {
+  if (value.is_null()) return "-";
+  if (value.is_string()) return value;
+  if (!value.is_array()) return value.dump();
+  std::string text;
+  for (const Json& item : value) text += (text.empty() ? "" : ",") + cell(item);
+  return text.empty() ? "-" : text;
+}
+
+std::string hex(const Json& value) {
+  return value.is_null() ? "-" : fmt::format("{:#x}", value.get<uint64_t>());
+}
+
+std::string speed(const Json& mbps) {
+  if (mbps.is_null()) return "-";
+  const auto value = mbps.get<unsigned>();
+  return value >= 1000 ? fmt::format("{:g}Gb/s", value / 1000.0) : fmt::format("{}Mb/s", value);
+}
+
+std::string label_of(const Json& qp) {
+  return qp["name"].is_null() ? "pid " + cell(qp["pid"]) : cell(qp["name"]);
+}
+
+void print_line(const std::string& line) { std::puts(printable(line).c_str()); }
+
+// Prints the JSON if that is what was asked for.
+bool printed_json(const CommonFlags& common, const Json& value) {
+  if (common.json) std::puts(json_text(value, 2).c_str());
+  return common.json;
+}
+
+void print_ports(const Json& ports) {
+  Table table({"Name", "Link", "Driver", "Speed", "MTU", "Address", "Device", "RDMA MTU", "MAC"});
+  Table gids({"GID", "Address"});
+  for (const Json& port : ports) {
+    table.add({cell(port["name"]), cell(port["link"]), cell(port["driver"]),
+               speed(port["speed_mbps"]), cell(port["mtu"]), cell(port["addresses"][0]),
+               cell(port["device"]), cell(port["rdma_mtu"]), cell(port["mac"])});
+    for (const Json& gid : port["gids"]) gids.add({cell(gid["index"]), cell(gid["gid"])});
+  }
+  table.print(false);
+  gids.print();
+}
+
+void print_qps(const Json& qps) {
+  Table table(
+      {"QP", "QPN", "Type", "State", "Peer", "Peer QPN", "MTU", "Expected PSN", "MSN", "Access"});
+  for (const Json& qp : qps) {
+    table.add({label_of(qp), hex(qp["qpn"]), cell(qp["type"]), cell(qp["state"]),
+               qp["peer_ip"].is_null() ? "any" : cell(qp["peer_ip"]), hex(qp["peer_qpn"]),
+               cell(qp["mtu"]), cell(qp["expected_psn"]), cell(qp["msn"]), cell(qp["access"])});
+  }
+  table.print();
+  for (const Json& qp : qps) {
+    if (!qp["error"].is_null())
+      print_line("  " + hex(qp["qpn"]) + " is in ERR after " + cell(qp["error"]));
+  }
+}
+
+void print_regions(const Json& status) {
+  Table table({"Region", "Address", "Size", "Rkey", "Access", "File"});
+  const auto add = [&](const std::string& label, const Json& region) {
+    table.add({label, hex(region["addr"]), size_text(region["size"]),
+               hex(region["rkey"]) + (region.value("valid", true) ? "" : " (invalidated)"),
+               cell(region["access"]), cell(region.value("file", Json()))});
+  };
+  for (const Json& region : status["mrs"]) add(region["name"], region);
+  for (const Json& client : status["clients"]) {
+    for (const Json& region : client["mrs"]) add("pid " + cell(client["pid"]), region);
+  }
+  table.print();
+}
+
+void print_clients(const Json& clients) {
+  Table table({"Client", "UID", "QPs", "Regions", "CQs", "Command"});
+  for (const Json& client : clients) {
+    table.add({"pid " + cell(client["pid"]), cell(client["uid"]), cell(client["qps"].size()),
+               cell(client["mrs"].size()), cell(client["cqs"]), cell(client["command"])});
+  }
+  table.print();
+}
+
+std::string socket_address(const Json& ip, const Json& port) {
+  const std::string host = ip.is_null() ? "*" : cell(ip);
+  return (host.find(':') == std::string::npos ? host : "[" + host + "]") + ":" + cell(port);
+}
+
+void print_cm(const Json& status) {
+  Table listeners({"Listener", "Port space", "Address"});
+  for (const Json& listener : status["listeners"]) {
+    listeners.add({label_of(listener), cell(listener["port_space"]),
+                   socket_address(listener["ip"], listener["port"])});
+  }
+  listeners.print();
+  Table connections({"Connection", "State", "Address", "Peer", "QPN", "Peer QPN"});
+  for (const Json& entry : status["connections"]) {
+    connections.add({entry["pid"].is_null() ? "static" : "pid " + cell(entry["pid"]),
+                     cell(entry["state"]), socket_address(entry["ip"], entry["port"]),
+                     socket_address(entry["peer_ip"], entry["peer_port"]), hex(entry["qpn"]),
+                     hex(entry["peer_qpn"])});
+  }
+  connections.print();
+}
+
+void print_counters(const Json& stats) {
+  Table totals({"Counter", "Value"});
+  for (const auto& [name, value] : stats["totals"].items()) totals.add({name, cell(value)});
+  totals.print(false);
+  Table reasons({"Reason", "Count"});
+  for (const auto& [id, count] : stats["reasons"].items()) {
+    if (count != 0) reasons.add({id, cell(count)});
+  }
+  reasons.print();
+  Table qps({"QP", "QPN", "RX packets", "TX packets", "Sends", "Writes", "Reads", "Atomics",
+             "NAKs sent", "Resent", "Refusals"});
+  for (const Json& qp : stats["qps"]) {
+    Table::Row row{label_of(qp), hex(qp["qpn"])};
+    for (const char* key : {"rx_packets", "tx_packets", "sends", "writes", "reads", "atomics",
+                            "naks_sent", "retransmitted", "refusals"}) {
+      row.push_back(cell(qp[key]));
+    }
+    qps.add(row);
+  }
+  qps.print();
+}
+
+// A row for each lcore, and for each QP that did something in the last `seconds`.
+void print_rates(const Json& before, const Json& after, double seconds) {
+  Table table({"", "RX packets/s", "RX Mb/s", "TX packets/s", "TX Mb/s", "Resent/s", "Refusals/s"});
+  const auto add = [&](const std::string& label, const Json& then, const Json& now) {
+    const auto rate = [&](const char* key, double scale = 1) {
+      return fmt::format("{:.{}f}", (now.value(key, 0.0) - then.value(key, 0.0)) * scale / seconds,
+                         scale < 1 ? 1 : 0);
+    };
+    table.add({label, rate("rx_packets"), rate("rx_bytes", 8e-6), rate("tx_packets"),
+               rate("tx_bytes", 8e-6), rate("retransmitted"), rate("refusals")});
+  };
+  for (size_t i = 0; i < after["lcores"].size(); ++i)
+    add(fmt::format("lcore {}", i), before["lcores"][i], after["lcores"][i]);
+  std::map<uint32_t, Json> earlier;
+  for (const Json& qp : before["qps"]) earlier[qp["qpn"]] = qp;
+  for (const Json& qp : after["qps"]) {
+    const Json& then = earlier.try_emplace(qp["qpn"], Json::object()).first->second;
+    if (then != qp) add("qp " + hex(qp["qpn"]) + " (" + label_of(qp) + ")", then, qp);
+  }
+  if (isatty(STDOUT_FILENO) != 0) std::fputs("\033[H\033[2J", stdout);
+  table.print();
+}
+
+std::string clock_time(double seconds) {
+  const auto whole = static_cast<time_t>(seconds);
+  tm local{};
+  localtime_r(&whole, &local);
+  return fmt::format("{:02}:{:02}:{:02}.{:03}", local.tm_hour, local.tm_min, local.tm_sec,
+                     static_cast<int>((seconds - static_cast<double>(whole)) * 1000));
+}
+
+void print_entry(const Json& entry) {
+  const std::string repeats = entry["count"] == 1
+                                  ? ""
+                                  : fmt::format(", {} times since {}", cell(entry["count"]),
+                                                clock_time(entry["first_time"]));
+  print_line(fmt::format("{}  {}  [{}{}]", clock_time(entry["time"]), cell(entry["summary"]),
+                         cell(entry["reason"]), repeats));
+  print_line("  " + cell(entry["explanation"]));
+  if (!entry["fix"].is_null()) print_line("  Fix: " + cell(entry["fix"]));
+}
+
+}  // namespace
+
+void show_status(const CommonFlags& common) {
+  const Json status = Client::require(common.socket).call({{"command", "status"}});
+  if (printed_json(common, status)) return;
+  print_ports(status["ports"]);
+  print_qps(status["qps"]);
+  print_regions(status);
+  print_clients(status["clients"]);
+  print_cm(status);
+}
+
+void show_stats(const CommonFlags& common, bool watch) {
+  using Clock = std::chrono::steady_clock;
+  Client client = Client::require(common.socket);
+  Json stats = client.call({{"command", "stats"}});
+  if (!watch) {
+    if (!printed_json(common, stats)) print_counters(stats);
+    return;
+  }
+  for (auto then = Clock::now(); std::fflush(stdout) == 0;) {
+    std::this_thread::sleep_for(std::chrono::seconds(1));
+    const Json before = std::exchange(stats, client.call({{"command", "stats"}}));
+    const std::chrono::duration<double> elapsed = Clock::now() - then;
+    then = Clock::now();
+    if (common.json) {
+      std::puts(json_text(stats).c_str());
+    } else {
+      print_rates(before, stats, elapsed.count());
+    }
+  }
+}
+
+void show_why(const CommonFlags& common, bool all, bool clear) {
+  constexpr size_t first_shown = 2;
+  constexpr size_t latest_shown = 4;
+  const Json entries = Client::require(common.socket).call({{"command", "why"}, {"clear", clear}});
+  if (printed_json(common, entries)) return;
+  if (entries.empty()) std::puts("Nothing was refused or dropped.");
+  std::map<std::string, size_t> seen;
+  std::map<std::string, size_t> total;
+  for (const Json& entry : entries) ++total[entry["reason"]];
+  size_t hidden = 0;
+  for (const Json& entry : entries) {
+    const size_t place = seen[entry["reason"]]++;
+    if (all || place < first_shown || place + latest_shown >= total[entry["reason"]]) {
+      print_entry(entry);
+    } else {
+      ++hidden;
+    }
+  }
+  if (hidden != 0) fmt::print("{} similar entries are left out; --all shows them.\n", hidden);
+}
+
+void show_reasons(const CommonFlags& common) {
+  Json reasons = Json::array();
+  for (const ReasonInfo& info : all_reasons()) {
+    reasons.push_back({{"reason", info.id},
+                       {"answer", name(info.answer)},
+                       {"in_why", info.volume != Volume::counted},
+                       {"message", info.message},
+                       {"fix", info.fix}});
+  }
+  if (printed_json(common, reasons)) return;
+  Table table({"Reason", "Answer", "Message"});
+  for (const Json& reason : reasons)
+    table.add({reason["reason"], reason["answer"], reason["message"]});
+  table.print(false);
+}
+
+}  // namespace uroce::cli

@@ -1,0 +1,1 @@
+uroce_library(nic uroce_transport)

@@ -1,0 +1,25 @@
+// What a NIC sends on and receives from: a queue of a DPDK port, a port of the switch, or a
+// simulator's network. One thread uses it, and no call waits.
+#pragma once
+
+#include <span>
+
+#include "nic/frame.hpp"
+
+namespace uroce::nic {
+
+class Wire {
+ public:
+  virtual ~Wire() = default;
+
+  // Fills the start of `frames`, at most max_burst, and returns how many. The caller owns them.
+  virtual size_t receive(std::span<Frame> frames) = 0;
+  // Takes the first of `frames`, at most max_burst, and returns how many. The rest wait.
+  virtual size_t transmit(std::span<const Frame> frames) = 0;
+  // After a transmit() that took nothing: waiting would not help its first frame.
+  virtual bool refused_frame() const { return false; }
+  // Its far ends are devices in this process, which get each frame with its label.
+  virtual bool is_internal() const { return false; }
+};
+
+}  // namespace uroce::nic
