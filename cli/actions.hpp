@@ -6,23 +6,29 @@
 #include <vector>
 
 #include "cli/daemon_names.hpp"
-#include "emulator/faults/rule.hpp"
+#include "dpdk/port_options.hpp"
+#include "nic/faults/rule.hpp"
 
 namespace uroce::cli {
 
 struct CommonFlags {
   std::string socket;
   bool json = false;
+  std::optional<std::string> device{};
 };
 
 // serve.cpp
+// What the flags say of one device: a port's flag, and the --ip flags that follow it.
+struct PortFlags {
+  std::string flag{};  // Such as "--iface". Empty if only addresses are given.
+  dpdk::PortKind kind{};
+  std::string name{};
+  std::vector<std::string> addresses{};
+};
 struct ServeFlags {
   std::string config;
-  std::optional<std::string> iface;
-  std::optional<std::string> vdev;
-  std::optional<std::string> pci;
-  std::optional<std::string> link;
-  std::vector<std::string> addresses;
+  std::vector<PortFlags> ports;
+  std::optional<unsigned> devices;
   std::optional<unsigned> lcores;
   std::string poll;
   std::optional<std::string> metrics;
@@ -37,18 +43,23 @@ int examine_machine(const CommonFlags& common, const ServeFlags& flags, const st
 // run.cpp
 struct RunFlags {
   std::vector<std::string> command;
-  std::vector<FaultFields> faults;
+  std::optional<unsigned> devices;
+  std::vector<std::string> only;
+  std::vector<nic::FaultFields> faults;
   std::string seed;
   std::optional<std::string> capture;
 };
 // Returns, with an exit status, only if the command could not be started.
 int run_command(const CommonFlags& common, const RunFlags& flags);
-void show_variables(const CommonFlags& common, bool plain);
+void show_variables(const CommonFlags& common, const RunFlags& flags, bool plain);
+
+// devices.cpp. `change` is add, remove, down or up.
+void change_device(const CommonFlags& common, const std::string& change);
 
 // faults.cpp
 // From such as "drop psn=+3 try=1".
-FaultFields fault_from_words(const std::string& text);
-void add_fault(const CommonFlags& common, const FaultFields& fields);
+nic::FaultFields fault_from_words(const std::string& text);
+void add_fault(const CommonFlags& common, const nic::FaultFields& fields);
 void show_faults(const CommonFlags& common);
 void remove_faults(const CommonFlags& common, std::optional<uint32_t> id);
 

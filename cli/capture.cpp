@@ -13,6 +13,7 @@
 #include "cli/client.hpp"
 #include "cli/detach.hpp"
 #include "common/json.hpp"
+#include "common/values.hpp"
 #include "emulator/capture/pcapng.hpp"
 #include "emulator/capture/progress.hpp"
 
@@ -79,13 +80,14 @@ class Recorder {
   Recorder(const std::string& socket_flag, const Json& request, const std::string& path)
       : client_(Client::require(socket_flag)), source_(client_.call(request)), output_(path) {
     pcapng::Blocks header;
-    pcapng::add_header(header, device(), "uroce on " + source_.at("port").get<std::string>(),
-                       request.value("snap_length", whole_frames));
+    pcapng::add_header(header);
+    pcapng::add_interface(header, source_.at("device").get<std::string>(), source_.at("port"),
+                          request.value("snap_length", whole_frames));
     output_.write(header);
     client_.exchange(protocol::Request::command, "", last_frames_);
   }
 
-  std::string device() const { return source_.at("device"); }
+  std::vector<std::string> devices() const { return source_.at("devices"); }
   std::array<int, 3> descriptors() const {
     return {client_.fd(), output_.fd(), last_frames_.get()};
   }
@@ -207,12 +209,13 @@ void capture_frames(const CommonFlags& common, const CaptureFlags& flags) {
     throw std::invalid_argument("standard output is a terminal: try `| wireshark -k -i -`");
   if (flags.file == "-" && common.json)
     throw std::invalid_argument("--json and the capture cannot share the output: use -w FILE");
-  Json request{{"command", "capture"}, {"qp", flags.qps}, {"peer", flags.peers}};
+  Json request = request_for(common, "capture");
+  request.update({{"qp", flags.qps}, {"peer", flags.peers}});
   if (flags.snap_length != 0) request["snap_length"] = std::min(flags.snap_length, whole_frames);
   if (flags.count) request["count"] = *flags.count;
   Recorder recorder(common.socket, request, flags.file);
   const int stop = stop_on_signals();
-  fmt::print(stderr, "uroce: capturing on {}\n", recorder.device());
+  fmt::print(stderr, "uroce: capturing on {}\n", joined(recorder.devices()));
   const CaptureProgress progress = recorder.record(stop);
   print_summary(progress);
   if (common.json)

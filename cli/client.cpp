@@ -1,5 +1,6 @@
 #include "cli/client.hpp"
 
+#include "cli/actions.hpp"
 #include "common/bytes.hpp"
 #include "common/json.hpp"
 
@@ -13,6 +14,12 @@ struct NotAdmitted : std::runtime_error {
 };
 
 }  // namespace
+
+Json request_for(const CommonFlags& common, const std::string& command) {
+  Json request{{"command", command}};
+  if (common.device) request["device"] = *common.device;
+  return request;
+}
 
 Client::Client(std::string name, Fd socket) : name_(std::move(name)), socket_(std::move(socket)) {
   const timeval patience{patience_seconds, 0};

@@ -15,6 +15,10 @@ struct DaemonGone : std::runtime_error {
   DaemonGone() : std::runtime_error("the daemon closed the connection") {}
 };
 
+struct CommonFlags;
+// It names the device, if the flags do.
+nlohmann::ordered_json request_for(const CommonFlags& common, const std::string& command);
+
 class Client {
  public:
   // Tries --socket, else UROCE_SOCKET, else the user's socket, else the system's if it admits us.

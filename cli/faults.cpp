@@ -31,8 +31,8 @@ void print_faults(const CommonFlags& common, const Json& faults) {
 
 }  // namespace
 
-FaultFields fault_from_words(const std::string& text) {
-  FaultFields fields;
+nic::FaultFields fault_from_words(const std::string& text) {
+  nic::FaultFields fields;
   std::istringstream words(text);
   for (std::string word; words >> word;) {
     const size_t equals = word.find('=');
@@ -50,18 +50,18 @@ FaultFields fault_from_words(const std::string& text) {
   return fields;
 }
 
-void add_fault(const CommonFlags& common, const FaultFields& fields) {
+void add_fault(const CommonFlags& common, const nic::FaultFields& fields) {
   print_faults(common,
                Client::require(common.socket)
                    .call({{"command", "fault add"}, {"faults", Json::array({Json(fields)})}}));
 }
 
 void show_faults(const CommonFlags& common) {
-  print_faults(common, Client::require(common.socket).call({{"command", "fault list"}}));
+  print_faults(common, Client::require(common.socket).call(request_for(common, "fault list")));
 }
 
 void remove_faults(const CommonFlags& common, std::optional<uint32_t> id) {
-  Json request{{"command", "fault clear"}};
+  Json request = request_for(common, "fault clear");
   if (id) request["id"] = *id;
   const Json result = Client::require(common.socket).call(request);
   std::puts(

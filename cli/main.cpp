@@ -15,6 +15,7 @@ class CommandLine {
     add_common(app_, true);
     add_serve();
     add_run();
+    add_devices();
     add_faults();
     add_reports();
     add_capture();
@@ -65,39 +66,95 @@ class CommandLine {
   void add_device_flags(CLI::App& command) {
     command.add_option("-c,--config", serve_.config, "A TOML file with the port, regions and QPs")
         ->type_name("FILE");
-    auto* iface =
-        command.add_option("--iface", serve_.iface, "A kernel interface, shared through af_packet")
-            ->type_name("NAME");
-    auto* vdev = command
-                     .add_option("--vdev", serve_.vdev,
-                                 "A DPDK virtual device: null, ring, memif, tap, pcap, af_xdp")
-                     ->type_name("DEVARGS")
-                     ->excludes(iface);
-    auto* pci = command.add_option("--pci", serve_.pci, "A NIC that is bound to DPDK")
-                    ->type_name("ADDR")
-                    ->excludes(iface, vdev);
+    std::vector<std::pair<CLI::Option*, dpdk::PortKind>> kinds;
+    const auto add_kind = [&](dpdk::PortKind kind, const char* flag, const char* value,
+                              const char* help) {
+      CLI::Option* option = command.add_option(flag, help)->take_all()->type_name(value);
+      for (const auto& other : kinds) option->excludes(other.first);
+      kinds.emplace_back(option, kind);
+    };
+    add_kind(dpdk::PortKind::iface, "--iface", "NAME",
+             "A kernel interface, shared through af_packet");
+    add_kind(dpdk::PortKind::vdev, "--vdev", "DEVARGS",
+             "A DPDK virtual device: null, ring, memif, tap, pcap, af_xdp");
+    add_kind(dpdk::PortKind::pci, "--pci", "ADDR", "A NIC that is bound to DPDK");
+    add_kind(dpdk::PortKind::link, "--link", "NAME",
+             "Join the other daemon on this machine that gives this name");
     command
-        .add_option("--link", serve_.link,
-                    "Join the other daemon on this machine that gives this name")
-        ->type_name("NAME")
-        ->excludes(iface, vdev, pci);
-    command
-        .add_option("--ip", serve_.addresses,
-                    "An address of the device; repeatable [the interface's]")
+        .add_option(
+            "--ip", addresses_,
+            "An address of the port before it, or of the first; repeatable [the interface's]")
         ->type_name("CIDR");
+    command.parse_complete_callback([this, &command, kinds] { gather_ports(command, kinds); });
+    command
+        .add_option("--devices", serve_.devices,
+                    "Devices in all; a switch joins those with no port [1]")
+        ->check(CLI::Range(1U, limits::devices));
     command.add_option("--lcores", serve_.lcores, "Polling threads [1]")
         ->check(CLI::Range(1U, limits::lcores));
   }
 
+  // Each port's flag makes a device, so the order of the flags matters.
+  void gather_ports(const CLI::App& command,
+                    const std::vector<std::pair<CLI::Option*, dpdk::PortKind>>& kinds) {
+    std::vector<PortFlags>& ports = serve_.ports;
+    std::map<const CLI::Option*, size_t> seen;
+    for (const CLI::Option* option : command.parse_order()) {
+      const auto kind = std::ranges::find(kinds, option, [](auto& entry) { return entry.first; });
+      const bool names_port = kind != kinds.end();
+      if (!names_port && option->get_name() != "--ip") continue;
+      if (ports.empty() || (names_port && !ports.back().flag.empty())) ports.emplace_back();
+      const std::string& value = option->results().at(seen[option]++);
+      if (names_port) {
+        ports.back() = {option->get_name(), kind->second, value, ports.back().addresses};
+      } else {
+        ports.back().addresses.push_back(value);
+      }
+    }
+  }
+
+  CLI::App& with_device(CLI::App& command) {
+    command.add_option("--device", common_.device, "Only this device [all]")->type_name("NAME");
+    return command;
+  }
+
+  void add_view_flags(CLI::App& command) {
+    command
+        .add_option("--devices", run_.devices,
+                    "See this many devices, rxe0 and on, joined by a switch")
+        ->check(CLI::Range(1U, limits::devices));
+    command
+        .add_option("--only", run_.only, "See just this device, and none of the host's; repeatable")
+        ->type_name("NAME")
+        ->allow_extra_args(false);
+  }
+
+  void add_devices() {
+    CLI::App& device =
+        *app_.add_subcommand("device", "Make devices fail, and come back")->require_subcommand(1);
+    for (const auto& [change, help] :
+         {std::pair{"down", "Take a device's link down"},
+          {"up", "Bring it up again"},
+          {"remove", "Take a device away from the programs that use it"},
+          {"add", "Bring one back, or add a new one to the switch"}}) {
+      add(device, change, help, [this, name = change] { change_device(common_, name); })
+          .add_option("name,--device", common_.device,
+                      change == std::string_view("add") ? "Its name [the first that is free]"
+                                                        : "Its name [the only device]");
+    }
+  }
+
   void add_serve() {
     CLI::App& command = add(
-        app_, "serve", "Run the device; with no port named, on loopback",
+        app_, "serve", "Run devices; with no port named, on loopback",
         [this] {
           serve_.eal_arguments = rest_;
           serve(common_, serve_);
         },
         false);
-    command.footer("Arguments after -- go to DPDK's EAL. A flag wins over the config.");
+    command.footer(
+        "Arguments after -- go to DPDK's EAL. A flag wins over the config.\nEach --iface, --vdev, "
+        "--pci or --link makes a device.");
     add_device_flags(command);
     command.add_flag("--on-demand", serve_.on_demand)->group("");  // As `uroce run` starts it.
     command.add_option("--metrics", serve_.metrics, "Serve Prometheus metrics there [off]")
@@ -111,6 +168,7 @@ class CommandLine {
         app_, "run", "Run a verbs program on the device, starting a loopback one if need be",
         [this] { status_ = run_command(common_, run_); }, false);
     run.prefix_command()->footer("Example: uroce run -- ibv_rc_pingpong -g 1");
+    add_view_flags(run);
     for (const auto& [flag, action] :
          {std::pair{"--loss", "drop"}, {"--duplicate", "duplicate"}, {"--reorder", "reorder"}}) {
       run.add_option_function<std::string>(
@@ -140,9 +198,11 @@ class CommandLine {
       if (!run_.command.empty() && has_dashes_) run_.command.emplace_back("--");
       run_.command.insert(run_.command.end(), rest_.begin(), rest_.end());
     });
-    add(app_, "env", "Print the variables that `run` sets: eval \"$(uroce env)\"", [this] {
-      show_variables(common_, plain_);
-    }).add_flag("--plain", plain_, "NAME=value lines, for systemd's EnvironmentFile or a debugger");
+    CLI::App& env = add(app_, "env", "Print the variables that `run` sets: eval \"$(uroce env)\"",
+                        [this] { show_variables(common_, run_, plain_); });
+    env.add_flag("--plain", plain_,
+                 "NAME=value lines, for systemd's EnvironmentFile or a debugger");
+    add_view_flags(env);
   }
 
   void add_faults() {
@@ -151,7 +211,7 @@ class CommandLine {
     CLI::App& adding = add(fault, "add", "Set a fault", [this] {
       std::string words;
       for (const std::string& word : fault_words_) words += word + " ";
-      FaultFields fields = fault_from_words(words);
+      nic::FaultFields fields = fault_from_words(words);
       fault_.merge(fields);
       if (!fields.empty()) throw std::invalid_argument(fields.begin()->first + " is given twice");
       add_fault(common_, fault_);
@@ -161,37 +221,39 @@ class CommandLine {
                     "drop, duplicate, delay, reorder, corrupt, ecn, rnr, nak, fail-qp, port-down "
                     "or fail-alloc")
         ->required();
-    for (const FaultField& field : fault_fields()) {
+    for (const nic::FaultField& field : nic::fault_fields()) {
       adding.add_option_function<std::string>(
           std::string("--") + field.name,
           [this, &field](const std::string& value) { fault_[field.name] = value; }, field.help);
     }
     adding.footer("Example: uroce fault add drop --qp 0x11 --psn +3 --try 1");
-    add(fault, "list", "Show the faults, and how often each applied",
-        [this] { show_faults(common_); });
-    add(fault, "clear", "Remove one fault, or all", [this] {
+    with_device(add(fault, "list", "Show the faults, and how often each applied",
+                    [this] { show_faults(common_); }));
+    with_device(add(fault, "clear", "Remove one fault, or all", [this] {
       remove_faults(common_, fault_id_);
-    }).add_option("id", fault_id_, "The fault's number [all]");
+    })).add_option("id", fault_id_, "The fault's number [all]");
   }
 
   void add_reports() {
-    add(app_, "status", "Show the port, its addresses, and all QPs, regions and clients",
-        [this] { show_status(common_); });
-    add(app_, "stats", "Show counters", [this] {
+    with_device(add(app_, "status",
+                    "Show the ports, their addresses, and all QPs, regions and clients",
+                    [this] { show_status(common_); }));
+    with_device(add(app_, "stats", "Show counters", [this] {
       show_stats(common_, watch_);
-    }).add_flag("--watch", watch_, "Show rates for each QP and lcore, every second");
+    })).add_flag("--watch", watch_, "Show rates for each QP and lcore, every second");
     CLI::App& why = add(app_, "why", "Show the latest refusals, each with its cause and fix",
                         [this] { show_why(common_, all_, clear_); });
-    why.add_flag("--all", all_, "Show similar entries too");
+    with_device(why).add_flag("--all", all_, "Show similar entries too");
     why.add_flag("--clear", clear_, "Forget the entries once they are shown");
     add(app_, "reasons", "List every reason that `why` and `stats` can give",
         [this] { show_reasons(common_); });
   }
 
   void add_capture() {
-    CLI::App& command = add(app_, "capture", "Write the device's frames as pcapng, until Ctrl-C",
+    CLI::App& command = add(app_, "capture", "Write the devices' frames as pcapng, until Ctrl-C",
                             [this] { capture_frames(common_, capture_); });
-    command.add_option("-w,--write", capture_.file, "The file; - is standard output")
+    with_device(command)
+        .add_option("-w,--write", capture_.file, "The file; - is standard output")
         ->type_name("FILE")
         ->required();
     command.add_option("--qp", capture_.qps, "Only this QP, by number or name; repeatable")
@@ -227,7 +289,7 @@ class CommandLine {
     CLI::App& write =
         add(mr, "write", "Set bytes of a region", [this] { write_region(common_, region_); });
     for (CLI::App* command : {&read, &write}) {
-      command->add_option("name", region_.name, "The region's name")->required();
+      with_device(*command).add_option("name", region_.name, "The region's name")->required();
       command->add_option("offset,--offset", region_.offset, "From the region's start [0]");
     }
     read.add_option("length,--length", region_.length, "How many bytes [256; with --raw, all]");
@@ -239,8 +301,8 @@ class CommandLine {
     write.add_option("--file", region_.file, "A file's bytes; - is standard input");
 
     CLI::App& qp = *app_.add_subcommand("qp", "Manage a static QP")->require_subcommand(1);
-    add(qp, "reset", "Bring a QP back to its configured state",
-        [this] { reset_qp(common_, name_); })
+    with_device(add(qp, "reset", "Bring a QP back to its configured state",
+                    [this] { reset_qp(common_, name_); }))
         .add_option("name", name_, "The QP's name or number")
         ->required();
   }
@@ -261,10 +323,11 @@ class CommandLine {
   std::vector<std::string> rest_;
   CommonFlags common_;
   ServeFlags serve_;
+  std::vector<std::string> addresses_;
   CaptureFlags capture_;
   ExplainFlags explain_;
   RunFlags run_;
-  FaultFields fault_;
+  nic::FaultFields fault_;
   std::vector<std::string> fault_words_;
   std::optional<uint32_t> fault_id_;
   RegionFlags region_;

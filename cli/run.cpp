@@ -99,6 +99,15 @@ Variables variables_for(const std::string& socket_flag, const Json& request, pid
           {"TSAN_OPTIONS", merged("TSAN_OPTIONS", "die_after_fork=0")}};
 }
 
+Json run_request(const RunFlags& flags, const std::vector<nic::FaultFields>& faults) {
+  Json request{{"command", "run"},
+               {"faults", faults},
+               {"only", flags.only},
+               {"within", existing(protocol::sysfs_variable)}};
+  if (flags.devices) request["devices"] = *flags.devices;
+  return request;
+}
+
 std::string quoted_for_shell(const std::string& value) {
   if (value.find_first_of(" \t\n\"'`$\\;&|<>()*?[]#~!{}") == std::string::npos) return value;
   std::string text = "'";
@@ -115,13 +124,13 @@ int run_command(const CommonFlags& common, const RunFlags& flags) {
   if (flags.capture == "-")
     throw std::invalid_argument("--capture needs a file: standard output is the command's");
   if (getpid() == 1) continue_under_init();
-  std::vector<FaultFields> faults = flags.faults;
+  std::vector<nic::FaultFields> faults = flags.faults;
   const std::string seed = flags.seed.empty() ? std::to_string(std::random_device{}()) : flags.seed;
-  for (FaultFields& fault : faults) {
+  for (nic::FaultFields& fault : faults) {
     if (fault.contains("probability")) fault.try_emplace("seed", seed);
   }
-  const Variables variables = variables_for(common.socket, {{"command", "run"}, {"faults", faults}},
-                                            getpid(), flags.command[0]);
+  const Variables variables =
+      variables_for(common.socket, run_request(flags, faults), getpid(), flags.command[0]);
   if (flags.seed.empty() && faults != flags.faults)
     std::fprintf(stderr, "uroce: --seed %s repeats this run's faults\n", seed.c_str());
   if (flags.capture) {
@@ -145,8 +154,9 @@ int run_command(const CommonFlags& common, const RunFlags& flags) {
 
 // The run is the caller's, so that a daemon started here lasts as long as the calling shell. The
 // system's own `env` stands for the programs that the shell will start.
-void show_variables(const CommonFlags& common, bool plain) {
-  const Variables variables = variables_for(common.socket, {{"command", "run"}}, getppid(), "env");
+void show_variables(const CommonFlags& common, const RunFlags& flags, bool plain) {
+  const Variables variables =
+      variables_for(common.socket, run_request(flags, {}), getppid(), "env");
   if (common.json) {
     std::puts(json_text(variables, 2).c_str());
     return;

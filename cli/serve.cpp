@@ -10,9 +10,9 @@
 #include "cli/doctor/checks.hpp"
 #include "cli/settings.hpp"
 #include "common/json.hpp"
-#include "emulator/device.hpp"
 #include "emulator/runtime/log.hpp"
 #include "emulator/server/service_manager.hpp"
+#include "emulator/service.hpp"
 
 namespace uroce::cli {
 namespace {
@@ -69,12 +69,13 @@ void serve(const CommonFlags& common, const ServeFlags& flags) {
   if (const doctor::Finding filter = doctor::check_seccomp();
       filter.status == doctor::Status::fault)
     throw std::runtime_error(filter.what.text());
-  const std::string interface = kernel_name_of(options.config.port.options);
-  if (const auto card = interface.empty() ? std::nullopt : doctor::check_connectx(interface))
-    log::warning(card->text());
+  for (const DeviceConfig& device : options.config.devices) {
+    const std::string interface = kernel_name_of(device.port.options);
+    if (const auto card = interface.empty() ? std::nullopt : doctor::check_connectx(interface))
+      log::warning(card->text());
+  }
   if (!flags.on_demand && !passed_socket()) displace_idle_daemon(options.socket);
-  Device device(std::move(options));
-  device.run([&flags] {
+  run_service(std::move(options), [&flags] {
     // A daemon that `uroce run` started has the variables of that command's service.
     if (!flags.on_demand) tell_manager_ready();
     std::puts("uroce: ready");

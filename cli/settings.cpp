@@ -5,29 +5,6 @@
 namespace uroce::cli {
 namespace {
 
-// A flag wins over the config.
-void apply_flags(const ServeFlags& flags, Config& config) {
-  const auto name_port = [&](const char* flag, dpdk::PortKind kind,
-                             const std::optional<std::string>& name) {
-    if (!name) return;
-    if (name->empty()) throw UsageError(flag, "the name is empty");
-    config.port.origin = flag;
-    config.port.options.kind = kind;
-    config.port.options.name = *name;
-  };
-  name_port("--iface", dpdk::PortKind::iface, flags.iface);
-  name_port("--vdev", dpdk::PortKind::vdev, flags.vdev);
-  name_port("--pci", dpdk::PortKind::pci, flags.pci);
-  name_port("--link", dpdk::PortKind::link, flags.link);
-  if (!flags.addresses.empty()) config.port.addresses = parse_addresses(flags.addresses, "--ip");
-  config.daemon.lcores = flags.lcores.value_or(config.daemon.lcores);
-  if (!flags.poll.empty()) config.daemon.busy_poll = flags.poll == "busy";
-  if (!flags.metrics) return;
-  config.daemon.metrics = MetricsAddress::parse(*flags.metrics);
-  if (!config.daemon.metrics)
-    throw UsageError("--metrics", "\"" + *flags.metrics + "\" is not " + MetricsAddress::form);
-}
-
 void spell_out_pci_address(PortConfig& port) {
   std::string& devargs = port.options.name;
   try {
@@ -37,12 +14,45 @@ void spell_out_pci_address(PortConfig& port) {
   }
 }
 
+// The flags' first port wins over the config's first, and so on.
+void apply_port_flags(const ServeFlags& flags, std::vector<PortConfig>& ports) {
+  ports.resize(std::max(ports.size(), flags.ports.size()), {.origin = "--ip"});
+  for (size_t i = 0; i < flags.ports.size(); ++i) {
+    const PortFlags& given = flags.ports[i];
+    if (!given.addresses.empty()) ports[i].addresses = parse_addresses(given.addresses, "--ip");
+    if (given.flag.empty()) continue;
+    if (given.name.empty()) throw UsageError(given.flag, "the name is empty");
+    if (i == limits::devices)
+      throw UsageError(given.flag,
+                       "too many devices: the limit is " + std::to_string(limits::devices));
+    ports[i].origin = given.flag;
+    ports[i].options.kind = given.kind;
+    ports[i].options.name = given.name;
+  }
+  if (flags.devices && *flags.devices < ports.size()) {
+    throw UsageError("--devices", "it counts all devices, and " + std::to_string(ports.size()) +
+                                      " have a port or a [[port]] already");
+  }
+  if (flags.devices) ports.resize(*flags.devices, {.origin = "--devices"});
+  for (PortConfig& port : ports) {
+    if (port.options.kind == dpdk::PortKind::pci) spell_out_pci_address(port);
+  }
+}
+
+void apply_daemon_flags(const ServeFlags& flags, Config& config) {
+  config.daemon.lcores = flags.lcores.value_or(config.daemon.lcores);
+  if (!flags.poll.empty()) config.daemon.busy_poll = flags.poll == "busy";
+  if (!flags.metrics) return;
+  config.daemon.metrics = MetricsAddress::parse(*flags.metrics);
+  if (!config.daemon.metrics)
+    throw UsageError("--metrics", "\"" + *flags.metrics + "\" is not " + MetricsAddress::form);
+}
+
 }  // namespace
 
 Config config_for(const ServeFlags& flags) {
-  Config config = flags.config.empty() ? Config{} : read_config(flags.config);
-  apply_flags(flags, config);
-  if (config.port.options.kind == dpdk::PortKind::pci) spell_out_pci_address(config.port);
+  Config config = read_config(flags.config, [&](auto& ports) { apply_port_flags(flags, ports); });
+  apply_daemon_flags(flags, config);
   return config;
 }
 

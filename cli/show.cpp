@@ -45,52 +45,74 @@ bool printed_json(const CommonFlags& common, const Json& value) {
   return common.json;
 }
 
-void print_ports(const Json& ports) {
+// A table of what belongs to devices. Among several, each row ends in its device.
+class DeviceTable : public Table {
+ public:
+  DeviceTable(bool several, Row headings)
+      : Table(with_device(several, std::move(headings), "Device")), several_(several) {}
+
+  void add(const Json& entry, Row row) {
+    const Json device = entry.value("devices", entry.value("device", Json()));
+    Table::add(with_device(several_, std::move(row), cell(device)));
+  }
+
+ private:
+  static Row with_device(bool several, Row row, const std::string& device) {
+    if (several) row.push_back(device);
+    return row;
+  }
+
+  bool several_;
+};
+
+void print_ports(const Json& ports, bool several) {
   Table table({"Name", "Link", "Driver", "Speed", "MTU", "Address", "Device", "RDMA MTU", "MAC"});
-  Table gids({"GID", "Address"});
+  DeviceTable gids(several, {"GID", "Address"});
   for (const Json& port : ports) {
     table.add({cell(port["name"]), cell(port["link"]), cell(port["driver"]),
                speed(port["speed_mbps"]), cell(port["mtu"]), cell(port["addresses"][0]),
                cell(port["device"]), cell(port["rdma_mtu"]), cell(port["mac"])});
-    for (const Json& gid : port["gids"]) gids.add({cell(gid["index"]), cell(gid["gid"])});
+    for (const Json& gid : port["gids"]) gids.add(port, {cell(gid["index"]), cell(gid["gid"])});
   }
   table.print(false);
   gids.print();
 }
 
-void print_qps(const Json& qps) {
-  Table table(
-      {"QP", "QPN", "Type", "State", "Peer", "Peer QPN", "MTU", "Expected PSN", "MSN", "Access"});
+void print_qps(const Json& qps, bool several) {
+  DeviceTable table(several, {"QP", "QPN", "Type", "State", "Peer", "Peer QPN", "MTU",
+                              "Expected PSN", "MSN", "Access"});
   for (const Json& qp : qps) {
-    table.add({label_of(qp), hex(qp["qpn"]), cell(qp["type"]), cell(qp["state"]),
-               qp["peer_ip"].is_null() ? "any" : cell(qp["peer_ip"]), hex(qp["peer_qpn"]),
-               cell(qp["mtu"]), cell(qp["expected_psn"]), cell(qp["msn"]), cell(qp["access"])});
+    table.add(qp, {label_of(qp), hex(qp["qpn"]), cell(qp["type"]), cell(qp["state"]),
+                   qp["peer_ip"].is_null() ? "any" : cell(qp["peer_ip"]), hex(qp["peer_qpn"]),
+                   cell(qp["mtu"]), cell(qp["expected_psn"]), cell(qp["msn"]), cell(qp["access"])});
   }
   table.print();
   for (const Json& qp : qps) {
     if (!qp["error"].is_null())
-      print_line("  " + hex(qp["qpn"]) + " is in ERR after " + cell(qp["error"]));
+      print_line("  " + hex(qp["qpn"]) + (several ? " on " + cell(qp["device"]) : "") +
+                 " is in ERR after " + cell(qp["error"]));
   }
 }
 
-void print_regions(const Json& status) {
-  Table table({"Region", "Address", "Size", "Rkey", "Access", "File"});
-  const auto add = [&](const std::string& label, const Json& region) {
-    table.add({label, hex(region["addr"]), size_text(region["size"]),
-               hex(region["rkey"]) + (region.value("valid", true) ? "" : " (invalidated)"),
-               cell(region["access"]), cell(region.value("file", Json()))});
+void print_regions(const Json& status, bool several) {
+  DeviceTable table(several, {"Region", "Address", "Size", "Rkey", "Access", "File"});
+  const auto add = [&](const std::string& label, const Json& region, const Json& holder) {
+    table.add(holder, {label, hex(region["addr"]), size_text(region["size"]),
+                       hex(region["rkey"]) + (region.value("valid", true) ? "" : " (invalidated)"),
+                       cell(region["access"]), cell(region.value("file", Json()))});
   };
-  for (const Json& region : status["mrs"]) add(region["name"], region);
+  for (const Json& region : status["mrs"]) add(region["name"], region, region);
   for (const Json& client : status["clients"]) {
-    for (const Json& region : client["mrs"]) add("pid " + cell(client["pid"]), region);
+    for (const Json& region : client["mrs"]) add("pid " + cell(client["pid"]), region, client);
   }
   table.print();
 }
 
-void print_clients(const Json& clients) {
-  Table table({"Client", "UID", "QPs", "Regions", "CQs", "Command"});
+void print_clients(const Json& clients, bool several) {
+  DeviceTable table(several, {"Client", "UID", "QPs", "Regions", "CQs", "Command"});
   for (const Json& client : clients) {
-    table.add({"pid " + cell(client["pid"]), cell(client["uid"]), cell(client["qps"].size()),
+    table.add(client,
+              {"pid " + cell(client["pid"]), cell(client["uid"]), cell(client["qps"].size()),
                cell(client["mrs"].size()), cell(client["cqs"]), cell(client["command"])});
   }
   table.print();
@@ -101,21 +123,35 @@ std::string socket_address(const Json& ip, const Json& port) {
   return (host.find(':') == std::string::npos ? host : "[" + host + "]") + ":" + cell(port);
 }
 
-void print_cm(const Json& status) {
-  Table listeners({"Listener", "Port space", "Address"});
+void print_cm(const Json& status, bool several) {
+  DeviceTable listeners(several, {"Listener", "Port space", "Address"});
   for (const Json& listener : status["listeners"]) {
-    listeners.add({label_of(listener), cell(listener["port_space"]),
-                   socket_address(listener["ip"], listener["port"])});
+    listeners.add(listener, {label_of(listener), cell(listener["port_space"]),
+                             socket_address(listener["ip"], listener["port"])});
   }
   listeners.print();
-  Table connections({"Connection", "State", "Address", "Peer", "QPN", "Peer QPN"});
+  DeviceTable connections(several, {"Connection", "State", "Address", "Peer", "QPN", "Peer QPN"});
   for (const Json& entry : status["connections"]) {
-    connections.add({entry["pid"].is_null() ? "static" : "pid " + cell(entry["pid"]),
-                     cell(entry["state"]), socket_address(entry["ip"], entry["port"]),
-                     socket_address(entry["peer_ip"], entry["peer_port"]), hex(entry["qpn"]),
-                     hex(entry["peer_qpn"])});
+    connections.add(entry, {entry["pid"].is_null() ? "static" : "pid " + cell(entry["pid"]),
+                            cell(entry["state"]), socket_address(entry["ip"], entry["port"]),
+                            socket_address(entry["peer_ip"], entry["peer_port"]), hex(entry["qpn"]),
+                            hex(entry["peer_qpn"])});
   }
   connections.print();
+}
+
+void print_device_counters(const Json& devices) {
+  Table table(
+      {"Device", "RX frames", "TX frames", "Looped", "RX bytes", "TX bytes", "Resent", "Refusals"});
+  for (const Json& device : devices) {
+    Table::Row row{cell(device["device"])};
+    for (const char* key : {"rx_frames", "tx_frames", "looped_frames", "rx_bytes", "tx_bytes",
+                            "retransmitted", "refusals"}) {
+      row.push_back(cell(device["totals"][key]));
+    }
+    table.add(row);
+  }
+  table.print();
 }
 
 void print_counters(const Json& stats) {
@@ -127,20 +163,23 @@ void print_counters(const Json& stats) {
     if (count != 0) reasons.add({id, cell(count)});
   }
   reasons.print();
-  Table qps({"QP", "QPN", "RX packets", "TX packets", "Sends", "Writes", "Reads", "Atomics",
-             "NAKs sent", "Resent", "Refusals"});
+  const bool several = stats["devices"].size() > 1;
+  if (several) print_device_counters(stats["devices"]);
+  DeviceTable qps(several, {"QP", "QPN", "RX packets", "TX packets", "Sends", "Writes", "Reads",
+                            "Atomics", "NAKs sent", "Resent", "Refusals"});
   for (const Json& qp : stats["qps"]) {
     Table::Row row{label_of(qp), hex(qp["qpn"])};
     for (const char* key : {"rx_packets", "tx_packets", "sends", "writes", "reads", "atomics",
                             "naks_sent", "retransmitted", "refusals"}) {
       row.push_back(cell(qp[key]));
     }
-    qps.add(row);
+    qps.add(qp, row);
   }
   qps.print();
 }
 
-// A row for each lcore, and for each QP that did something in the last `seconds`.
+// A row for each lcore, for each of several devices, and for each QP that did something in the last
+// `seconds`.
 void print_rates(const Json& before, const Json& after, double seconds) {
   Table table({"", "RX packets/s", "RX Mb/s", "TX packets/s", "TX Mb/s", "Resent/s", "Refusals/s"});
   const auto add = [&](const std::string& label, const Json& then, const Json& now) {
@@ -153,11 +192,20 @@ void print_rates(const Json& before, const Json& after, double seconds) {
   };
   for (size_t i = 0; i < after["lcores"].size(); ++i)
     add(fmt::format("lcore {}", i), before["lcores"][i], after["lcores"][i]);
-  std::map<uint32_t, Json> earlier;
-  for (const Json& qp : before["qps"]) earlier[qp["qpn"]] = qp;
+  const bool several = after["devices"].size() > 1;
+  const auto key_of = [&](const Json& qp) { return qp.value("device", "") + " " + hex(qp["qpn"]); };
+  std::map<std::string, Json> earlier;
+  for (const Json& device : before["devices"]) earlier[device["device"]] = device["totals"];
+  for (const Json& qp : before["qps"]) earlier[key_of(qp)] = qp;
+  const auto earlier_of = [&](const std::string& key) {
+    return earlier.try_emplace(key, Json::object()).first->second;
+  };
+  for (const Json& device : several ? after["devices"] : Json::array())
+    add(device["device"], earlier_of(device["device"]), device["totals"]);
   for (const Json& qp : after["qps"]) {
-    const Json& then = earlier.try_emplace(qp["qpn"], Json::object()).first->second;
-    if (then != qp) add("qp " + hex(qp["qpn"]) + " (" + label_of(qp) + ")", then, qp);
+    const Json then = earlier_of(key_of(qp));
+    if (then != qp)
+      add("qp " + (several ? key_of(qp) : hex(qp["qpn"])) + " (" + label_of(qp) + ")", then, qp);
   }
   if (isatty(STDOUT_FILENO) != 0) std::fputs("\033[H\033[2J", stdout);
   table.print();
@@ -185,26 +233,28 @@ void print_entry(const Json& entry) {
 }  // namespace
 
 void show_status(const CommonFlags& common) {
-  const Json status = Client::require(common.socket).call({{"command", "status"}});
+  const Json status = Client::require(common.socket).call(request_for(common, "status"));
   if (printed_json(common, status)) return;
-  print_ports(status["ports"]);
-  print_qps(status["qps"]);
-  print_regions(status);
-  print_clients(status["clients"]);
-  print_cm(status);
+  const bool several = status["ports"].size() > 1;
+  print_ports(status["ports"], several);
+  print_qps(status["qps"], several);
+  print_regions(status, several);
+  print_clients(status["clients"], several);
+  print_cm(status, several);
 }
 
 void show_stats(const CommonFlags& common, bool watch) {
   using Clock = std::chrono::steady_clock;
   Client client = Client::require(common.socket);
-  Json stats = client.call({{"command", "stats"}});
+  const Json request = request_for(common, "stats");
+  Json stats = client.call(request);
   if (!watch) {
     if (!printed_json(common, stats)) print_counters(stats);
     return;
   }
   for (auto then = Clock::now(); std::fflush(stdout) == 0;) {
     std::this_thread::sleep_for(std::chrono::seconds(1));
-    const Json before = std::exchange(stats, client.call({{"command", "stats"}}));
+    const Json before = std::exchange(stats, client.call(request));
     const std::chrono::duration<double> elapsed = Clock::now() - then;
     then = Clock::now();
     if (common.json) {
@@ -218,7 +268,9 @@ void show_stats(const CommonFlags& common, bool watch) {
 void show_why(const CommonFlags& common, bool all, bool clear) {
   constexpr size_t first_shown = 2;
   constexpr size_t latest_shown = 4;
-  const Json entries = Client::require(common.socket).call({{"command", "why"}, {"clear", clear}});
+  Json request = request_for(common, "why");
+  request["clear"] = clear;
+  const Json entries = Client::require(common.socket).call(request);
   if (printed_json(common, entries)) return;
   if (entries.empty()) std::puts("Nothing was refused or dropped.");
   std::map<std::string, size_t> seen;

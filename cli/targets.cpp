@@ -17,6 +17,12 @@ namespace {
 constexpr uint64_t chunk_bytes = 256U << 10;
 constexpr uint64_t default_length = 256;
 
+Json request_about(const CommonFlags& common, const char* command, const std::string& name) {
+  Json request = request_for(common, command);
+  request["name"] = name;
+  return request;
+}
+
 uint64_t size_of(const std::string& text, const char* what) {
   if (const auto value = parse_size(text)) return *value;
   throw UsageError(what, "\"" + text + "\" is not a number of bytes");
@@ -95,7 +101,7 @@ std::string bytes_to_write(const RegionFlags& flags, uint64_t most) {
 
 void read_region(const CommonFlags& common, const RegionFlags& flags) {
   Client client = Client::require(common.socket);
-  const Json region = client.call({{"command", "mr describe"}, {"name", flags.name}});
+  const Json region = client.call(request_about(common, "mr describe", flags.name));
   const uint64_t size = region["size"];
   const uint64_t offset = size_of(flags.offset, "offset");
   const uint64_t rest = size - std::min(offset, size);
@@ -137,7 +143,7 @@ void read_region(const CommonFlags& common, const RegionFlags& flags) {
 
 void write_region(const CommonFlags& common, const RegionFlags& flags) {
   Client client = Client::require(common.socket);
-  const uint64_t size = client.call({{"command", "mr describe"}, {"name", flags.name}})["size"];
+  const uint64_t size = client.call(request_about(common, "mr describe", flags.name))["size"];
   const uint64_t offset = size_of(flags.offset, "offset");
   const std::string bytes = bytes_to_write(flags, size);
   check_range(flags, offset, bytes.size(), size);
@@ -155,7 +161,7 @@ void write_region(const CommonFlags& common, const RegionFlags& flags) {
 }
 
 void reset_qp(const CommonFlags& common, const std::string& name) {
-  const Json qp = Client::require(common.socket).call({{"command", "qp reset"}, {"name", name}});
+  const Json qp = Client::require(common.socket).call(request_about(common, "qp reset", name));
   std::puts(common.json ? json_text(qp, 2).c_str()
                         : printable(fmt::format("{} is in RTS, and expects PSN {}.", name,
                                                 qp["expected_psn"].dump()))

@@ -96,6 +96,9 @@ constexpr std::array<ReasonInfo, reason_count> table{{
     {Reason::link_refused, "link_refused", drop, logged,
      "The kernel's interface refused a frame of {actual} bytes.",
      "give the other end of a veth pair the same MTU, and see whether `tc -s qdisc` shows drops."},
+    {Reason::device_down, "device_down", drop, recorded,
+     "The device was taken down or removed, so it passes no frames.",
+     "bring it back with `uroce device up` or `uroce device add`."},
     // Finding the QP.
     {Reason::unknown_qpn, "unknown_qpn", drop, logged,
      "No QP has the number {actual:#x}. Existing QPs: {qps}.",

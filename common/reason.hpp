@@ -37,6 +37,7 @@ enum class Reason : uint8_t {
   rx_overflow,
   queue_full,
   link_refused,
+  device_down,
   // Finding the QP.
   unknown_qpn,
   transport_mismatch,

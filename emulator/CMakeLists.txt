@@ -2,7 +2,7 @@ find_package(spdlog REQUIRED)
 find_package(tomlplusplus REQUIRED)
 pkg_check_modules(mnl REQUIRED IMPORTED_TARGET GLOBAL libmnl)
 
-uroce_library(emulator uroce_verbs uroce_dpdk uroce_explain spdlog::spdlog
+uroce_library(emulator uroce_verbs uroce_nic uroce_dpdk uroce_explain spdlog::spdlog
               tomlplusplus::tomlplusplus PkgConfig::mnl Threads::Threads)
 target_compile_definitions(uroce_emulator PUBLIC UROCE_VERSION="${PROJECT_VERSION}"
                            UROCE_LIBDIR="${CMAKE_INSTALL_LIBDIR}")

@@ -62,7 +62,7 @@ std::string text_of(const PacketId& packet) {
 }
 
 std::string headline_of(const Incident& incident, const Surroundings& surroundings) {
-  std::string line;
+  std::string line = surroundings.device.empty() ? "" : surroundings.device + "  ";
   if (incident.owner.pid != 0) line += fmt::format("pid {}  ", incident.owner.pid);
   if (incident.qpn) {
     const std::string name = surroundings.qp_name(*incident.qpn);

@@ -10,6 +10,7 @@ namespace uroce::explain {
 
 // What the device has, for messages that suggest alternatives.
 struct Surroundings {
+  std::string device{};  // Its name, if there are several.
   std::string addresses{};
   std::string qps{};
   std::string regions{};

@@ -1,11 +1,9 @@
 // A frame in its buffer, and the plain data that travels beside it.
 #pragma once
 
-#include <optional>
-
 #include "common/bytes.hpp"
 #include "common/ids.hpp"
-#include "common/reason.hpp"
+#include "common/refusal.hpp"
 
 namespace uroce::nic {
 
@@ -14,11 +12,13 @@ constexpr size_t max_burst = 64;
 
 enum class Direction : uint8_t { tx, rx };
 enum class FaultAction : uint8_t;
+const char* name(FaultAction action);
 
 // The end of a frame that is in a device.
 struct Party {
   Owner owner{};
   Qpn qpn{};
+  uint32_t device = 0;
 };
 
 // What became of a frame so far. It crosses the switch with the frame, but no other wire.
@@ -31,6 +31,9 @@ struct Label {
     refuse,     // The responder answers with the fault's NAK.
     fail_qp,
   };
+
+  bool has_order() const { return order != Order::none; }
+  Refusal fault() const { return {.reason = reason, .actual = fault_id, .field = name(action)}; }
 
   Party sender{};
   uint32_t fault_id = 0;  // Of the latest fault that it met, or 0.

@@ -1,4 +1,4 @@
-// The port as it is now. The control thread sends each lcore a new copy when it changes.
+// The port as it is now. Each part of the NIC gets a new copy when it changes.
 #pragma once
 
 #include <algorithm>
@@ -10,9 +10,14 @@
 #include "common/limits.hpp"
 #include "transport/wire/inet.hpp"
 
-namespace uroce::emulator {
+namespace uroce::nic {
 
 enum class IcrcPolicy { check, warn, ignore };
+
+struct Neighbour {
+  Ip ip;
+  Mac mac;
+};
 
 struct PortAddress {
   Cidr cidr{};               // Unspecified in a free slot.
@@ -24,7 +29,8 @@ struct PortAddress {
 };
 
 struct PortState {
-  bool loopback = false;  // There is no wire.
+  bool alone = false;     // Nothing else is on its wire.
+  bool disabled = false;  // It was taken down, and passes no frame, not even its own.
   bool up = true;
   uint32_t speed_mbps = 0;
   uint32_t link_mtu = 1500;
@@ -32,7 +38,9 @@ struct PortState {
   Mac kernel_mac{};  // The kernel answers ARP with this, so frames for it are taken too.
   uint32_t vlan = wire::untagged;
   IcrcPolicy icrc = IcrcPolicy::check;
-  std::vector<PortAddress> gids;  // By GID index. An address keeps its index while it exists.
+  std::vector<PortAddress> gids;      // By GID index. An address keeps its index while it exists.
+  bool has_all_loopback = false;      // It has all of 127/8 besides,
+  std::vector<Ip> others_loopback{};  // but for these, which other devices have.
 
   // The largest RDMA MTU whose packets fit the link, whatever their headers.
   uint32_t rdma_mtu() const {
@@ -47,10 +55,13 @@ struct PortState {
     }
     return nullptr;
   }
-  bool owns(const Ip& ip) const { return find(ip) != nullptr || (loopback && ip.is_loopback()); }
+  bool owns(const Ip& ip) const {
+    return find(ip) != nullptr ||
+           (has_all_loopback && ip.is_loopback() && std::ranges::count(others_loopback, ip) == 0);
+  }
   bool owns(const Mac& other) const { return other == mac || other == kernel_mac; }
 
   bool operator==(const PortState&) const = default;
 };
 
-}  // namespace uroce::emulator
+}  // namespace uroce::nic

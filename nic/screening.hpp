@@ -2,11 +2,12 @@
 #pragma once
 
 #include "nic/port_state.hpp"
+#include "transport/endpoint.hpp"
 #include "transport/wire/icrc.hpp"
 #include "transport/wire/icrc_slips.hpp"
 #include "transport/wire/packet.hpp"
 
-namespace uroce::emulator {
+namespace uroce::nic {
 
 inline uint64_t as_number(const Mac& mac) {
   uint64_t number = 0;
@@ -19,7 +20,7 @@ inline uint64_t as_number(const Mac& mac) {
 inline Verdict check_addresses(const wire::Packet& packet, const Verdict& parsed,
                                const PortState& port) {
   if (!parsed && packet.destination_mac() == port.mac && port.find(packet.destination) != nullptr &&
-      packet.ip.size() <= port.link_mtu) [[likely]] {
+      packet.ip.size() <= port.link_mtu && !port.disabled) [[likely]] {
     return std::nullopt;
   }
   if (packet.frame.empty() || (parsed && parsed->reason == Reason::not_roce)) return parsed;
@@ -28,12 +29,18 @@ inline Verdict check_addresses(const wire::Packet& packet, const Verdict& parsed
   const bool has_ip = !packet.destination.is_unspecified() || packet.has_bth;
   Verdict refusal;
   if (!port.owns(mac) && !mac.is_group()) {
-    refusal = Refusal{Reason::wrong_mac, as_number(port.mac), as_number(mac)};
+    refusal = Refusal{
+        .reason = Reason::wrong_mac, .expected = as_number(port.mac), .actual = as_number(mac)};
   } else if (has_ip && !port.owns(packet.destination) &&
              !(for_group && packet.dest_qpn == multicast_qpn)) {
     refusal = Refusal{Reason::wrong_ip};
+  } else if (port.disabled) {
+    refusal = Refusal{Reason::device_down};
   } else if (!parsed && packet.ip.size() > port.link_mtu) {
-    return Refusal{Reason::exceeds_link_mtu, port.link_mtu, packet.ip.size(), 0, "incoming"};
+    return Refusal{.reason = Reason::exceeds_link_mtu,
+                   .expected = port.link_mtu,
+                   .actual = packet.ip.size(),
+                   .field = "incoming"};
   } else {
     return parsed;
   }
@@ -41,30 +48,32 @@ inline Verdict check_addresses(const wire::Packet& packet, const Verdict& parsed
 }
 
 // The reason's answer says whether the packet is still taken.
-inline Verdict check_icrc(const wire::Packet& packet, IcrcPolicy policy) {
+inline Verdict check_icrc(const wire::Packet& packet, IcrcPolicy policy, const wire::CrcWay& crc) {
   if (policy == IcrcPolicy::ignore) return Refusal{Reason::icrc_ignored};
-  const uint32_t expected = wire::compute_icrc(packet.ip);
+  const uint32_t expected = wire::compute_icrc(packet.ip, crc);
   const uint32_t actual = packet.icrc();
   if (actual == expected) return std::nullopt;
   return Refusal{policy == IcrcPolicy::warn ? Reason::icrc_tolerated : Reason::icrc_mismatch,
                  wire::shown_icrc(expected), wire::shown_icrc(actual)};
 }
 
-// The sender's slip with its ICRC, if that is why the frame was refused or only tolerated.
-inline Verdict find_icrc_slip(Reason reason, const wire::Packet& packet, wire::SlipFinder& slips,
-                              Time now) {
-  const bool is_tolerated = reason == Reason::icrc_tolerated;
-  const bool is_wrong = is_tolerated || reason == Reason::icrc_mismatch;
-  const bool is_short = reason == Reason::frame_truncated || reason == Reason::udp_length_mismatch;
-  if ((!is_wrong && !is_short) || packet.protocol != wire::ip_protocol::udp) return std::nullopt;
-  // A port that tolerates them takes such packets at its full rate, and must not pay for each.
-  if (is_tolerated && !slips.take_search(now)) return std::nullopt;
-  const Bytes held = packet.frame.subspan(packet.ip.data() - packet.frame.data());
-  if (auto slip = wire::check_lengths_count_icrc(held, packet.is_ipv4())) return slip;
-  if (!is_wrong) return std::nullopt;
-  const Refusal slip = slips.name(packet.ip, packet.is_ipv4(), now);
-  return slip.reason == Reason::icrc_mismatch ? Verdict() : slip;
+// Makes both checks, and calls `refuse` with what they find. Returns whether the packet goes on.
+template <class Refuse>
+bool passes_screening(const wire::Packet& packet, const Verdict& parsed, const PortState& port,
+                      const wire::CrcWay& crc, Refuse refuse) {
+  if (const Verdict refusal = check_addresses(packet, parsed, port)) {
+    refuse(*refusal);
+    return false;
+  }
+  const Verdict refusal = check_icrc(packet, port.icrc, crc);
+  if (refusal) refuse(*refusal);
+  return !refusal || describe(refusal->reason).answer == Answer::accepted;
 }
+
+// The incident of such a refusal, which names the sender's slip with its ICRC where there is one.
+// `endpoint` is the QP that the packet was for, or null.
+Incident screening_incident(const Refusal& refusal, const wire::Packet& packet,
+                            transport::Endpoint* endpoint, wire::SlipFinder& slips, Time now);
 
 // IGMP and MLD come with IP options, at which wire::parse() stops.
 inline bool may_be_group_query(const wire::Envelope& frame) {
@@ -79,4 +88,4 @@ inline bool is_for_neighbours(const wire::Envelope& frame) {
          frame.protocol == wire::ip_protocol::icmpv6 || may_be_group_query(frame);
 }
 
-}  // namespace uroce::emulator
+}  // namespace uroce::nic

@@ -25,12 +25,16 @@ struct Check {
 };
 
 struct RunningDaemon {
-  std::string port;  // As `status` names these two.
-  std::string driver;
+  struct Port {
+    std::string name;  // As `status` names these two.
+    std::string driver;
+    std::vector<Cidr> addresses{};  // Without the link-local one.
+  };
+
   std::string shim;
   std::string sysfs;
   std::string socket;
-  std::vector<Cidr> addresses{};  // Without the link-local one.
+  std::vector<Port> ports{};
 };
 
 // socket.cpp. Sets `daemon` if one answers.
@@ -65,7 +69,8 @@ Finding check_device(const RunningDaemon& daemon);
 // That child's work. Returns an errno.
 int open_node(const std::string& path);
 
-// port.cpp. The daemon's port is checked if the config names none.
-std::vector<Check> check_port_needs(Config config, const std::optional<RunningDaemon>& daemon);
+// port.cpp. The daemon's interfaces are checked if the config names no port.
+std::vector<Check> check_port_needs(const Config& config,
+                                    const std::optional<RunningDaemon>& daemon);
 
 }  // namespace uroce::cli::doctor

@@ -5,7 +5,7 @@
 #include "cli/doctor/kernel_devices.hpp"
 #include "dpdk/devargs.hpp"
 #include "dpdk/memlock.hpp"
-#include "emulator/lcore/lcores.hpp"
+#include "emulator/daemon/daemon.hpp"
 #include "emulator/net/interface.hpp"
 
 namespace uroce::cli::doctor {
@@ -24,7 +24,7 @@ Finding fault_or(const std::optional<dpdk::Obstacle>& obstacle, const std::strin
 class InterfaceChecks {
  public:
   // `served` says that the running daemon has it, with privileges that need not be ours.
-  InterfaceChecks(const Config& config, std::string name, bool served)
+  InterfaceChecks(const DeviceConfig& config, std::string name, bool served)
       : config_(config), name_(std::move(name)), served_(served) {}
 
   std::vector<Check> run() {
@@ -81,7 +81,7 @@ class InterfaceChecks {
   Finding mtu() const {
     const uint32_t asked = std::min(config_.port.options.mtu.value_or(link_.mtu),
                                     is_shared() ? UINT32_MAX : dpdk::Port::xdp_mtu);
-    const uint32_t rdma_mtu = PortState{.link_mtu = std::min(link_.mtu, asked)}.rdma_mtu();
+    const uint32_t rdma_mtu = nic::PortState{.link_mtu = std::min(link_.mtu, asked)}.rdma_mtu();
     const auto largest = std::ranges::max_element(
         config_.qps, {}, [](const QpConfig& qp) { return qp.attributes.mtu; });
     const bool has_qp = largest != config_.qps.end();
@@ -137,7 +137,7 @@ class InterfaceChecks {
     return warning({limit + "so the port's rings may shrink, and lose frames in a burst.", fix});
   }
 
-  const Config& config_;
+  const DeviceConfig& config_;
   const std::string name_;
   const bool served_;
   Netlink netlink_;
@@ -146,11 +146,14 @@ class InterfaceChecks {
   std::optional<dpdk::AfPacket> af_packet_;
 };
 
-std::vector<Check> check_pci(const Config& config, const std::optional<RunningDaemon>& daemon) {
-  const dpdk::PciDevice nic(config.port.options.name);
-  if (daemon && daemon->port == nic.address())
-    return {{"pci", ok("The running daemon drives it with " + daemon->driver + ".")}};
-  const size_t megabytes = dpdk::Pool::megabytes_for(Lcores::buffers_needed(config.daemon.lcores));
+using DaemonPorts = std::vector<RunningDaemon::Port>;
+
+std::vector<Check> check_pci(const std::string& devargs, size_t megabytes,
+                             const DaemonPorts& served) {
+  const dpdk::PciDevice nic(devargs);
+  if (const auto port = std::ranges::find(served, nic.address(), &RunningDaemon::Port::name);
+      port != served.end())
+    return {{"pci", ok("The running daemon drives it with " + port->driver + ".")}};
   const auto unbound = nic.check_binding();
   std::vector<Check> checks{
       {"pci", fault_or(unbound, nic.address() + " is bound to " + nic.driver() + ".")},
@@ -166,24 +169,42 @@ std::vector<Check> check_pci(const Config& config, const std::optional<RunningDa
   return checks;
 }
 
-}  // namespace
-
-std::vector<Check> check_port_needs(Config config, const std::optional<RunningDaemon>& daemon) {
-  dpdk::PortOptions& port = config.port.options;
-  if (port.kind == PortKind::loopback && daemon && daemon->driver == "net_af_packet") {
-    port.kind = PortKind::iface;
-    port.name = daemon->port;
-    if (config.port.addresses.empty()) config.port.addresses = daemon->addresses;
-  }
-  if (port.kind == PortKind::pci) return check_pci(config, daemon);
+// None if the port is neither a PCI NIC nor on a kernel interface.
+std::vector<Check> check_one(DeviceConfig device, size_t megabytes, const DaemonPorts& served) {
+  dpdk::PortOptions& port = device.port.options;
+  if (port.kind == PortKind::pci) return check_pci(port.name, megabytes, served);
   const std::string interface = kernel_name_of(port);
-  if (interface.empty()) {
-    return {{"interface", ok("The port has no kernel interface; --iface checks one.")},
-            {"memlock", locks_nothing()}};
-  }
+  if (interface.empty()) return {};
   if (port.kind == PortKind::vdev && dpdk::vdev_driver(port.name) == "af_packet")
     port.kind = PortKind::iface;
-  return InterfaceChecks(config, interface, daemon && daemon->port == interface).run();
+  return InterfaceChecks(device, interface,
+                         std::ranges::count(served, interface, &RunningDaemon::Port::name) != 0)
+      .run();
+}
+
+}  // namespace
+
+std::vector<Check> check_port_needs(const Config& config,
+                                    const std::optional<RunningDaemon>& daemon) {
+  const DaemonPorts served = daemon ? daemon->ports : DaemonPorts{};
+  std::vector<DeviceConfig> devices = config.devices;
+  if (std::ranges::all_of(devices, &PortConfig::is_on_switch, &DeviceConfig::port)) {
+    devices.resize(std::max(devices.size(), served.size()));
+    for (size_t i = 0; i < served.size(); ++i) {
+      if (served[i].driver != "net_af_packet") continue;
+      PortConfig& port = devices[i].port;
+      port.options.kind = PortKind::iface;
+      port.options.name = served[i].name;
+      if (port.addresses.empty()) port.addresses = served[i].addresses;
+    }
+  }
+  const size_t megabytes = eal_options_for(config).megabytes;
+  std::vector<Check> checks;
+  for (const DeviceConfig& device : devices)
+    std::ranges::copy(check_one(device, megabytes, served), std::back_inserter(checks));
+  if (!checks.empty()) return checks;
+  return {{"interface", ok("The port has no kernel interface; --iface checks one.")},
+          {"memlock", locks_nothing()}};
 }
 
 }  // namespace uroce::cli::doctor

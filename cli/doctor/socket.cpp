@@ -16,12 +16,14 @@ Finding check_daemon(Client& client, std::optional<RunningDaemon>& daemon) {
   const std::string version = client.call({{"command", "hello"}});
   const Json status = client.call({{"command", "status"}});
   const Json run = client.call({{"command", "run"}, {"faults", Json::array()}});
-  const Json& port = status.at("ports").at(0);
-  daemon = RunningDaemon{port.at("name"), port.at("driver"), run.at("shim"), run.at("sysfs"),
-                         client.socket_name()};
-  for (const std::string text : port.at("addresses")) {
-    const auto address = Cidr::parse(text);
-    if (address && !address->ip.is_link_local()) daemon->addresses.push_back(*address);
+  daemon = RunningDaemon{run.at("shim"), run.at("sysfs"), client.socket_name()};
+  for (const Json& port : status.at("ports")) {
+    daemon->ports.push_back({port.at("name"), port.at("driver")});
+    for (const std::string text : port.at("addresses")) {
+      const auto address = Cidr::parse(text);
+      if (address && !address->ip.is_link_local())
+        daemon->ports.back().addresses.push_back(*address);
+    }
   }
   const std::string found =
       fmt::format("A daemon (pid {}) answers on {}", status.at("pid").dump(), client.socket_name());

@@ -1,8 +1,5 @@
 #include "emulator/capture/capture.hpp"
 
-#include "emulator/commands/commands.hpp"
-#include "emulator/device.hpp"
-
 namespace uroce::emulator {
 namespace {
 
@@ -34,36 +31,47 @@ std::string comment_on(const Tap::Notes& notes, const Credentials& reader,
 
 }  // namespace
 
-Capture::Capture(Device& device, const Credentials& reader, const Options& options,
-                 Callback started)
-    : device_(device),
+Capture::Capture(Daemon& daemon, Captures& captures, const Credentials& reader,
+                 const Options& options, Callback started)
+    : daemon_(daemon),
+      captures_(captures),
       reader_(reader),
+      snap_length_(options.snap_length),
       count_(options.count),
+      interfaces_{options.first_device},
       clock_offset_(std::chrono::system_clock::now().time_since_epoch() -
                     current_time().time_since_epoch()) {
   const auto same_user = [&](const Capture* other) { return other->reader_.uid == reader.uid; };
-  if (std::cmp_equal(std::ranges::count_if(device.captures(), same_user), most_per_user)) {
+  if (std::cmp_equal(std::ranges::count_if(captures, same_user), most_per_user)) {
     throw std::runtime_error("this user has " + std::to_string(most_per_user) +
                              " captures already, which is the limit");
   }
-  Lcores& lcores = device.lcores();
+  Lcores& lcores = daemon.lcores();
   const size_t ring_bytes = std::max(all_rings_bytes / lcores.size(), least_ring_bytes);
   while (taps_->size() < lcores.size())
     taps_->emplace_back(options.filter, options.snap_length, ring_bytes);
-  device.captures().insert(this);
-  lcores.post_to_all([taps = taps_](Lcore& lcore, unsigned index) { lcore.add((*taps)[index]); },
-                     std::move(started));
+  Tap& agents_tap = taps_->emplace_back(options.filter, options.snap_length, least_ring_bytes);
+  lcores.post_to_all(
+      [taps = taps_](Lcore& lcore, unsigned index) {
+        lcore.worker().observers.push_back(&(*taps)[index]);
+      },
+      std::move(started));
+  captures.insert(this);
+  lcores.agents_worker().observers.push_back(&agents_tap);
 }
 
 Capture::~Capture() {
-  device_.captures().erase(this);
+  captures_.erase(this);
   if (!stopped_) remove_taps({});
 }
 
 void Capture::remove_taps(Callback removed) {
   stopped_ = true;
-  device_.lcores().post_to_all(
-      [taps = taps_](Lcore& lcore, unsigned index) { lcore.remove((*taps)[index]); },
+  std::erase(daemon_.lcores().agents_worker().observers, &taps_->back());
+  daemon_.lcores().post_to_all(
+      [taps = taps_](Lcore& lcore, unsigned index) {
+        std::erase(lcore.worker().observers, &(*taps)[index]);
+      },
       std::move(removed));
 }
 
@@ -78,7 +86,7 @@ void Capture::on_request(Message request, Respond respond) {
   if (stopped_ || request.code != static_cast<uint32_t>(protocol::Request::close))
     return respond({0, next_reply()});
   // So that what a program's exit set off, such as a DREQ, is seen.
-  device_.lcores().when_caught_up([this, respond] {
+  daemon_.lcores().when_caught_up([this, respond] {
     remove_taps([this, respond] { respond({0, next_reply()}); });
   });
 }
@@ -88,7 +96,7 @@ void Capture::leave_last_frames() {
   const auto leave = [&](Bytes bytes) {
     return write(last_frames_.get(), bytes.data(), bytes.size()) == std::ssize(bytes);
   };
-  stopped_ = true;
+  remove_taps({});
   if (reply_.empty()) next_reply();
   while (leave(bytes_of(uint64_t{reply_.size()})) && leave(reply_) &&
          progress_.state != State::finished)
@@ -100,11 +108,21 @@ Tap* Capture::oldest_until(Time horizon) const {
   return oldest->next_time() <= horizon ? &*oldest : nullptr;
 }
 
+uint32_t Capture::interface_of(unsigned device, pcapng::Blocks& out) {
+  const auto place =
+      static_cast<uint32_t>(std::ranges::find(interfaces_, device) - interfaces_.begin());
+  if (place != interfaces_.size()) return place;
+  const Device& added = *daemon_.devices().find(device);
+  pcapng::add_interface(out, added.name(), added.host().interface().name(), snap_length_);
+  interfaces_.push_back(device);
+  return place;
+}
+
 const pcapng::Blocks& Capture::next_reply() {
   // Whatever caused a frame from before this time is in its ring by now, on any lcore.
   const Time horizon = current_time();
   pcapng::Blocks reply(sizeof progress_);
-  std::optional<explain::Surroundings> surroundings;
+  std::map<unsigned, explain::Surroundings> surroundings;
   std::vector<uint8_t> data;
   Tap::Notes notes;
   while (progress_.state != State::finished) {
@@ -118,11 +136,14 @@ const pcapng::Blocks& Capture::next_reply() {
     if (tap == nullptr || reply.size() >= reply_bytes) break;
 
     const Tap::Frame frame = tap->take(data, notes);
-    if (frame.has_notes && !surroundings) surroundings = device_.surroundings();
-    const std::string comment = frame.has_notes ? comment_on(notes, reader_, *surroundings) : "";
-    pcapng::add_packet(
-        reply, {frame.time.time_since_epoch() + clock_offset_, frame.direction == Direction::tx,
-                data, frame.length, frame.missed_before, comment});
+    if (frame.has_notes && !surroundings.contains(frame.device))
+      surroundings[frame.device] = daemon_.devices().surroundings(frame.device);
+    const std::string comment =
+        frame.has_notes ? comment_on(notes, reader_, surroundings[frame.device]) : "";
+    const uint32_t interface = interface_of(frame.device, reply);
+    pcapng::add_packet(reply, {interface, frame.time.time_since_epoch() + clock_offset_,
+                               frame.direction == nic::Direction::tx, data, frame.length,
+                               frame.missed_before, comment});
     progress_.missed += frame.missed_before;
     if (++progress_.captured == count_) progress_.state = State::finished;
   }

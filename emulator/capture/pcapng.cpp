@@ -20,7 +20,8 @@ constexpr uint16_t epb_dropcount = 4;
 constexpr uint16_t isb_osdrop = 7;
 constexpr uint16_t isb_usrdeliv = 8;
 
-constexpr uint32_t only_interface = 0;
+// The statistics are those of the whole capture.
+constexpr uint32_t first_interface = 0;
 
 class Block {
  public:
@@ -66,25 +67,29 @@ class Block {
 
 }  // namespace
 
-void add_header(Blocks& out, std::string_view device, std::string_view description,
-                uint32_t snap_length) {
+void add_header(Blocks& out) {
   constexpr uint32_t byte_order_magic = 0x1a2b3c4d;
   constexpr std::array<uint16_t, 2> version{1, 0};
   constexpr int64_t unknown_length = -1;
-  constexpr uint32_t ethernet = 1;
-  constexpr uint8_t nanoseconds = 9;
   Block section(out, Type::section);
   section.put(byte_order_magic).put(version).put(unknown_length);
   section.text(shb_userappl, "uroce " UROCE_VERSION).close();
+}
+
+void add_interface(Blocks& out, std::string_view device, const std::string& port,
+                   uint32_t snap_length) {
+  constexpr uint32_t ethernet = 1;
+  constexpr uint8_t nanoseconds = 9;
   Block interface(out, Type::interface);
-  interface.put(ethernet).put(snap_length).text(if_name, device).text(if_description, description);
+  interface.put(ethernet).put(snap_length).text(if_name, device);
+  interface.text(if_description, "uroce on " + port);
   interface.option(if_tsresol, bytes_of(nanoseconds)).close();
 }
 
 void add_packet(Blocks& out, const Packet& packet) {
   const uint32_t direction = packet.outbound ? 2 : 1;
   Block block(out, Type::packet);
-  block.put(only_interface).time(packet.time);
+  block.put(packet.interface).time(packet.time);
   block.put(static_cast<uint32_t>(packet.data.size())).put(packet.original_length);
   block.padded(packet.data).option(epb_flags, bytes_of(direction));
   if (packet.missed_before != 0) block.option(epb_dropcount, bytes_of(packet.missed_before));
@@ -94,7 +99,7 @@ void add_packet(Blocks& out, const Packet& packet) {
 
 void add_statistics(Blocks& out, Duration time, uint64_t captured, uint64_t missed) {
   Block block(out, Type::statistics);
-  block.put(only_interface).time(time);
+  block.put(first_interface).time(time);
   block.option(isb_osdrop, bytes_of(missed)).option(isb_usrdeliv, bytes_of(captured)).close();
 }
 

@@ -1,8 +1,8 @@
-// The blocks of a pcapng file with one Ethernet interface. libpcap reads the format, but cannot
+// The blocks of a pcapng file with Ethernet interfaces. libpcap reads the format, but cannot
 // write it.
 #pragma once
 
-#include <string_view>
+#include <string>
 #include <vector>
 
 #include "common/bytes.hpp"
@@ -13,7 +13,8 @@ namespace uroce::emulator::pcapng {
 using Blocks = std::vector<uint8_t>;
 
 struct Packet {
-  Duration time;  // Since 1970.
+  uint32_t interface;  // They are numbered as they are added.
+  Duration time;       // Since 1970.
   bool outbound;
   Bytes data;
   uint32_t original_length;
@@ -21,8 +22,10 @@ struct Packet {
   std::string_view comment;
 };
 
-void add_header(Blocks& out, std::string_view device, std::string_view description,
-                uint32_t snap_length);
+void add_header(Blocks& out);
+// `port` is the name of the device's port.
+void add_interface(Blocks& out, std::string_view device, const std::string& port,
+                   uint32_t snap_length);
 void add_packet(Blocks& out, const Packet& packet);
 void add_statistics(Blocks& out, Duration time, uint64_t captured, uint64_t missed);
 

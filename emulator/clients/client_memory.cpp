@@ -31,9 +31,10 @@ pid_t thread_that_owns(const Fd& file, pid_t process) {
 
 }  // namespace
 
-std::unique_ptr<mr::ProcessMemory> memory_of(const Owner& owner, std::vector<Fd>& fds) {
+std::unique_ptr<mr::ProcessMemory> memory_of(const Owner& owner, std::vector<Fd>& fds,
+                                             mr::WordCopy word_copy) {
   Fd file = !fds.empty() && is_memory_file(fds[0]) ? std::move(fds[0]) : Fd();
-  return std::make_unique<mr::ProcessMemory>(owner.process, std::move(file));
+  return std::make_unique<mr::ProcessMemory>(owner.process, std::move(file), word_copy);
 }
 
 bool reach(mr::ProcessMemory& memory, const Credentials& peer, const Fd& shared_file,

@@ -1,58 +1,20 @@
 #include "emulator/commands/commands.hpp"
 
-#include <boost/algorithm/hex.hpp>
-
 #include "common/json.hpp"
 #include "emulator/commands/request.hpp"
-#include "emulator/device.hpp"
+#include "emulator/nldev/session.hpp"
 
 namespace uroce::emulator {
 namespace {
 
-constexpr uint64_t largest_read = 1U << 20;
-
-void require_trust(const Command& command) {
-  if (!command.caller.is_trusted())
-    throw std::runtime_error("only the daemon's user and root may do this");
-}
-
-const StaticRegion& region_of(const Command& command) {
-  require_trust(command);
-  return command.device.regions().named(command.request.at("name"));
-}
-
-void describe_region(const Command& command) {
-  const StaticRegion& region = region_of(command);
-  command.answer({{"addr", region.region.iova}, {"size", region.config.size}});
-}
-
-void read_region(const Command& command) {
-  const uint64_t length = std::min(command.request.at("length").get<uint64_t>(), largest_read);
-  std::string hex;
-  boost::algorithm::hex_lower(region_of(command).read(command.request.at("offset"), length),
-                              std::back_inserter(hex));
-  command.answer(hex);
-}
-
-void write_region(const Command& command) {
-  const std::vector<uint8_t> bytes = bytes_in(command.request);
-  region_of(command).write(command.request.at("offset"), bytes);
-  command.answer(bytes.size());
-}
-
-void reset_qp(const Command& command) {
-  require_trust(command);
-  command.device.qps().reset(command.request.at("name"),
-                             [answer = command.answer](const QpConfig& qp) {
-                               answer({{"name", qp.name},
-                                       {"qpn", raw(qp.qpn)},
-                                       {"state", "RTS"},
-                                       {"expected_psn", qp.attributes.rq_psn.value()}});
-                             });
+void begin_netlink(const Command& command) {
+  command.successor =
+      nldev::session(command.daemon, command.caller, command.request.value("view", uint64_t{0}));
+  command.answer(true);
 }
 
 void yield(const Command& command) {
-  command.answer(command.caller.is_trusted() && command.device.yield());
+  command.answer(command.caller.is_trusted() && command.daemon.yield());
 }
 
 const std::map<std::string, void (*)(const Command&)> handlers{
@@ -68,6 +30,10 @@ const std::map<std::string, void (*)(const Command&)> handlers{
     {"fault add", add_faults},
     {"fault list", list_faults},
     {"fault clear", clear_faults},
+    {"device add", add_device},
+    {"device remove", remove_device},
+    {"device down", take_device_down},
+    {"device up", bring_device_up},
     {"capture", begin_capture},
     {"netlink", begin_netlink},
     {"yield", yield},
@@ -75,7 +41,8 @@ const std::map<std::string, void (*)(const Command&)> handlers{
 
 class CommandSession : public Session {
  public:
-  CommandSession(Device& device, const Credentials& caller) : device_(device), caller_(caller) {}
+  CommandSession(Daemon& daemon, Captures& captures, const Credentials& caller)
+      : daemon_(daemon), captures_(captures), caller_(caller) {}
 
   void on_request(Message message, Respond respond) override {
     if (successor_) return successor_->on_request(std::move(message), std::move(respond));
@@ -88,7 +55,7 @@ class CommandSession : public Session {
       const auto handler = handlers.find(request.at("command"));
       if (handler == handlers.end())
         throw std::runtime_error("the daemon is of a version that lacks this command");
-      handler->second({device_, caller_, request, message.fds,
+      handler->second({daemon_, captures_, caller_, request, message.fds,
                        [send](const Json& result) {
                          send({{"result", result}});
                        },
@@ -101,15 +68,35 @@ class CommandSession : public Session {
   }
 
  private:
-  Device& device_;
+  Daemon& daemon_;
+  Captures& captures_;
   Credentials caller_;
   std::unique_ptr<Session> successor_;
 };
 
 }  // namespace
 
-std::unique_ptr<Session> command_session(Device& device, const Credentials& caller) {
-  return std::make_unique<CommandSession>(device, caller);
+std::optional<unsigned> Command::named_device() const {
+  if (!request.contains("device")) return std::nullopt;
+  return daemon.devices().named(request["device"]).number();
+}
+
+std::vector<Device*> Command::devices() const {
+  const auto number = named_device();
+  return number ? std::vector{daemon.devices().find(*number)} : daemon.devices().all();
+}
+
+void Command::require_trust() const {
+  if (!caller.is_trusted()) throw std::runtime_error("only the daemon's user and root may do this");
+}
+
+void Command::answer_in_force(const Json& result) const {
+  daemon.lcores().when_caught_up([send = answer, result] { send(result); });
+}
+
+std::unique_ptr<Session> command_session(Daemon& daemon, Captures& captures,
+                                         const Credentials& caller) {
+  return std::make_unique<CommandSession>(daemon, captures, caller);
 }
 
 }  // namespace uroce::emulator

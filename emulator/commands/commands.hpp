@@ -3,17 +3,25 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include "emulator/server/server.hpp"
+#include "emulator/capture/capture.hpp"
 
 namespace uroce::emulator {
-
-class Device;
 
 // One command being answered.
 struct Command {
   using Json = nlohmann::ordered_json;
 
-  Device& device;
+  // The device that the request names, if it does. Throws if there is no such device.
+  std::optional<unsigned> named_device() const;
+  // That device, or else all, those that were removed too.
+  std::vector<Device*> devices() const;
+  // Throws unless the caller is the daemon's user or root.
+  void require_trust() const;
+  // The answer waits until every lcore has the changes so far.
+  void answer_in_force(const Json& result) const;
+
+  Daemon& daemon;
+  Captures& captures;
   Credentials caller;
   const Json& request;   // Lasts only for the call.
   std::vector<Fd>& fds;  // Those that came with it.
@@ -21,28 +29,38 @@ struct Command {
   std::unique_ptr<Session>& successor;  // If it is set, it takes the connection's later requests.
 };
 
-// A user whom a shared daemon admits sees their own objects and the device's, and no others.
-inline bool may_see(const Credentials& caller, const Owner& owner) {
-  return caller.is_trusted() || owner.uid == caller.uid || owner.uid == Owner::device_uid;
-}
+std::unique_ptr<Session> command_session(Daemon& daemon, Captures& captures,
+                                         const Credentials& caller);
 
-// In reports.cpp.
+// In status.cpp and reports.cpp.
 void report_status(const Command& command);
 void report_stats(const Command& command);
 void report_why(const Command& command);
 
-// In fault_commands.cpp.
+// In targets.cpp.
+void describe_region(const Command& command);
+void read_region(const Command& command);
+void write_region(const Command& command);
+void reset_qp(const Command& command);
+
+// In faults.cpp.
+std::vector<nic::FaultSpec> faults_of(const Command& command);
+Command::Json faults_json(const nic::FaultRules& rules);
 void add_faults(const Command& command);
 void list_faults(const Command& command);
 void clear_faults(const Command& command);
+
+// In devices.cpp.
+void add_device(const Command& command);
+void remove_device(const Command& command);
+void take_device_down(const Command& command);
+void bring_device_up(const Command& command);
+// The present device of that name. It brings back one that was removed, or makes a new one.
+Device& provide_device(Devices& devices, const std::string& name, bool standing);
+
+// In run.cpp.
 void begin_run(const Command& command);
-
-// In capture/command.cpp.
+// In capture.cpp.
 void begin_capture(const Command& command);
-
-// In nldev/session.cpp.
-void begin_netlink(const Command& command);
-
-std::unique_ptr<Session> command_session(Device& device, const Credentials& caller);
 
 }  // namespace uroce::emulator

@@ -19,8 +19,8 @@ Json parse_request(Bytes text) {
   });
 }
 
-std::vector<FaultFields> faults_in(const Json& request) {
-  return request.value("faults", std::vector<FaultFields>());
+std::vector<nic::FaultFields> faults_in(const Json& request) {
+  return request.value("faults", std::vector<nic::FaultFields>());
 }
 
 std::vector<uint8_t> bytes_in(const Json& request) {

@@ -4,13 +4,13 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include "common/bytes.hpp"
-#include "emulator/faults/rule.hpp"
+#include "nic/faults/rule.hpp"
 
 namespace uroce::emulator {
 
 nlohmann::ordered_json parse_request(Bytes text);
 // The request's "faults", if it has any.
-std::vector<FaultFields> faults_in(const nlohmann::ordered_json& request);
+std::vector<nic::FaultFields> faults_in(const nlohmann::ordered_json& request);
 // The request's "hex".
 std::vector<uint8_t> bytes_in(const nlohmann::ordered_json& request);
 

@@ -5,7 +5,8 @@
 #include <map>
 
 #include "common/values.hpp"
-#include "emulator/config/section.hpp"
+#include "emulator/config/ports.hpp"
+#include "emulator/config/unique.hpp"
 #include "nic/qp_directory.hpp"
 
 namespace uroce::emulator {
@@ -13,29 +14,26 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* an_ip = "an IP address";
-constexpr const char* a_mac = "a MAC address such as 02:00:00:00:00:01";
-
 Section::Keys with_target_keys(Section::Keys keys) {
   keys.insert(keys.end(), {"name", "pd", "mr", "access", "max_dest_rd_atomic", "min_rnr_timer",
-                           "recv", "psn_check", "on_error"});
+                           "recv", "psn_check", "on_error", "device"});
   return keys;
 }
 
 Section::Keys fault_keys() {
   Section::Keys keys{"action"};
-  for (const FaultField& field : fault_fields()) keys.emplace_back(field.name);
+  for (const nic::FaultField& field : nic::fault_fields()) keys.emplace_back(field.name);
   return keys;
 }
 
 Section::Forms forms() {
   return {
-      {"daemon", 1, {"lcores", "poll", "group", "metrics"}},
-      {"port",
-       1,
-       {"iface", "vdev", "pci", "link", "ip", "gateway", "mac", "mtu", "vlan", "icrc", "device"}},
-      {"neighbour", 4096, {"ip", "mac"}},
-      {"mr", limits::static_regions, {"name", "size", "addr", "rkey", "access", "file", "pd"}},
+      {"daemon", 1, {"lcores", "poll", "group", "metrics", "crc", "word_copy", "relisten_grace"}},
+      port_form(),
+      {"neighbour", 4096, {"ip", "mac", "device"}},
+      {"mr",
+       limits::static_regions,
+       {"name", "size", "addr", "rkey", "access", "file", "pd", "device"}},
       {"qp", limits::static_qps,
        with_target_keys(
            {"type", "qpn", "peer_ip", "peer_qpn", "psn", "mtu", "qkey", "metadata_dir"})},
@@ -43,20 +41,6 @@ Section::Forms forms() {
       {"fault", limits::faults, fault_keys()},
   };
 }
-
-// Remembers where each value was first used, to name that place when it comes again.
-template <class Value>
-class Unique {
- public:
-  void claim(const Section& section, const std::string& key, const Value& value) {
-    const auto [entry, is_new] = origins_.emplace(value, section.origin(key));
-    if (!is_new) section.fail(key, "duplicate " + key + ": it is already used at " + entry->second);
-  }
-  bool contains(const Value& value) const { return origins_.contains(value); }
-
- private:
-  std::map<Value, std::string> origins_;
-};
 
 template <class T>
 T number_or(const Section& section, const std::string& key, uint64_t least, uint64_t most,
@@ -99,49 +83,50 @@ DaemonConfig read_daemon(const Section& section) {
   }
   if (const auto address = section.scalar("metrics"))
     daemon.metrics = section.parsed<MetricsAddress>("metrics", *address, MetricsAddress::form);
+  daemon.crc_by_table = section.choice("crc", {"auto", "table"}) == 1;
+  if (section.has("word_copy")) {
+    daemon.word_copy = section.choice("word_copy", {"file", "call"}) == 0 ? mr::WordCopy::file
+                                                                          : mr::WordCopy::call;
+  }
+  if (const auto text = section.scalar("relisten_grace")) {
+    // A peer asks again after that.
+    daemon.relisten_grace =
+        *text == "0" ? Duration{} : parse_duration(*text, std::chrono::seconds(1));
+    if (!daemon.relisten_grace) {
+      section.fail("relisten_grace",
+                   "relisten_grace is \"" + excerpt(*text) +
+                       "\", but must be 0, or a time of up to 1s such as \"500ms\"");
+    }
+  }
   return daemon;
 }
 
-PortConfig read_port(const Section& section) {
-  using dpdk::PortKind;
-  PortConfig port;
-  for (const auto& [key, kind] : {std::pair{"iface", PortKind::iface},
-                                  {"vdev", PortKind::vdev},
-                                  {"pci", PortKind::pci},
-                                  {"link", PortKind::link}}) {
-    const auto name = section.text(key);
-    if (!name) continue;
-    if (!port.origin.empty()) section.fail(key, "give only one of iface, vdev, pci and link");
-    port.origin = section.origin(key);
-    port.options.kind = kind;
-    port.options.name = *name;
+// The tables of a file, each with the device that it is for.
+class DeviceReader {
+ public:
+  explicit DeviceReader(std::vector<DeviceConfig>& devices) : devices_(devices) {
+    for (const DeviceConfig& device : devices) all.push_back(&device);
   }
-  port.addresses =
-      parse_addresses(section.list("ip").value_or(Section::Keys{}), section.origin("ip"));
-  for (const std::string& item : section.list("gateway").value_or(Section::Keys{})) {
-    port.gateways.push_back(section.parsed<Ip>("gateway", item, an_ip));
-  }
-  if (const auto mac = section.text("mac")) {
-    port.options.mac = section.parsed<Mac>("mac", *mac, a_mac);
-  }
-  if (section.has("mtu")) port.options.mtu = number_or(section, "mtu", 340, 9216, 0U);
-  port.vlan = number_or(section, "vlan", 0, 4094, wire::untagged);
-  port.icrc = static_cast<IcrcPolicy>(section.choice("icrc", {"check", "warn", "ignore"}));
-  port.device = section.text("device").value_or(port.device);
-  const auto is_plain = [](uint8_t letter) {
-    return std::isalnum(letter) != 0 || letter == '_' || letter == '-';
-  };
-  if (port.device.size() > 63 || !std::ranges::all_of(port.device, is_plain)) {
-    section.fail("device", "device must be up to 63 letters, digits, '_' and '-'");
-  }
-  return port;
-}
 
-std::vector<RegionConfig> read_regions(const Section& file) {
-  std::vector<RegionConfig> regions;
+  DeviceConfig& of(const Section& section) const {
+    const std::string name = section.text("device").value_or(devices_.front().port.device);
+    const auto found =
+        std::ranges::find(devices_, name, [](const DeviceConfig& one) { return one.port.device; });
+    if (found == devices_.end()) section.fail("device", no_such_device(name, all));
+    return *found;
+  }
+
+  DeviceConfigs all;
+
+ private:
+  std::vector<DeviceConfig>& devices_;
+};
+
+void read_regions(const Section& file, const DeviceReader& devices) {
   Unique<std::string> names;
-  Unique<Rkey> keys;
+  Unique<std::pair<unsigned, Rkey>> keys;
   for (const Section& section : file.sections("mr")) {
+    DeviceConfig& device = devices.of(section);
     RegionConfig region{.origin = section.origin("size"),
                         .file_origin = section.origin("file"),
                         .name = read_name(section, names),
@@ -160,21 +145,23 @@ std::vector<RegionConfig> read_regions(const Section& file) {
     }
     if (const auto rkey = section.number("rkey", 0, UINT32_MAX)) {
       region.rkey = Rkey{static_cast<uint32_t>(*rkey)};
-      keys.claim(section, "rkey", *region.rkey);
+      keys.claim(section, "rkey", {device.number, *region.rkey});
     }
-    regions.push_back(std::move(region));
+    device.regions.push_back(std::move(region));
   }
-  return regions;
 }
 
 // Reads the keys that [[qp]] and [[listen]] share.
 class TargetReader {
  public:
-  explicit TargetReader(const std::vector<RegionConfig>& regions) {
-    for (const RegionConfig& region : regions) regions_.emplace(region.name, &region);
+  explicit TargetReader(const std::vector<DeviceConfig>& devices) {
+    for (const DeviceConfig& device : devices) {
+      for (const RegionConfig& region : device.regions) regions_[region.name] = {&device, &region};
+    }
   }
 
-  void read(const Section& section, bool needs_region, TargetConfig& target) {
+  void read(const Section& section, const DeviceConfig& device, bool needs_region,
+            TargetConfig& target) {
     target.origin = section.origin();
     target.name = read_name(section, names_);
     target.pd = section.text("pd").value_or("");
@@ -188,9 +175,9 @@ class TargetReader {
 
     target.region = section.text("mr").value_or("");
     if (target.region.empty() && needs_region) {
-      if (regions_.size() != 1)
+      if (device.regions.size() != 1)
         section.fail("", "say which region this is for, with mr = \"name\"");
-      target.region = regions_.begin()->first;
+      target.region = device.regions.front().name;
     }
     if (!target.region.empty() && !regions_.contains(target.region)) {
       Section::Keys names;
@@ -198,12 +185,21 @@ class TargetReader {
       section.fail("mr", "mr is \"" + target.region + "\", but no [[mr]] has that name" +
                              (names.empty() ? "" : ". The names are: " + excerpt(joined(names))));
     }
+    if (const DeviceConfig* home =
+            target.region.empty() ? &device : regions_.at(target.region).first;
+        home != &device) {
+      section.fail("mr", "the region \"" + target.region + "\" is on " + home->port.device +
+                             ", and this is on " + device.port.device +
+                             ". Give both the same device");
+    }
   }
 
-  const std::string& pd_of(const std::string& region) const { return regions_.at(region)->pd; }
+  const std::string& pd_of(const std::string& region) const {
+    return regions_.at(region).second->pd;
+  }
 
  private:
-  std::map<std::string, const RegionConfig*> regions_;
+  std::map<std::string, std::pair<const DeviceConfig*, const RegionConfig*>> regions_;
   Unique<std::string> names_;
 };
 
@@ -221,43 +217,45 @@ void read_qp_wire(const Section& section, QpConfig& qp) {
   }
   attributes.mtu = static_cast<uint32_t>(mtu);
   if (const auto peer = section.text("peer_ip"))
-    qp.peer = section.parsed<Cidr>("peer_ip", *peer, an_ip).ip;
+    qp.peer = section.parsed<Cidr>("peer_ip", *peer, Section::an_ip).ip;
   qp.leniency.any_peer = qp.peer.is_unspecified();
   qp.leniency.reply_to_sender = true;
 }
 
-std::vector<QpConfig> read_qps(const Section& file, TargetReader& targets) {
+void read_qps(const Section& file, const DeviceReader& devices, TargetReader& targets) {
   const auto sections = file.sections("qp");
-  std::vector<QpConfig> qps(sections.size());
   // QP 0 and 1 are for management, and the last number is for multicast.
-  Unique<Qpn> pinned;
-  for (size_t i = 0; i < sections.size(); ++i) {
-    qps[i].qpn = Qpn{number_or(sections[i], "qpn", 2, mask24 - 1, 0U)};
-    if (sections[i].has("qpn")) pinned.claim(sections[i], "qpn", qps[i].qpn);
+  const auto qpn_in = [](const Section& section) {
+    return Qpn{number_or(section, "qpn", 2, mask24 - 1, 0U)};
+  };
+  Unique<std::pair<unsigned, Qpn>> pinned;
+  for (const Section& section : sections) {
+    if (section.has("qpn"))
+      pinned.claim(section, "qpn", {devices.of(section).number, qpn_in(section)});
   }
   Unique<fs::path> folders;
-  uint32_t next = QpDirectory::first_chosen;
-  for (size_t i = 0; i < sections.size(); ++i) {
-    const Section& section = sections[i];
-    QpConfig& qp = qps[i];
-    while (raw(qp.qpn) == 0 || (!section.has("qpn") && pinned.contains(qp.qpn)))
-      qp.qpn = Qpn{next++};
+  std::vector<uint32_t> next(devices.all.size(), nic::QpDirectory::first_chosen);
+  for (const Section& section : sections) {
+    DeviceConfig& device = devices.of(section);
+    QpConfig& qp = device.qps.emplace_back();
+    qp.qpn = qpn_in(section);
+    while (raw(qp.qpn) == 0 || (!section.has("qpn") && pinned.contains({device.number, qp.qpn})))
+      qp.qpn = Qpn{next[device.number]++};
     qp.metadata_dir = section.path("metadata_dir");
     if (!qp.metadata_dir.empty()) {
       folders.claim(section, "metadata_dir", (qp.metadata_dir / "").lexically_normal());
     }
-    targets.read(section, !qp.metadata_dir.empty(), qp);
+    targets.read(section, device, !qp.metadata_dir.empty(), qp);
     if (!qp.metadata_dir.empty()) qp.origin = section.origin("metadata_dir");
     read_qp_wire(section, qp);
   }
-  return qps;
 }
 
-std::vector<ListenerConfig> read_listeners(const Section& file, TargetReader& targets) {
-  std::vector<ListenerConfig> listeners;
+void read_listeners(const Section& file, const DeviceReader& devices, TargetReader& targets) {
   for (const Section& section : file.sections("listen")) {
+    DeviceConfig& device = devices.of(section);
     ListenerConfig listener;
-    targets.read(section, true, listener);
+    targets.read(section, device, true, listener);
     if (!section.has("pd")) listener.pd = targets.pd_of(listener.region);
     section.require("port");
     listener.origin = section.origin("port");
@@ -266,44 +264,45 @@ std::vector<ListenerConfig> read_listeners(const Section& file, TargetReader& ta
     listener.reclaim_after =
         section.duration_or_never("reclaim_after").value_or(listener.reclaim_after);
     if (const auto text = section.text("ip")) {
-      const Ip ip = section.parsed<Cidr>("ip", *text, an_ip).ip;
+      const Ip ip = section.parsed<Cidr>("ip", *text, Section::an_ip).ip;
       if (!ip.is_unspecified()) listener.ip = ip;
     }
-    for (const ListenerConfig& other : listeners) {
+    for (const ListenerConfig& other : device.listeners) {
       if (other.port == listener.port && (!other.ip || !listener.ip || other.ip == listener.ip)) {
         section.fail("port", "duplicate port: it is already used at " + other.origin);
       }
     }
-    listeners.push_back(std::move(listener));
+    device.listeners.push_back(std::move(listener));
   }
-  return listeners;
 }
 
-std::vector<NeighbourConfig> read_neighbours(const Section& file) {
-  std::vector<NeighbourConfig> neighbours;
-  Unique<Ip> addresses;
+void read_neighbours(const Section& file, const DeviceReader& devices) {
+  Unique<std::pair<unsigned, Ip>> addresses;
   for (const Section& section : file.sections("neighbour")) {
+    DeviceConfig& device = devices.of(section);
     section.require("ip");
     section.require("mac");
-    neighbours.push_back({section.parsed<Ip>("ip", *section.text("ip"), an_ip),
-                          section.parsed<Mac>("mac", *section.text("mac"), a_mac)});
-    addresses.claim(section, "ip", neighbours.back().ip);
+    device.neighbours.push_back({section.parsed<Ip>("ip", *section.text("ip"), Section::an_ip),
+                                 section.parsed<Mac>("mac", *section.text("mac"), Section::a_mac)});
+    addresses.claim(section, "ip", {device.number, device.neighbours.back().ip});
   }
-  return neighbours;
 }
 
-std::vector<FaultSpec> read_faults(const Section& file, const std::vector<QpConfig>& qps) {
+std::vector<nic::FaultSpec> read_faults(const Section& file, const DeviceConfigs& devices) {
   const Section::Keys keys = fault_keys();
-  std::vector<FaultSpec> faults;
+  std::vector<nic::FaultSpec> faults;
   for (const Section& section : file.sections("fault")) {
-    FaultFields fields;
+    nic::FaultFields fields;
     for (const std::string& key : keys) {
       if (section.has(key))
         fields[key] = section.is_list(key) ? joined(*section.list(key)) : *section.scalar(key);
     }
     try {
-      faults.push_back(parse_fault(fields, qps));
-    } catch (const BadFaultField& error) {
+      nic::FaultSpec& fault = faults.emplace_back(parse_fault(fields, devices));
+      if (!fault.device && devices.size() > 1)
+        fault.fields["device"] = devices.front()->port.device;
+      fault.device = fault.device.value_or(0);
+    } catch (const nic::BadFaultField& error) {
       section.fail(error.field, error.what());
     }
   }
@@ -311,14 +310,6 @@ std::vector<FaultSpec> read_faults(const Section& file, const std::vector<QpConf
 }
 
 }  // namespace
-
-FaultSpec parse_fault(FaultFields fields, const std::vector<QpConfig>& qps) {
-  if (const auto qp = fields.find("qp"); qp != fields.end()) {
-    const auto named = std::ranges::find(qps, qp->second, &QpConfig::name);
-    if (named != qps.end()) qp->second = std::to_string(raw(named->qpn));
-  }
-  return FaultSpec::parse(fields);
-}
 
 std::vector<Cidr> parse_addresses(const std::vector<std::string>& texts,
                                   const std::string& origin) {
@@ -337,21 +328,25 @@ std::vector<Cidr> parse_addresses(const std::vector<std::string>& texts,
   return addresses;
 }
 
-Config read_config(const fs::path& path) {
-  const Section file = Section::read_file(path, forms());
+Config read_config(const fs::path& path, const AdjustPorts& adjust) {
   Config config;
-  for (const Section& section : file.sections("daemon")) {
-    config.daemon = read_daemon(section);
+  std::vector<PortConfig> ports;
+  const auto file = path.empty() ? std::nullopt : std::optional(Section::read_file(path, forms()));
+  if (file) {
+    for (const Section& section : file->sections("daemon")) config.daemon = read_daemon(section);
+    for (const Section& section : file->sections("port")) ports.push_back(read_port(section));
   }
-  for (const Section& section : file.sections("port")) {
-    config.port = read_port(section);
-  }
-  config.neighbours = read_neighbours(file);
-  config.regions = read_regions(file);
-  TargetReader targets(config.regions);
-  config.qps = read_qps(file, targets);
-  config.listeners = read_listeners(file, targets);
-  config.faults = read_faults(file, config.qps);
+  adjust(ports);
+  config.devices = devices_for(std::move(ports));
+  if (!file) return config;
+
+  const DeviceReader devices(config.devices);
+  read_neighbours(*file, devices);
+  read_regions(*file, devices);
+  TargetReader targets(config.devices);
+  read_qps(*file, devices, targets);
+  read_listeners(*file, devices, targets);
+  config.faults = read_faults(*file, devices.all);
   return config;
 }
 

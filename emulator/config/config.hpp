@@ -2,12 +2,15 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <stdexcept>
 #include <vector>
 
-#include "dpdk/port.hpp"
+#include "common/context_page.hpp"
+#include "dpdk/port_options.hpp"
 #include "emulator/config/metrics_address.hpp"
-#include "emulator/faults/rule.hpp"
+#include "mr/word_copy.hpp"
+#include "nic/faults/rule.hpp"
 #include "nic/port_state.hpp"
 #include "qp/queue_pair.hpp"
 
@@ -22,18 +25,17 @@ struct UsageError : std::invalid_argument {
 };
 
 struct PortConfig {
-  std::string origin;
-  dpdk::PortOptions options;
-  std::string device = "rxe0";
-  std::vector<Cidr> addresses;  // Empty: the interface's.
-  std::vector<Ip> gateways;
-  uint32_t vlan = wire::untagged;
-  IcrcPolicy icrc = IcrcPolicy::check;
-};
+  bool is_on_switch() const { return options.kind == dpdk::PortKind::loopback; }
 
-struct NeighbourConfig {
-  Ip ip;
-  Mac mac;
+  std::string origin;
+  dpdk::PortOptions options{};
+  std::string device{};
+  std::vector<Cidr> addresses{};  // Empty: the interface's.
+  std::vector<Ip> gateways{};
+  uint32_t vlan = wire::untagged;
+  nic::IcrcPolicy icrc = nic::IcrcPolicy::check;
+  std::string pci_address{};  // These two are what sysfs shows.
+  std::optional<int> numa_node{};
 };
 
 struct RegionConfig {
@@ -72,30 +74,54 @@ struct ListenerConfig : TargetConfig {
   Duration reclaim_after = std::chrono::minutes(10);  // Duration::max() is never.
 };
 
+struct DeviceConfig {
+  unsigned number = 0;
+  PortConfig port;
+  std::vector<nic::Neighbour> neighbours{};
+  std::vector<RegionConfig> regions{};
+  std::vector<QpConfig> qps{};
+  std::vector<ListenerConfig> listeners{};
+};
+
 struct DaemonConfig {
   unsigned lcores = 1;
   bool busy_poll = false;
   std::optional<gid_t> group;  // Its members are admitted, besides the daemon's user and root.
   std::optional<MetricsAddress> metrics{};
+  bool crc_by_table = false;
+  mr::WordCopy word_copy = mr::default_word_copy;
+  std::optional<Duration> relisten_grace{};
 };
 
 struct Config {
   DaemonConfig daemon;
-  PortConfig port;
-  std::vector<NeighbourConfig> neighbours;
-  std::vector<RegionConfig> regions;
-  std::vector<QpConfig> qps;
-  std::vector<ListenerConfig> listeners;
-  std::vector<FaultSpec> faults;
+  std::vector<DeviceConfig> devices;  // At least one, by number.
+  std::vector<nic::FaultSpec> faults;
 };
+
+constexpr const char* device_name_form = "up to 63 letters, digits, '_' and '-'";
+bool is_device_name(const std::string& name);
+std::string default_device_name(unsigned number);
+// The device of that number, with the defaults that follow from the number.
+DeviceConfig device_with(unsigned number, PortConfig port);
+// Throws UsageError if the two cannot be in one daemon.
+void check_apart(const PortConfig& port, const PortConfig& other);
+
+using DeviceConfigs = std::vector<const DeviceConfig*>;
+// A clause such as `there is no device "x". The devices are: rxe0, rxe1`.
+std::string no_such_device(const std::string& name, const DeviceConfigs& devices);
+// The static QP of that name, with its device; or two nulls.
+std::pair<const DeviceConfig*, const QpConfig*> find_static_qp(const std::string& name,
+                                                               const DeviceConfigs& devices);
+// As FaultSpec::parse(), but it knows the names of devices and of static QPs.
+nic::FaultSpec parse_fault(nic::FaultFields fields, const DeviceConfigs& devices);
 
 // The port's addresses, from the config or from --ip.
 std::vector<Cidr> parse_addresses(const std::vector<std::string>& texts, const std::string& origin);
-
-// As FaultSpec::parse(), but a static QP may be given by its name.
-FaultSpec parse_fault(FaultFields fields, const std::vector<QpConfig>& qps);
-
-// Throws UsageError, with the file, the line and the cause. It changes no file.
-Config read_config(const std::filesystem::path& path);
+// Flags change and add ports before the rest of the file refers to their devices.
+using AdjustPorts = std::function<void(std::vector<PortConfig>&)>;
+// An empty path is an empty file. Throws UsageError, with the file, the line and the cause. It
+// changes no file.
+Config read_config(const std::filesystem::path& path, const AdjustPorts& adjust);
 
 }  // namespace uroce::emulator

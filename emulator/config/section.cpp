@@ -18,7 +18,7 @@ std::string kind_of(const toml::node& node) {
 }
 
 std::string heading_of(const Section::Form& form) {
-  return form.most == 1 ? "[" + form.name + "]" : "[[" + form.name + "]]";
+  return form.most == 1 || form.is_mostly_lone ? "[" + form.name + "]" : "[[" + form.name + "]]";
 }
 
 std::string advice_on(const std::string& key, const Section::Keys& keys,

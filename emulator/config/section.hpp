@@ -16,8 +16,11 @@ class Section {
     std::string name;
     size_t most;
     Keys keys;
+    bool is_mostly_lone = false;  // Then messages write it [name], however many there may be.
   };
   using Forms = std::vector<Form>;
+  static constexpr const char* an_ip = "an IP address";
+  static constexpr const char* a_mac = "a MAC address such as 02:00:00:00:00:01";
 
   // The whole file, whose top level may have only these kinds of table.
   static Section read_file(const std::filesystem::path& path, const Forms& forms);

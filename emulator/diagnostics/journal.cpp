@@ -25,14 +25,24 @@ bool repeats(const Incident& a, const Incident& b) {
 
 }  // namespace
 
-void Journal::report(const Incident& incident, uint64_t count) {
-  counts_[static_cast<size_t>(incident.refusal.reason)] += count;
-  if (describe(incident.refusal.reason).volume != Volume::counted) record(incident);
+void Journal::report(Source device, const Incident& incident, uint64_t count) {
+  counts_[device][static_cast<size_t>(incident.refusal.reason)] += count;
+  if (describe(incident.refusal.reason).volume != Volume::counted) record(device, incident);
 }
 
-void Journal::record(const Incident& incident) {
+nic::ReasonCounts Journal::counts(Source device) const {
+  const auto found = counts_.find(device);
+  return found != counts_.end() ? found->second : nic::ReasonCounts{};
+}
+
+void Journal::clear(std::optional<unsigned> device) {
+  std::erase_if(shelves_,
+                [&](const auto& shelf) { return !device || std::get<0>(shelf.first) == device; });
+}
+
+void Journal::record(Source device, const Incident& incident) {
   const WallTime now = std::chrono::system_clock::now();
-  Shelf& shelf = shelves_[{incident.refusal.reason, incident.fatal, incident.owner.uid}];
+  Shelf& shelf = shelves_[{device, incident.refusal.reason, incident.fatal, incident.owner.uid}];
   std::deque<Entry>& entries = shelf.entries;
   const auto same = std::ranges::find_if(
       entries, [&](const Entry& entry) { return repeats(entry.incident, incident); });
@@ -46,18 +56,18 @@ void Journal::record(const Incident& incident) {
     entries.erase(
         std::ranges::min_element(entries.begin() + kept_first, entries.end(), {}, &Entry::order));
   }
-  entries.push_back({incident, now, now, incident.count, ++order_});
+  entries.push_back({device, incident, now, now, incident.count, ++order_});
   if (incident.fatal || describe(incident.refusal.reason).volume == Volume::logged)
-    log(shelf, incident, now);
+    log(shelf, device, incident, now);
 }
 
-void Journal::log(Shelf& shelf, const Incident& incident, WallTime now) {
+void Journal::log(Shelf& shelf, Source device, const Incident& incident, WallTime now) {
   if (now - shelf.log_period_start > std::chrono::minutes(1)) {
     shelf.log_period_start = now;
     shelf.logged = 0;
   }
   if (++shelf.logged > lines_per_minute) return;
-  const explain::Explanation text = explain::in_words(incident, surroundings_());
+  const explain::Explanation text = explain::in_words(incident, surroundings_(device));
   log::warning(text.headline + "  [" + describe(incident.refusal.reason).id + "] " + text.message +
                (shelf.logged == lines_per_minute ? " (`uroce why` has any more of these.)" : ""));
 }

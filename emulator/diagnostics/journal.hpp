@@ -6,8 +6,8 @@
 #include <map>
 #include <vector>
 
-#include "emulator/lcore/reporter.hpp"
 #include "explain/sentences.hpp"
+#include "nic/reporter.hpp"
 
 namespace uroce::emulator {
 
@@ -15,7 +15,10 @@ class Journal {
  public:
   using WallTime = std::chrono::system_clock::time_point;
 
+  // None for what befalls the daemon itself, such as a program that is not let in.
+  using Source = std::optional<unsigned>;
   struct Entry {
+    Source device;
     Incident incident;  // The first of its repeats.
     WallTime first;
     WallTime last;
@@ -23,19 +26,20 @@ class Journal {
     uint64_t order;
   };
 
-  explicit Journal(std::function<explain::Surroundings()> surroundings)
+  explicit Journal(std::function<explain::Surroundings(Source)> surroundings)
       : surroundings_(std::move(surroundings)) {}
 
   // For incidents that an lcore has already counted.
-  void record(const Incident& incident);
+  void record(Source device, const Incident& incident);
   // For those of the control thread. `count` is how many frames or verbs it stands for.
-  void report(const Incident& incident, uint64_t count = 1);
+  void report(Source device, const Incident& incident, uint64_t count = 1);
 
-  const ReasonCounts& counts() const { return counts_; }
+  nic::ReasonCounts counts(Source device) const;
   bool has_entries() const { return !shelves_.empty(); }
   // Oldest first, by their latest repeat.
   std::vector<Entry> entries() const;
-  void clear() { shelves_.clear(); }
+  // Those of one device, or with none, all.
+  void clear(std::optional<unsigned> device);
 
  private:
   struct Shelf {
@@ -44,11 +48,12 @@ class Journal {
     unsigned logged = 0;
   };
 
-  void log(Shelf& shelf, const Incident& incident, WallTime now);
+  void log(Shelf& shelf, Source device, const Incident& incident, WallTime now);
 
-  std::function<explain::Surroundings()> surroundings_;
-  std::map<std::tuple<Reason, bool, uint32_t>, Shelf> shelves_;  // By reason, fatal and uid.
-  ReasonCounts counts_{};
+  std::function<explain::Surroundings(Source)> surroundings_;
+  // By device, reason, fatal and uid.
+  std::map<std::tuple<Source, Reason, bool, uint32_t>, Shelf> shelves_;
+  std::map<Source, nic::ReasonCounts> counts_;
   uint64_t order_ = 0;
 };
 

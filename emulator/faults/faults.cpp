@@ -3,13 +3,14 @@
 namespace uroce::emulator {
 namespace {
 
-bool is_within(const FaultRule& rule, const Faults::Scope& scope) {
-  return (!scope.uid || rule.uid == scope.uid) && (scope.run == 0 || rule.run == scope.run);
+bool is_within(const nic::FaultRule& rule, const Faults::Scope& scope) {
+  return (!scope.uid || rule.uid == scope.uid) && (scope.run == 0 || rule.run == scope.run) &&
+         (!scope.device || rule.spec.device == scope.device);
 }
 
 }  // namespace
 
-FaultRules Faults::add(const std::vector<FaultSpec>& specs, const Scope& scope) {
+nic::FaultRules Faults::add(const std::vector<nic::FaultSpec>& specs, const Scope& scope) {
   const auto own = static_cast<size_t>(
       std::ranges::count(rules_, scope.uid, [](auto& rule) { return rule->uid; }));
   if (own + specs.size() > limits::faults) {
@@ -17,14 +18,15 @@ FaultRules Faults::add(const std::vector<FaultSpec>& specs, const Scope& scope) 
                              " faults; `uroce fault clear` removes some");
   }
   if ((scope.uid || scope.run != 0) &&
-      std::ranges::count(specs, FaultAction::port_down, &FaultSpec::action) != 0) {
+      std::ranges::count(specs, nic::FaultAction::port_down, &nic::FaultSpec::action) != 0) {
     throw std::runtime_error(
         "port-down touches everyone's traffic, so only `uroce fault add` by the daemon's user or "
         "root may set it");
   }
-  FaultRules added;
-  for (const FaultSpec& spec : specs) {
-    const auto rule = added.emplace_back(new FaultRule{spec, ++latest_id_, scope.uid, scope.run});
+  nic::FaultRules added;
+  for (const nic::FaultSpec& spec : specs) {
+    const auto rule =
+        added.emplace_back(new nic::FaultRule{spec, ++latest_id_, scope.uid, scope.run});
     rules_.push_back(rule);
     if (spec.lifetime != Duration::max()) {
       expiries_.try_emplace(rule->id, loop_)
@@ -37,12 +39,15 @@ FaultRules Faults::add(const std::vector<FaultSpec>& specs, const Scope& scope) 
 }
 
 // Given nothing but a QP, the fault does not wait for a frame.
-void Faults::fail_qp_now(const std::shared_ptr<FaultRule>& rule) {
-  lcores_.post_to_all([rule](Lcore& lcore, unsigned) {
-    transport::Endpoint* endpoint = lcore.engine().find(*rule->spec.qpn);
-    if (endpoint == nullptr || !rule->covers(endpoint->qp.owner)) return;
-    if (rule->applies()) lcore.fail_qp(*endpoint, rule->note(), std::nullopt);
-  });
+void Faults::fail_qp_now(const std::shared_ptr<nic::FaultRule>& rule) {
+  for (NicHost* host : hosts_) {
+    if (!rule->spec.is_for(host->number())) continue;
+    host->on_all_lcores([rule, device = host->number()](transport::Engine& engine, unsigned) {
+      transport::Endpoint* endpoint = engine.find(*rule->spec.qpn);
+      if (endpoint != nullptr && rule->covers(device, endpoint->qp.owner) && rule->applies())
+        nic::fail_qp(engine, *endpoint, rule->note(), std::nullopt);
+    });
+  }
 }
 
 size_t Faults::remove(const Scope& scope, std::optional<uint32_t> id) {
@@ -55,26 +60,38 @@ size_t Faults::remove(const Scope& scope, std::optional<uint32_t> id) {
   return removed;
 }
 
-FaultRules Faults::list(const Scope& scope) const {
-  FaultRules visible = rules_;
+nic::FaultRules Faults::list(const Scope& scope) const {
+  nic::FaultRules visible = rules_;
   std::erase_if(visible, [&](const auto& rule) { return !is_within(*rule, scope); });
   return visible;
 }
 
-void Faults::publish() {
-  interface_.hold_down(std::ranges::any_of(
-      rules_, [](auto& rule) { return rule->spec.action == FaultAction::port_down; }));
-  lcores_.post_to_all([rules = rules_](Lcore& lcore, unsigned) { lcore.set_faults(rules); });
+void Faults::attach(NicHost& host) {
+  hosts_.push_back(&host);
+  set_link(host);
 }
 
-bool Faults::fails_allocation(const Owner& owner, std::string_view object) {
+void Faults::set_link(NicHost& host) const {
+  host.interface().hold_down(std::ranges::any_of(rules_, [&](const auto& rule) {
+    return rule->spec.action == nic::FaultAction::port_down && rule->spec.is_for(host.number());
+  }));
+}
+
+void Faults::publish() {
+  for (NicHost* host : hosts_) set_link(*host);
+  lcores_.agents_worker().faults.set(rules_);
+  lcores_.post_to_all(
+      [rules = rules_](Lcore& lcore, unsigned) { lcore.worker().faults.set(rules); });
+}
+
+bool Faults::fails_allocation(NicHost& host, const Owner& owner, std::string_view object) {
   const auto rule = std::ranges::find_if(rules_, [&](const auto& candidate) {
-    const FaultSpec& spec = candidate->spec;
-    return !spec.acts_on_frames() && candidate->covers(owner) &&
+    const nic::FaultSpec& spec = candidate->spec;
+    return !spec.acts_on_frames() && candidate->covers(host.number(), owner) &&
            (spec.object.empty() || spec.object == object) && candidate->applies();
   });
   if (rule == rules_.end()) return false;
-  journal_.report({.refusal = (*rule)->note(), .answer = Answer::error_code, .owner = owner});
+  host.report({.refusal = (*rule)->note(), .answer = Answer::error_code, .owner = owner});
   return true;
 }
 

@@ -3,34 +3,26 @@
 #include <pthread.h>
 
 #include "dpdk/scheduling.hpp"
+#include "emulator/runtime/spare_memory.hpp"
 
 namespace uroce::emulator {
 
 using namespace std::chrono_literals;
 
-Lcore::Lcore(Fabric& fabric, unsigned index)
-    : fabric_(fabric),
-      index_(index),
-      lcores_(static_cast<unsigned>(fabric.mailboxes.size())),
-      has_queue_(fabric.port != nullptr && index < fabric.port->queues()),
-      link_(has_queue_ ? fabric.port->link_end() : nullptr),
-      mailbox_(fabric.mailboxes[index]) {
-  in_use_.reserve((lcores_ + 4) * dpdk::Pool::max_burst);
-  spare_.reserve(2 * transport::Burst::max_frames);
-  if (has_queue_ && !fabric.busy_poll) {
-    port_fd_ = fabric.port->wake_fd(index);
-    can_sleep_ = port_fd_ >= 0;
-  }
+Lcore::Lcore(Crew& crew, unsigned index, nic::Pool& pool)
+    : crew_(crew), index_(index), self_(crew.members[index]), worker_(pool, spare_memory::draws) {
+  pipelines_.reserve(limits::devices);
+  queues_.reserve(limits::devices);
 }
 
 void Lcore::run() {
   pthread_setname_np(pthread_self(), ("uroce-lcore" + std::to_string(index_)).c_str());
-  if (!fabric_.busy_poll) dpdk::prefer_prompt_wakeups();
-  while (fabric_.running.load(std::memory_order_relaxed)) {
+  if (!crew_.busy_poll) dpdk::prefer_prompt_wakeups();
+  while (crew_.running.load(std::memory_order_relaxed)) {
     const bool worked = pass();
     if (run_tasks() || worked) {
       last_work_ = now_;
-    } else if (!fabric_.busy_poll) {
+    } else if (!crew_.busy_poll) {
       rest();
     }
   }
@@ -39,126 +31,136 @@ void Lcore::run() {
 // Returns true if it did something, or the next pass will.
 bool Lcore::pass() {
   now_ = clock_.now();
-  paused_ = false;
-  engine_.begin(now_);
   poll_sources();
-  size_t frames = receive_all();
-  frames += engine_.finish();
-  // A program may be waiting on a lone request that loops back, and then on its answer. Beside
-  // other lcores, receive_all() must first see that there is room to hand it over.
-  for (int hops = 0; hops < 2 && loop_ring_.size() == 1 && lcores_ == 1; ++hops) {
-    frames += receive_looped();
-    frames += engine_.finish();
+  bool worked = false;
+  bool held_up = false;
+  for (nic::Pipeline* pipeline : pipelines_) {
+    worked |= pipeline->pass(now_);
+    held_up |= pipeline->is_held_up();
   }
-  frames += transmit();
-  if (!in_use_.empty()) fabric_.pool.recycle(in_use_, spare_);
-  in_use_.clear();
+  // Whichever device goes first gets scarce buffers, and room in the switch's queues.
+  if (held_up) std::rotate(pipelines_.begin(), pipelines_.begin() + 1, pipelines_.end());
   ring_bells();
-  return frames != 0 || (engine_.is_busy() && !paused_);
+  return worked;
 }
 
 bool Lcore::poll_sources() {
   bool rung = false;
-  for (WorkSource* source : sources_) rung |= source->poll(engine_);
+  for (WorkSource* source : sources_) rung |= source->poll();
   return rung;
 }
 
+// A program expects what it posted before a verb to have happened, and a report to cover the
+// frames that have arrived. So tasks wait until the program's QPs have had their turn, the frames
+// that are then waiting have been taken, and so have the answers to those.
 bool Lcore::run_tasks() {
-  size_t count = mailbox_.tasks.read_available();
-  if (count == 0) return false;
-  // A program expects what it posted before a verb to have happened: a request, its execution
-  // and its ACK take a pass each.
-  for (int passes = 0; passes < 6 && pass(); ++passes) {
+  if (self_.tasks.read_available() == 0) return false;
+  std::array<Task*, Crew::max_tasks> popped;
+  const auto tasks = std::span(popped).first(self_.tasks.pop(popped.data(), popped.size()));
+  poll_sources();
+  for (const Task* task : tasks) {
+    if (task->client == nullptr) continue;
+    pass_until([&, ticket = task->client->latest_ticket()] {
+      return task->client->engine().has_served(ticket);
+    });
   }
-  for (Task* task = nullptr; count != 0 && mailbox_.tasks.pop(task); --count) {
+  take_waiting_frames();
+  take_waiting_frames();
+
+  for (Task* task : tasks) {
     task->work(*this);
-    mailbox_.finished.push(task);
+    self_.finished.push(task);
   }
-  if (hooked_) faults_.sweep([this](Qpn qpn) { return engine_.find(qpn) != nullptr; });
-  wake_control_ = true;
+  if (!worker_.faults.empty())
+    worker_.faults.sweep([this](unsigned device, Qpn qpn) { return has_qp(device, qpn); });
+  worker_.has_news_for_agents = true;
   ring_bells();
   return true;
 }
 
-void Lcore::ring_bells() {
-  if (std::exchange(wake_control_, false)) fabric_.control.ring();
-  lcores_to_wake_ |= engine_.take_callees();
-  for (; lcores_to_wake_ != 0; lcores_to_wake_ &= lcores_to_wake_ - 1) {
-    fabric_.mailboxes[std::countr_zero(lcores_to_wake_)].sleeper.wake();
+// It also ends if nothing moves.
+template <class Condition>
+void Lcore::pass_until(Condition holds) {
+  while (!holds() && pass() && crew_.running.load(std::memory_order_relaxed)) {
   }
 }
 
-bool Lcore::has_mail() {
-  return !fabric_.running || mailbox_.tasks.read_available() != 0 || engine_.is_called() ||
-         std::ranges::any_of(mailbox_.lanes, [&](const Mailbox::Lane& lane) {
-           return lane.received.read_available() != 0 ||
-                  (lane.to_send.read_available() != 0 && tx_ring_.room() != 0);
-         });
+void Lcore::take_waiting_frames() {
+  std::array<nic::Pipeline::Backlog, limits::devices> backlogs;
+  for (const nic::Pipeline* pipeline : pipelines_)
+    backlogs[pipeline->device()] = pipeline->backlog();
+  pass_until([&] {
+    return std::ranges::all_of(pipelines_, [&](const nic::Pipeline* pipeline) {
+      return pipeline->has_taken(backlogs[pipeline->device()]);
+    });
+  });
+}
+
+bool Lcore::has_qp(unsigned device, Qpn qpn) const {
+  return (*std::ranges::find(pipelines_, device, &nic::Pipeline::device))->engine().find(qpn) !=
+         nullptr;
+}
+
+void Lcore::ring_bells() {
+  if (std::exchange(worker_.has_news_for_agents, false)) crew_.control.ring();
+  for (uint32_t& left = worker_.pipelines_to_wake; left != 0; left &= left - 1)
+    crew_.members[std::countr_zero(left)].sleeper.wake();
 }
 
 // Verbs programs spin, so beside them an idle lcore gives its core up at once. With none, it
 // polls a little longer first. Where nothing can wake it, it naps, longer as it stays idle.
 void Lcore::rest() {
+  using Waking = dpdk::Queue::Waking;
   const Duration idle = now_ - last_work_;
-  if (sources_.empty() && idle < (can_sleep_ ? 20us : 200us)) return;
-  if (link_ != nullptr) {
-    link_->set_asleep(true);
-    if (pass()) return link_->set_asleep(false);
-  }
-  watch_port(true);
-  Time until = std::min(engine_.deadline(), next_release_);
-  if (!can_sleep_ || paused_ || !tx_ring_.empty()) {
-    until = std::min(until, now_ + std::clamp<Duration>(idle / 8, 20us, 5ms));
-  }
+  const bool can_be_woken = std::ranges::all_of(queues_, &dpdk::Queue::can_wake);
+  if (sources_.empty() && idle < (can_be_woken ? 20us : 200us)) return;
 
+  bool naps = false;
+  bool looks_again = false;
+  for (dpdk::Queue* queue : queues_) {
+    const Waking waking = queue->begin_sleep(self_.sleeper);
+    naps |= waking == Waking::never;
+    looks_again |= waking == Waking::after_another_pass;
+  }
+  if (!looks_again || !pass()) {
+    Time until = never;
+    for (const nic::Pipeline* pipeline : pipelines_) {
+      until = std::min(until, pipeline->deadline());
+      naps |= pipeline->is_held_up();
+    }
+    sleep(naps ? std::min(until, now_ + std::clamp<Duration>(idle / 8, 20us, 5ms)) : until);
+  }
+  for (dpdk::Queue* queue : queues_) queue->end_sleep();
+}
+
+void Lcore::sleep(Time until) {
   for (WorkSource* source : sources_) source->set_asleep(true);
-  mailbox_.sleeper.announce();
-  if (poll_sources() || has_mail()) {
-    mailbox_.sleeper.stay_awake();
+  self_.sleeper.announce();
+  if (poll_sources() || !crew_.running || self_.tasks.read_available() != 0 ||
+      std::ranges::any_of(pipelines_, &nic::Pipeline::has_mail)) {
+    self_.sleeper.stay_awake();
   } else {
-    ++counters_.sleeps;
-    mailbox_.sleeper.sleep(now_, until);
+    ++sleeps_;
+    self_.sleeper.sleep(now_, until);
     clock_.synchronize();
   }
   for (WorkSource* source : sources_) source->set_asleep(false);
-  if (link_ != nullptr) link_->set_asleep(false);
 }
 
-// Starting to watch also reports what has come meanwhile. If the kernel has no memory for that,
-// the lcore naps instead, and tries again.
-void Lcore::watch_port(bool wanted) {
-  if (port_fd_ < 0 || watches_port_ == wanted) return;
-  if (wanted) {
-    can_sleep_ = watches_port_ = mailbox_.sleeper.try_to_watch(port_fd_);
-  } else {
-    mailbox_.sleeper.forget(port_fd_);
-    watches_port_ = false;
-  }
-}
-
-void Lcore::set_port(const PortState& state) {
-  port_ = state;
-  heard_since_port_state_ = false;
-  engine_.set_port(state.mac, state.rdma_mtu());
+void Lcore::add(nic::Pipeline& pipeline, dpdk::Queue* queue) {
+  pipelines_.push_back(&pipeline);
+  if (queue != nullptr) queues_.push_back(queue);
+  pipeline.pass(now_);  // The next task may need it to know the time.
 }
 
 void Lcore::add(WorkSource& source) {
-  mailbox_.sleeper.watch(source.wake_fd());
+  self_.sleeper.watch(source.wake_fd());
   sources_.push_back(&source);
 }
 
 void Lcore::remove(WorkSource& source) {
-  mailbox_.sleeper.forget(source.wake_fd());
+  self_.sleeper.forget(source.wake_fd());
   std::erase(sources_, &source);
-}
-
-[[gnu::cold, gnu::noinline]] void Lcore::report(const Incident& incident) {
-  if (hooked_ && !verdict_) verdict_ = incident;
-  wake_control_ |= reporter_.report(incident, now_);
-}
-
-[[gnu::cold, gnu::noinline]] void Lcore::report_full(const char* queue, const Owner& owner) {
-  report({.refusal = {.reason = Reason::queue_full, .field = queue}, .owner = owner});
 }
 
 }  // namespace uroce::emulator

@@ -1,139 +1,97 @@
 #include "emulator/lcore/lcores.hpp"
 
-#include <mutex>
-
-#include "emulator/crc_choice.hpp"
+#include "emulator/runtime/spare_memory.hpp"
 
 namespace uroce::emulator {
-namespace {
 
-// Lcores connect QPs at the same time, and the transport knows nothing of threads.
-class LockedWindows final : public transport::PeerWindows {
- public:
-  using PeerWindows::PeerWindows;
-
-  std::shared_ptr<transport::WindowCredit> credit_for(const Ip& peer, unsigned lcore) override {
-    const std::lock_guard lock(mutex_);
-    return PeerWindows::credit_for(peer, lcore);
-  }
-
- private:
-  std::mutex mutex_;
-};
-
-}  // namespace
-
-// Each lcore's own, the port's descriptors, and the lanes between lcores. Should the lanes of
-// many lcores all fill at once, senders pause until buffers come back.
-unsigned Lcores::buffers_needed(unsigned lcores) {
-  return lcores * (Lcore::buffers_needed + 2 * dpdk::Port::descriptors) + (lcores - 1) * 1024;
+// Each lcore's own, the ports' descriptors and TX rings, and the lanes between lcores. Should the
+// lanes of many lcores or the queues of many devices all fill at once, senders pause until buffers
+// come back.
+unsigned Lcores::buffers_needed(unsigned lcores, unsigned ports) {
+  constexpr unsigned of_a_port = 2 * dpdk::Port::descriptors;
+  const unsigned of_further_ports = (std::max(ports, 1U) - 1) * (of_a_port + 512);
+  return lcores * (Lcore::buffers_needed + of_a_port + of_further_ports) + (lcores - 1) * 1024;
 }
 
-Lcores::Lcores(EventLoop& loop, dpdk::Eal& eal, dpdk::Pool& pool, dpdk::Port* port, unsigned count,
-               bool busy_poll, Handlers handlers)
+Lcores::Lcores(EventLoop& loop, dpdk::Eal& eal, nic::Pool& pool, unsigned count, bool busy_poll)
     : loop_(loop),
       eal_(eal),
-      fabric_{pool, port, busy_poll},
-      handlers_(std::move(handlers)),
+      crew_(count, busy_poll),
+      agents_worker_(pool, spare_memory::draws),
       backlogs_(count),
-      bell_(loop, fabric_.control.fd()) {
-  fabric_.windows = std::make_shared<LockedWindows>(count);
-  for (unsigned i = 0; i < count; ++i) fabric_.mailboxes.emplace_back(count);
-  for (unsigned i = 0; i < count; ++i) lcores_.emplace_back(fabric_, i);
+      bell_(loop, crew_.control.fd()) {
+  for (unsigned i = 0; i < count; ++i) lcores_.emplace_back(crew_, i, pool);
+  agents_.reserve(limits::devices);
   bell_.when_readable([this] { collect(); });
-  choose_crc();
+}
+
+void Lcores::start() {
+  started_ = true;
   eal_.launch([this](unsigned index) { lcores_[index].run(); });
 }
 
 void Lcores::stop() {
-  if (!fabric_.running.exchange(false)) return;
-  for (Mailbox& mailbox : fabric_.mailboxes) mailbox.sleeper.wake();
-  eal_.join();
+  if (!crew_.running.exchange(false)) return;
+  for (Crew::Member& member : crew_.members) member.sleeper.wake();
+  if (started_) eal_.join();
   backlogs_.assign(size(), {});
 }
 
-void Lcores::post(unsigned lcore, Work work, Done done) {
-  if (!fabric_.running) return;
-  backlogs_[lcore].tasks.push_back({std::move(work), std::move(done)});
+void Lcores::post(unsigned lcore, Task task) {
+  if (!crew_.running) return;
+  backlogs_[lcore].tasks.push_back(std::move(task));
   submit(lcore);
 }
 
-void Lcores::post_to_all(const std::function<void(Lcore&, unsigned)>& work, Done done) {
-  const auto state = std::make_shared<std::pair<unsigned, Done>>(size(), std::move(done));
+void Lcores::post_to_all(const std::function<void(Lcore&, unsigned)>& work, Callback done) {
+  const auto state = std::make_shared<std::pair<unsigned, Callback>>(size(), std::move(done));
   for (unsigned index = 0; index < size(); ++index) {
-    post(
-        index, [work, index](Lcore& lcore) { work(lcore, index); },
-        [state] {
-          if (--state->first == 0 && state->second) state->second();
-        });
+    post(index, {[work, index](Lcore& lcore) { work(lcore, index); },
+                 [state] {
+                   if (--state->first == 0 && state->second) state->second();
+                 }});
   }
-}
-
-void Lcores::send_frame(std::vector<uint8_t> frame, wire::Reach reach, const Owner& owner) {
-  post(0, [frame = std::move(frame), reach, owner](Lcore& lcore) {
-    lcore.send_frame(frame, reach, owner);
-  });
 }
 
 // No more are out at once than either queue holds, so neither side ever waits for room.
 void Lcores::submit(unsigned lcore) {
   Backlog& backlog = backlogs_[lcore];
-  Mailbox& mailbox = fabric_.mailboxes[lcore];
-  const size_t wanted = std::min(backlog.tasks.size(), Mailbox::max_tasks);
+  Crew::Member& member = crew_.members[lcore];
+  const size_t wanted = std::min(backlog.tasks.size(), Crew::max_tasks);
   if (backlog.submitted == wanted) return;
-  while (backlog.submitted < wanted) mailbox.tasks.push(&backlog.tasks[backlog.submitted++]);
-  mailbox.sleeper.wake();
+  while (backlog.submitted < wanted) member.tasks.push(&backlog.tasks[backlog.submitted++]);
+  member.sleeper.wake();
 }
 
 // Takes only what is there now, so that a flood cannot keep the control thread from its sockets.
 void Lcores::collect() {
   bell_.when_readable([this] { collect(); });
-  fabric_.control.answer();
-  for (unsigned lcore = 0; lcore < size(); ++lcore) {
-    Mailbox& mailbox = fabric_.mailboxes[lcore];
-    Backlog& backlog = backlogs_[lcore];
-    // Counted first, so that a task's answer follows every incident from before it.
-    size_t finished = mailbox.finished.read_available();
-    for (size_t left = mailbox.incidents.read_available(); left != 0; --left) {
-      mailbox.incidents.consume_one([this](const Incident& incident) {
-        loop_.attempt([&] { handlers_.incident(incident); });
-      });
-    }
-    for (; finished != 0; --finished) {
-      mailbox.finished.pop();
-      const Task task = std::move(backlog.tasks.front());
-      backlog.tasks.pop_front();
-      --backlog.submitted;
-      if (task.done) loop_.attempt(task.done);
-    }
-    submit(lcore);
-    if (backlogs_[0].tasks.size() < 4 * Mailbox::max_tasks) {
-      collect_frames(lcore);
+  crew_.control.answer();
+  // Counted first, so that a task's answer follows every incident and frame from before it.
+  std::array<size_t, limits::lcores> finished{};
+  for (unsigned lcore = 0; lcore < size(); ++lcore)
+    finished[lcore] = crew_.members[lcore].finished.read_available();
+  for (nic::Agent* agent : agents_) {
+    agent->collect_incidents();
+    if (backlogs_[0].tasks.size() < 4 * Crew::max_tasks) {
+      loop_.attempt([&] { agent->collect_frames(current_time()); });
     } else {
-      fabric_.control.ring();  // Their answers would only pile up.
+      crew_.control.ring();  // Their answers would only pile up.
     }
   }
+  for (unsigned lcore = 0; lcore < size(); ++lcore) finish_tasks(lcore, finished[lcore]);
 }
 
-void Lcores::collect_frames(unsigned lcore) {
-  const auto drain = [&](auto& queue, const auto& handle) {
-    Parcel parcel;
-    for (size_t left = queue.read_available(); left != 0 && queue.pop(parcel); --left) {
-      wire::Packet packet;
-      wire::parse(parcel.buffer.bytes(), packet);
-      if (std::exchange(parcel.wants_owner, false)) {
-        parcel.owner = handlers_.cm_owner(packet);
-        post(lcore, [parcel](Lcore& on) { on.readmit(parcel); });
-        continue;
-      }
-      loop_.attempt([&] { handle(packet, parcel.from); });
-      dpdk::Pool::free(parcel.buffer);
-    }
-  };
-  Mailbox& mailbox = fabric_.mailboxes[lcore];
-  drain(mailbox.for_neighbours,
-        [&](const wire::Packet& packet, wire::Reach) { handlers_.neighbour_frame(packet); });
-  drain(mailbox.for_cm, handlers_.cm_packet);
+void Lcores::finish_tasks(unsigned lcore, size_t count) {
+  Backlog& backlog = backlogs_[lcore];
+  for (; count != 0; --count) {
+    crew_.members[lcore].finished.pop();
+    const Task task = std::move(backlog.tasks.front());
+    backlog.tasks.pop_front();
+    --backlog.submitted;
+    if (task.done) loop_.attempt(task.done);
+  }
+  submit(lcore);
 }
 
 }  // namespace uroce::emulator

@@ -4,44 +4,42 @@
 #include "dpdk/eal.hpp"
 #include "emulator/lcore/lcore.hpp"
 #include "emulator/runtime/event_loop.hpp"
+#include "nic/agent.hpp"
 
 namespace uroce::emulator {
 
 class Lcores {
  public:
   using Work = std::function<void(Lcore&)>;
-  using Done = std::function<void()>;
 
-  // What the lcores pass to the control thread. A packet lasts only for the call.
-  struct Handlers {
-    std::function<void(const Incident&)> incident;
-    std::function<void(const wire::Envelope&)> neighbour_frame;
-    std::function<void(const wire::Packet&, wire::Reach from)> cm_packet;
-    std::function<Owner(const wire::Packet&)> cm_owner;
-  };
+  // `ports` is how many devices have a DPDK port.
+  static unsigned buffers_needed(unsigned lcores, unsigned ports);
 
-  static unsigned buffers_needed(unsigned lcores);
-
-  Lcores(EventLoop& loop, dpdk::Eal& eal, dpdk::Pool& pool, dpdk::Port* port, unsigned count,
-         bool busy_poll, Handlers handlers);
+  Lcores(EventLoop& loop, dpdk::Eal& eal, nic::Pool& pool, unsigned count, bool busy_poll);
   ~Lcores() { stop(); }
 
-  unsigned size() const { return static_cast<unsigned>(lcores_.size()); }
-  bool is_running() const { return fabric_.running; }
-  QpDirectory& directory() { return fabric_.directory; }
-
-  // Tasks for one lcore run in the order in which they were posted.
-  void post(unsigned lcore, Work work, Done done = {});
-  // Runs `work(lcore, index)` on every lcore, and then `done` once.
-  void post_to_all(const std::function<void(Lcore&, unsigned)>& work, Done done = {});
-  // Runs `done` once every lcore has run the tasks so far, and its incidents so far are reported.
-  void when_caught_up(Done done) {
-    post_to_all([](Lcore&, unsigned) {}, std::move(done));
-  }
-  void send_frame(std::vector<uint8_t> frame, wire::Reach reach, const Owner& owner = {});
-
+  // Tasks may be posted before this.
+  void start();
   // Once this returns, no lcore touches anything. Unfinished tasks are dropped.
   void stop();
+
+  unsigned size() const { return static_cast<unsigned>(lcores_.size()); }
+  bool is_running() const { return crew_.running; }
+  // Only that lcore may use it.
+  nic::Worker& worker(unsigned lcore) { return lcores_[lcore].worker(); }
+  // The control thread's own.
+  nic::Worker& agents_worker() { return agents_worker_; }
+  // From now on it gets what its pipelines leave for it.
+  void add(nic::Agent& agent) { agents_.push_back(&agent); }
+
+  // Tasks for one lcore run in the order in which they were posted.
+  void post(unsigned lcore, Task task);
+  // Runs `work(lcore, index)` on every lcore, and then `done` once.
+  void post_to_all(const std::function<void(Lcore&, unsigned)>& work, Callback done = {});
+  // Runs `done` once every lcore has run the tasks so far, and its incidents so far are reported.
+  void when_caught_up(Callback done) {
+    post_to_all([](Lcore&, unsigned) {}, std::move(done));
+  }
 
  private:
   struct Backlog {
@@ -51,15 +49,17 @@ class Lcores {
 
   void submit(unsigned lcore);
   void collect();
-  void collect_frames(unsigned lcore);
+  void finish_tasks(unsigned lcore, size_t count);
 
   EventLoop& loop_;
   dpdk::Eal& eal_;
-  Fabric fabric_;
-  Handlers handlers_;
+  Crew crew_;
   std::deque<Lcore> lcores_;
+  nic::Worker agents_worker_;
+  std::vector<nic::Agent*> agents_;
   std::vector<Backlog> backlogs_;
   Waiter bell_;
+  bool started_ = false;
 };
 
 }  // namespace uroce::emulator

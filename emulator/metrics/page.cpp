@@ -2,8 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "emulator/device.hpp"
-#include "emulator/lcore/snapshot.hpp"
+#include "emulator/daemon/daemon.hpp"
 
 namespace uroce::emulator {
 namespace {
@@ -43,70 +42,115 @@ class Page {
   std::string text_;
 };
 
-void add_device(Page& page, Device& device) {
+// Only among several devices do the series tell them apart.
+struct Source {
+  std::string with(const std::string& more) const {
+    return labels + (labels.empty() || more.empty() ? "" : ",") + more;
+  }
+
+  Device& device;
+  const NicSnapshot& nic;
+  std::string labels;
+};
+using Sources = std::vector<Source>;
+
+void add_devices(Page& page, const Sources& sources) {
   page.gauge("info", "Always 1, with the device's name and the version.");
-  page.sample(1,
-              label("device", device.config().port.device) + "," + label("version", UROCE_VERSION));
+  for (const Source& source : sources) {
+    if (source.device.is_present())
+      page.sample(1, label("device", source.device.name()) + "," + label("version", UROCE_VERSION));
+  }
   page.gauge("link_up", "1 while the port's link is up.");
-  page.sample(device.interface().state().up ? 1 : 0);
+  for (const Source& source : sources)
+    page.sample(source.device.host().state().up ? 1 : 0, source.labels);
   page.gauge("clients", "Open verbs contexts.");
-  page.sample(device.clients().contexts().size());
+  for (const Source& source : sources)
+    page.sample(source.device.clients().contexts().size(), source.labels);
+}
+
+void begin_lcore_counter(Page& page, const char* name) {
+  page.counter(name, fmt::format("The counter {} of `uroce stats`, for each lcore.", name));
 }
 
 template <class Counters>
-void add_lcores(Page& page, const Snapshot& snapshot, Counters LcoreSnapshot::*group) {
+void add_lcores(Page& page, const Sources& sources, Counters PipelineSnapshot::*group) {
   Counters::each([&](const char* name, auto member) {
-    page.counter(name, fmt::format("The counter {} of `uroce stats`, for each lcore.", name));
-    for (size_t i = 0; i < snapshot.lcores.size(); ++i)
-      page.sample(snapshot.lcores[i].*group.*member, label("lcore", std::to_string(i)));
+    begin_lcore_counter(page, name);
+    for (const Source& source : sources) {
+      for (size_t i = 0; i < source.nic.pipelines.size(); ++i)
+        page.sample(source.nic.pipelines[i].*group.*member,
+                    source.with(label("lcore", std::to_string(i))));
+    }
   });
 }
 
-void add_reasons(Page& page, Device& device, const Snapshot& snapshot) {
+void add_sleeps(Page& page, const Snapshot& snapshot) {
+  begin_lcore_counter(page, "sleeps");
+  for (size_t i = 0; i < snapshot.sleeps.size(); ++i)
+    page.sample(snapshot.sleeps[i], label("lcore", std::to_string(i)));
+}
+
+// `own` are the daemon's, which have no device.
+void add_reasons(Page& page, const Sources& sources, const nic::ReasonCounts& own) {
+  std::map<std::string, nic::ReasonCounts> by_labels{{"", own}};
+  for (const Source& source : sources) {
+    nic::ReasonCounts& counts = by_labels[source.labels];
+    std::ranges::transform(counts, source.nic.reasons(), counts.begin(), std::plus{});
+  }
   page.counter("reasons", "Refusals, drops and other incidents, as `uroce reasons` lists them.");
-  for (const ReasonInfo& info : all_reasons()) {
-    const auto index = static_cast<size_t>(info.reason);
-    uint64_t count = device.journal().counts()[index];
-    for (const LcoreSnapshot& lcore : snapshot.lcores) count += lcore.reasons[index];
-    page.sample(count, label("reason", info.id));
+  for (const auto& [labels, counts] : by_labels) {
+    for (const ReasonInfo& info : all_reasons()) {
+      page.sample(counts[static_cast<size_t>(info.reason)],
+                  labels + (labels.empty() ? "" : ",") + label("reason", info.id));
+    }
   }
 }
 
-void add_qps(Page& page, Device& device, std::vector<QpSnapshot> qps) {
+void add_qps(Page& page, const Sources& sources) {
+  std::vector<std::pair<std::string, transport::Counters>> listed;
+  size_t unlisted = 0;
   page.gauge("qps", "QPs in each state.");
-  for (const QpState state : {QpState::reset, QpState::init, QpState::rtr, QpState::rts,
-                              QpState::sqd, QpState::sqe, QpState::error}) {
-    page.sample(static_cast<uint64_t>(std::ranges::count(qps, state, &QpSnapshot::state)),
-                label("state", name(state)));
+  for (const Source& source : sources) {
+    const std::vector<QpSnapshot> qps = source.nic.qps();
+    for (const QpState state : {QpState::reset, QpState::init, QpState::rtr, QpState::rts,
+                                QpState::sqd, QpState::sqe, QpState::error}) {
+      page.sample(static_cast<uint64_t>(std::ranges::count(qps, state, &QpSnapshot::state)),
+                  source.with(label("state", name(state))));
+    }
+    const size_t room = std::min(qps.size(), most_qps - listed.size());
+    unlisted += qps.size() - room;
+    for (const QpSnapshot& qp : std::span(qps).first(room)) {
+      listed.emplace_back(source.with(label("qpn", fmt::format("{:#x}", raw(qp.qpn))) + "," +
+                                      label("name", source.device.targets().name_of(qp.qpn))),
+                          qp.counters);
+    }
   }
-  const size_t listed = std::min(qps.size(), most_qps);
   page.gauge("qps_unlisted", "QPs that have no series of their own, as there are too many.");
-  page.sample(qps.size() - listed);
-
-  const explain::Surroundings surroundings = device.surroundings();
-  std::vector<std::string> labels;
-  for (const QpSnapshot& qp : std::span(qps).first(listed)) {
-    labels.push_back(label("qpn", fmt::format("{:#x}", raw(qp.qpn))) + "," +
-                     label("name", surroundings.qp_name(qp.qpn)));
-  }
+  page.sample(unlisted);
   transport::Counters::each([&](const char* name, auto member) {
     page.counter(fmt::format("qp_{}", name),
                  fmt::format("The counter {} of `uroce stats`, for each QP.", name));
-    for (size_t i = 0; i < listed; ++i) page.sample(qps[i].counters.*member, labels[i]);
+    for (const auto& [labels, counters] : listed) page.sample(counters.*member, labels);
   });
 }
 
 }  // namespace
 
-void make_metrics_page(Device& device, const std::function<void(const std::string&)>& done) {
-  device.interface().refresh();
-  take_snapshot(device.lcores(), [&device, done](const Snapshot& snapshot) {
+void make_metrics_page(Daemon& daemon, const std::function<void(const std::string&)>& done) {
+  daemon.devices().take_snapshot(daemon.devices().all(), [&daemon, done](const Snapshot& snapshot) {
+    Sources sources;
+    for (const NicSnapshot& nic : snapshot.nics) {
+      Device& device = daemon.devices().of(nic);
+      sources.push_back(
+          {device, nic, snapshot.nics.size() > 1 ? label("device", device.name()) : ""});
+    }
     Page page;
-    add_device(page, device);
-    add_lcores(page, snapshot, &LcoreSnapshot::port);
-    add_lcores(page, snapshot, &LcoreSnapshot::totals);
-    add_reasons(page, device, snapshot);
-    add_qps(page, device, snapshot.qps());
+    add_devices(page, sources);
+    add_lcores(page, sources, &PipelineSnapshot::port);
+    add_sleeps(page, snapshot);
+    add_lcores(page, sources, &PipelineSnapshot::totals);
+    add_reasons(page, sources, daemon.journal().counts(std::nullopt));
+    add_qps(page, sources);
     done(page.text());
   });
 }

@@ -1,4 +1,4 @@
-// The device's counters in Prometheus's text format. docs/observing.md lists the names.
+// The daemon's counters in Prometheus's text format. docs/observing.md lists the names.
 #pragma once
 
 #include <functional>
@@ -6,8 +6,8 @@
 
 namespace uroce::emulator {
 
-class Device;
+class Daemon;
 
-void make_metrics_page(Device& device, const std::function<void(const std::string&)>& done);
+void make_metrics_page(Daemon& daemon, const std::function<void(const std::string&)>& done);
 
 }  // namespace uroce::emulator

@@ -7,7 +7,7 @@ namespace uroce::emulator {
 namespace {
 
 // By default a socket takes 20 IPv4 groups. Programs must not use up the daemon's descriptors, so
-// the groups beyond these sockets' room go to the reporter.
+// the groups beyond these sockets' room go to the agent.
 constexpr size_t most_sockets = 2;  // For each IP version.
 
 bool set_membership(int socket, int option, const Ip& group, unsigned link) {
@@ -35,10 +35,6 @@ int join_in_kernel(std::span<Fd> sockets, const Ip& group, unsigned link) {
 }  // namespace
 
 struct Groups::State {
-  struct Version {
-    GroupReporter reporter;
-    std::array<Fd, most_sockets> sockets{};
-  };
   struct Membership {
     Membership(std::weak_ptr<State> of, const Ip& ip) : state(std::move(of)), group(ip) {}
     Membership(const Membership&) = delete;
@@ -52,8 +48,7 @@ struct Groups::State {
     int socket = -1;
   };
 
-  State(EventLoop& loop, const PortState& port, const GroupReporter::Send& send)
-      : v4{{loop, port, true, send}}, v6{{loop, port, false, send}} {}
+  explicit State(nic::Agent& of) : agent(of) {}
 
   void leave(const Membership& membership) {
     const Ip& group = membership.group;
@@ -61,41 +56,28 @@ struct Groups::State {
     if (membership.socket >= 0) {
       set_membership(membership.socket, MCAST_LEAVE_GROUP, group, membership.link);
     } else {
-      (group.is_v4() ? v4 : v6).reporter.leave(group);
+      agent.leave(group);
     }
   }
 
-  Version v4;
-  Version v6;
+  nic::Agent& agent;
+  std::array<Fd, most_sockets> v4_sockets{};
+  std::array<Fd, most_sockets> v6_sockets{};
   std::map<Ip, std::weak_ptr<Membership>> memberships;
 };
 
-Groups::Groups(EventLoop& loop, const PortState& port, const GroupReporter::Send& send)
-    : port_(port), state_(std::make_shared<State>(loop, port, send)) {}
+Groups::Groups(nic::Agent& agent) : state_(std::make_shared<State>(agent)) {}
 
 std::shared_ptr<void> Groups::join(const Ip& group, unsigned kernel_link) {
   auto& entry = state_->memberships[group];
   if (auto existing = entry.lock()) return existing;
   auto membership = std::make_shared<State::Membership>(state_, group);
   entry = membership;
-  State::Version& version = group.is_v4() ? state_->v4 : state_->v6;
+  auto& sockets = group.is_v4() ? state_->v4_sockets : state_->v6_sockets;
   membership->link = kernel_link;
-  if (kernel_link != 0) membership->socket = join_in_kernel(version.sockets, group, kernel_link);
-  if (membership->socket < 0) version.reporter.join(group);
+  if (kernel_link != 0) membership->socket = join_in_kernel(sockets, group, kernel_link);
+  if (membership->socket < 0) state_->agent.join(group);
   return membership;
-}
-
-void Groups::on_link_up() {
-  state_->v4.reporter.join_all_again();
-  state_->v6.reporter.join_all_again();
-}
-
-bool Groups::on_frame(const wire::Envelope& frame) {
-  const auto vlan_id = [](uint32_t vlan) { return vlan & 0xfff; };
-  const auto query = parse_query(frame);
-  if (!query || vlan_id(frame.vlan) != vlan_id(port_.vlan)) return false;
-  (query->v4 ? state_->v4 : state_->v6).reporter.on_query(*query);
-  return true;
 }
 
 }  // namespace uroce::emulator

@@ -7,18 +7,16 @@ namespace {
 
 using dpdk::PortKind;
 
-constexpr Mac loopback_mac{{2, 0, 0, 0, 0, 1}};
-
 // As on rxe, GID 0 is the link-local address and GID 1 the first IPv4 address.
-std::vector<PortAddress> assign_gids(std::vector<PortAddress> table,
-                                     std::vector<PortAddress> wanted) {
+std::vector<nic::PortAddress> assign_gids(std::vector<nic::PortAddress> table,
+                                          std::vector<nic::PortAddress> wanted) {
   const bool first_time = table.empty();
   table.resize(std::max<size_t>(table.size(), 2));
   const auto position = [](auto& addresses, const Ip& ip) {
     return std::ranges::find(addresses, ip,
-                             [](const PortAddress& address) { return address.cidr.ip; });
+                             [](const nic::PortAddress& address) { return address.cidr.ip; });
   };
-  for (PortAddress& entry : table) {
+  for (nic::PortAddress& entry : table) {
     if (position(wanted, entry.cidr.ip) == wanted.end()) entry = {};
   }
   table[0] = wanted[0];
@@ -26,9 +24,9 @@ std::vector<PortAddress> assign_gids(std::vector<PortAddress> table,
     std::stable_partition(wanted.begin(), wanted.end(),
                           [](auto& address) { return address.cidr.ip.is_v4(); });
   }
-  for (const PortAddress& address : wanted) {
+  for (const nic::PortAddress& address : wanted) {
     auto slot = position(table, address.cidr.ip);
-    if (slot == table.end()) slot = std::ranges::find_if(table, &PortAddress::is_free);
+    if (slot == table.end()) slot = std::ranges::find_if(table, &nic::PortAddress::is_free);
     if (slot != table.end()) {
       *slot = address;
     } else if (table.size() + 1 < limits::gids) {  // rdma-core's tests need one free entry.
@@ -67,18 +65,26 @@ void check_port(PortConfig& config) {
   if (!link->is_ethernet) throw UsageError(config.origin, name + " is not an Ethernet interface");
 }
 
-Interface::Interface(EventLoop& loop, const PortConfig& config, dpdk::Port* port, Handlers handlers)
-    : config_(config),
+Interface::Interface(EventLoop& loop, const DeviceConfig& config, dpdk::Port* port,
+                     const Siblings& siblings, Handlers handlers)
+    : number_(config.number),
+      config_(config.port),
       port_(port),
+      siblings_(siblings),
       handlers_(std::move(handlers)),
-      kernel_name_(kernel_name_of(config.options)),
-      groups_(loop, state_, handlers_.send),
-      changes_(loop, netlink_.changes_fd()),
+      kernel_name_(kernel_name_of(config_.options)),
       poll_(loop) {
+  if (stands_for_host() || !kernel_name_.empty()) {
+    changes_.emplace(loop, netlink_.emplace().changes_fd());
+    watch_kernel();
+  }
   state_ = read_state();
   kernel_drops_ = link_.rx_dropped;
-  if (!kernel_name().empty()) watch_kernel();
   if (port_ != nullptr) poll();
+}
+
+std::string Interface::driver() const {
+  return port_ != nullptr ? port_->driver() : stands_for_host() ? "loopback" : "switch";
 }
 
 std::string Interface::name() const {
@@ -87,8 +93,8 @@ std::string Interface::name() const {
 }
 
 void Interface::watch_kernel() {
-  changes_.when_readable([this] {
-    netlink_.clear_changes();
+  changes_->when_readable([this] {
+    netlink_->clear_changes();
     watch_kernel();
     refresh();
   });
@@ -103,9 +109,8 @@ void Interface::poll() {
 }
 
 void Interface::refresh() {
-  const PortState before = std::exchange(state_, read_state());
+  const nic::PortState before = std::exchange(state_, read_state());
   if (before != state_) handlers_.changed(before);
-  if (!before.up && state_.up) groups_.on_link_up();
   // What a link drops while it is down has nothing to do with its MTU.
   if (!before.up || !state_.up) kernel_drops_ = link_.rx_dropped;
   if (port_ != nullptr) count_losses();
@@ -121,12 +126,13 @@ void Interface::count_losses() {
   kernel_drops_ = link_.rx_dropped;
 }
 
-PortState Interface::read_state() {
+nic::PortState Interface::read_state() {
   const dpdk::PortOptions& options = config_.options;
-  PortState state{.loopback = port_ == nullptr, .vlan = config_.vlan, .icrc = config_.icrc};
+  nic::PortState state{.disabled = disabled_, .vlan = config_.vlan, .icrc = config_.icrc};
   if (port_ == nullptr) {
     state.link_mtu = options.mtu.value_or(limits::link_mtu);
-    state.kernel_mac = options.mac.value_or(loopback_mac);
+    state.kernel_mac = *options.mac;
+    state.alone = siblings_.is_alone_on_switch(number_);
   } else {
     const dpdk::LinkStatus link = port_->link();
     state.up = link.up;
@@ -136,60 +142,69 @@ PortState Interface::read_state() {
   }
   if (!kernel_name_.empty()) {
     link_.up = false;  // If it is gone, it stays as it last was, but down.
-    link_ = netlink_.link(kernel_name_).value_or(link_);
+    link_ = netlink_->link(kernel_name_).value_or(link_);
     state.up = link_.up;
     const bool shared = options.kind == PortKind::iface;
     state.link_mtu = std::min(link_.mtu, shared ? options.mtu.value_or(link_.mtu) : state.link_mtu);
     state.kernel_mac = link_.mac;
   }
-  state.up = state.up && !held_down_;
+  state.up = state.up && !held_down_ && !disabled_;
   state.mac = options.mac.value_or(state.kernel_mac);
-  state.gids = assign_gids(state_.gids, read_addresses(state.mac));
+  std::vector<Ip> taken;
+  if (stands_for_host()) taken = siblings_.addresses_besides(number_);
+  state.gids = assign_gids(state_.gids, read_addresses(state.mac, taken));
+  state.has_all_loopback = stands_for_host();
+  std::ranges::copy_if(taken, std::back_inserter(state.others_loopback), &Ip::is_loopback);
   return state;
 }
 
-// The link-local address comes first. A loopback device has all the namespace's addresses, since
-// some middleware never uses `lo`; it sends nothing on their interfaces.
-std::vector<PortAddress> Interface::read_addresses(const Mac& mac) {
-  const bool loopback = port_ == nullptr;
-  const std::string own_name = loopback ? "lo" : kernel_name_;
+// The link-local address comes first. The device that stands for the host has all the namespace's
+// addresses but those that are `taken`, since some middleware never uses `lo`. It sends nothing on
+// their interfaces.
+std::vector<nic::PortAddress> Interface::read_addresses(const Mac& mac,
+                                                        const std::vector<Ip>& taken) {
+  const std::string own_name = kernel_name();
   std::vector<KernelAddress>& kernel = kernel_addresses_;
-  if (!own_name.empty()) kernel = netlink_.addresses();
-  if (!loopback)
+  if (netlink_) kernel = netlink_->addresses();
+  if (!stands_for_host())
     std::erase_if(kernel, [&](const KernelAddress& other) { return other.link != link_.index; });
 
-  std::vector<PortAddress> addresses;
+  std::vector<nic::PortAddress> addresses;
   const auto add = [&](const Cidr& cidr, const std::string& interface) {
     // af_xdp takes every frame, so the kernel answers nothing.
     const bool in_kernel = config_.options.kind == PortKind::iface &&
                            std::ranges::any_of(kernel, [&](const KernelAddress& other) {
                              return other.usable && other.cidr.ip == cidr.ip;
                            });
-    const auto same = [&](const PortAddress& other) { return other.cidr.ip == cidr.ip; };
+    const auto same = [&](const nic::PortAddress& other) { return other.cidr.ip == cidr.ip; };
     if (std::ranges::none_of(addresses, same)) addresses.push_back({cidr, interface, in_kernel});
   };
   add({Ip::link_local(mac), 64}, own_name);
   for (const Cidr& cidr : config_.addresses) add(cidr, own_name);
-  if (loopback) {
+  if (stands_for_host()) {
     add(*Cidr::parse("127.0.0.1/8"), own_name);
     add(*Cidr::parse("::1/128"), own_name);
-    const std::vector<KernelLink> links = netlink_.links();
+    const std::vector<KernelLink> links = netlink_->links();
     for (const KernelAddress& address : kernel) {
       const auto link = std::ranges::find(links, address.link, &KernelLink::index);
-      if (link != links.end()) add(address.cidr, link->name);
+      if (link != links.end() && std::ranges::count(taken, address.cidr.ip) == 0)
+        add(address.cidr, link->name);
     }
   } else if (config_.addresses.empty()) {
-    if (const dpdk::Link* end = port_->link_end()) add(end->default_address(), own_name);
+    if (const auto address = port_->default_address()) add(*address, own_name);
     for (const KernelAddress& address : kernel) add(address.cidr, own_name);
   }
   return addresses;
 }
 
 // What the config says comes first: the subnets that only it gives, and then its gateways.
-std::optional<Interface::Hop> Interface::next_hop(const Ip& source, const Ip& destination) {
-  if (state_.loopback || destination.is_loopback()) return std::nullopt;
+std::optional<nic::Hop> Interface::next_hop(const Ip& source, const Ip& destination) {
+  using nic::Hop;
+  if (port_ == nullptr)
+    return siblings_.mac_on_switch(destination) ? std::optional(Hop{destination}) : std::nullopt;
+  if (destination.is_loopback()) return std::nullopt;
   bool on_link = false;
-  for (const PortAddress& address : state_.gids) {
+  for (const nic::PortAddress& address : state_.gids) {
     if (address.is_free() || !address.cidr.contains(destination)) continue;
     on_link = true;
     if (destination.is_link_local() ||
@@ -206,22 +221,22 @@ std::optional<Interface::Hop> Interface::next_hop(const Ip& source, const Ip& de
                           std::ranges::any_of(kernel_addresses_, [&](const KernelAddress& address) {
                             return address.cidr.ip == source;
                           });
-  const KernelRoute route = netlink_.route(has_source ? source : Ip{}, destination, link_.index);
+  const KernelRoute route = netlink_->route(has_source ? source : Ip{}, destination, link_.index);
   if (route.kind == KernelRoute::Kind::usable)
     return Hop{route.hop, state_.find(route.source) != nullptr ? route.source : Ip{}};
   if (on_link && route.kind == KernelRoute::Kind::none) return Hop{destination};
   return std::nullopt;
 }
 
+// Devices on the switch know one another, so no ARP disturbs the others.
 std::optional<Mac> Interface::permanent_neighbour(const Ip& ip) {
-  return kernel_name_.empty() ? std::nullopt : netlink_.permanent_neighbour(ip, link_.index);
+  if (port_ == nullptr) return siblings_.mac_on_switch(ip);
+  return kernel_name_.empty() ? std::nullopt : netlink_->permanent_neighbour(ip, link_.index);
 }
 
 // The kernel hears no queries behind af_xdp, and would not tag its reports.
-std::shared_ptr<void> Interface::join(const Ip& group) {
-  if (state_.loopback) return nullptr;
-  const bool shared = config_.options.kind == PortKind::iface && state_.vlan == wire::untagged;
-  return groups_.join(group, shared ? link_.index : 0);
+unsigned Interface::link_for_groups() const {
+  return config_.options.kind == PortKind::iface && state_.vlan == wire::untagged ? link_.index : 0;
 }
 
 }  // namespace uroce::emulator

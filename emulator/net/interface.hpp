@@ -1,10 +1,12 @@
 // Follows the port's link, MTU and addresses, from the config, the kernel and DPDK.
 #pragma once
 
+#include "dpdk/port.hpp"
 #include "emulator/config/config.hpp"
-#include "emulator/net/groups.hpp"
 #include "emulator/net/netlink.hpp"
+#include "emulator/net/siblings.hpp"
 #include "emulator/runtime/event_loop.hpp"
+#include "nic/host.hpp"
 
 namespace uroce::emulator {
 
@@ -18,59 +20,62 @@ void check_port(PortConfig& config);
 class Interface {
  public:
   struct Handlers {
-    std::function<void(const PortState& before)> changed;
+    std::function<void(const nic::PortState& before)> changed;
     // Frames that were lost before an lcore saw them.
     std::function<void(const Refusal&)> lost;
-    std::function<void(FrameBytes)> send;
-  };
-  struct Hop {
-    Ip neighbour;
-    Ip source{};  // The port's address that the route prefers, if any.
   };
 
-  Interface(EventLoop& loop, const PortConfig& config, dpdk::Port* port, Handlers handlers);
+  // With no `port`, the device is on the switch.
+  Interface(EventLoop& loop, const DeviceConfig& config, dpdk::Port* port, const Siblings& siblings,
+            Handlers handlers);
 
-  const PortState& state() const { return state_; }
+  const nic::PortState& state() const { return state_; }
   // The kernel's interface, the vdev's name, or the PCI address.
   std::string name() const;
   // Empty if the port has no kernel interface.
-  std::string kernel_name() const { return state_.loopback ? "lo" : kernel_name_; }
-  std::string driver() const { return port_ != nullptr ? port_->driver() : "loopback"; }
+  std::string kernel_name() const { return port_ == nullptr ? "lo" : kernel_name_; }
+  std::string driver() const;
 
   void refresh();
   // For a scripted fault: the link counts as down, whatever it is.
   void hold_down(bool down) {
     if (std::exchange(held_down_, down) != down) refresh();
   }
+  // For a device that was taken down or removed.
+  void disable(bool disabled) {
+    if (std::exchange(disabled_, disabled) != disabled) refresh();
+  }
 
   // The neighbour through which `destination` is reached. `source` may be unspecified.
-  std::optional<Hop> next_hop(const Ip& source, const Ip& destination);
+  std::optional<nic::Hop> next_hop(const Ip& source, const Ip& destination);
   std::optional<Mac> permanent_neighbour(const Ip& ip);
 
-  // The port is in the multicast group while any pointer that was returned for it lasts.
-  std::shared_ptr<void> join(const Ip& group);
-  // Returns false if the frame is no IGMP or MLD query.
-  bool on_group_frame(const wire::Envelope& frame) { return groups_.on_frame(frame); }
+  // The index of the interface on which the kernel may join multicast groups for us, or 0.
+  unsigned link_for_groups() const;
 
  private:
-  PortState read_state();
-  std::vector<PortAddress> read_addresses(const Mac& mac);
+  // The first device, if it is on the switch, has the addresses that no other has.
+  bool stands_for_host() const { return port_ == nullptr && number_ == 0; }
+  nic::PortState read_state();
+  std::vector<nic::PortAddress> read_addresses(const Mac& mac, const std::vector<Ip>& taken);
   void count_losses();
   void watch_kernel();
   void poll();
 
+  const unsigned number_;
   const PortConfig& config_;
   dpdk::Port* port_;
+  const Siblings& siblings_;
   Handlers handlers_;
   const std::string kernel_name_;
-  Netlink netlink_;
+  std::optional<Netlink> netlink_;  // With a kernel interface, or for the host's addresses.
   KernelLink link_;
   std::vector<KernelAddress> kernel_addresses_;
   uint64_t kernel_drops_ = 0;
   bool held_down_ = false;
-  PortState state_;
-  Groups groups_;
-  Waiter changes_;
+  bool disabled_ = false;
+  nic::PortState state_;
+  std::optional<Waiter> changes_;
   Timer poll_;
 };
 

@@ -2,9 +2,6 @@
 
 #include <rdma/rdma_netlink.h>
 
-#include "emulator/commands/commands.hpp"
-#include "emulator/device.hpp"
-#include "emulator/lcore/snapshot.hpp"
 #include "verbs/cm/abi.hpp"
 
 namespace uroce::emulator::nldev {
@@ -90,7 +87,7 @@ void each_srq(const Inventory& inventory, const Visit& visit) {
 // No context has the number 0, so the static regions count from there.
 void each_region(const Inventory& inventory, const Visit& visit) {
   uint32_t number = 0;
-  for (const StaticRegion& own : inventory.device.regions().all())
+  for (const StaticRegion& own : inventory.device.targets().regions().all())
     visit(++number, [&] { return owned_by({}, own.config.name).append(region_with(own.region)); });
   each_object(inventory, visit, &verbs::Context::regions, limits::keys,
               [](const Clients::Open& open, const auto& region) -> Attributes {
@@ -141,14 +138,15 @@ void each_cm_id(const Inventory& inventory, const Visit& visit) {
         .template put<uint32_t>(RDMA_NLDEV_ATTR_RES_PS, static_cast<uint32_t>(id.space))
         .template put<sockaddr_storage>(RDMA_NLDEV_ATTR_RES_SRC_ADDR, stored(id.local));
   };
-  const verbs::CmSnapshot cm = inventory.device.cm().snapshot();
+  const verbs::CmSnapshot cm = inventory.cm.snapshot();
+  const unsigned device = inventory.device.number();
   uint32_t number = 0;
   for (const auto& listener : cm.listeners) {
-    if (may_see(inventory.caller, listener.owner))
+    if (may_see(inventory.caller, listener.owner) && (listener.devices & only_device(device)) != 0)
       visit(++number, [&] { return common(listener, listening); });
   }
   for (const auto& connection : cm.connections) {
-    if (!may_see(inventory.caller, connection.owner)) continue;
+    if (!may_see(inventory.caller, connection.owner) || connection.device != device) continue;
     visit(++number, [&] {
       return common(connection,
                     connection.state <= cm::State::established ? connected : disconnected)

@@ -4,21 +4,18 @@
 #include <array>
 #include <functional>
 
+#include "emulator/device/device.hpp"
 #include "emulator/nldev/attributes.hpp"
 #include "emulator/server/sockets.hpp"
 
-namespace uroce::emulator {
-class Device;
-struct Snapshot;
-}  // namespace uroce::emulator
-
 namespace uroce::emulator::nldev {
 
-// What one caller may see.
+// What one caller may see of one device.
 struct Inventory {
   Device& device;
   const Credentials& caller;
-  const Snapshot& snapshot;
+  const NicSnapshot& snapshot;
+  const verbs::RdmaCm& cm;
 };
 
 struct ResourceKind {

@@ -1,28 +1,19 @@
-// NETLINK_RDMA, as far as iproute2's `rdma` reads it. The shim passes each request on, and then
-// asks for the messages of the answer one by one.
+#include "emulator/nldev/session.hpp"
+
 #include <libmnl/libmnl.h>
 #include <net/if.h>
 #include <rdma/rdma_netlink.h>
 
-#include <nlohmann/json.hpp>
-
-#include "emulator/commands/commands.hpp"
-#include "emulator/device.hpp"
-#include "emulator/lcore/snapshot.hpp"
 #include "emulator/nldev/resources.hpp"
 
-namespace uroce::emulator {
-namespace nldev {
+namespace uroce::emulator::nldev {
 namespace {
 
 using Datagram = std::vector<uint8_t>;
 
-constexpr uint32_t device_index = 0;
-
 class Answer {
  public:
-  Answer(const Datagram& request, const Inventory& inventory)
-      : request_(load<nlmsghdr>(request.data())), inventory_(inventory), device_(inventory.device) {
+  explicit Answer(const Datagram& request) : request_(load<nlmsghdr>(request.data())) {
     const auto note = [](const nlattr* attribute, void* numbers) {
       if (mnl_attr_validate(attribute, MNL_TYPE_U32) == 0) {
         (*static_cast<Numbers*>(numbers))[mnl_attr_get_type(attribute)] =
@@ -34,8 +25,16 @@ class Answer {
                            &numbers_);
   }
 
-  std::deque<Datagram> messages() && {
-    const int error = answer();
+  std::deque<Datagram> messages(const std::vector<Inventory>& devices) && {
+    // Only a dump that names no device is about all of them.
+    const bool names_one = numbers_.contains(RDMA_NLDEV_ATTR_DEV_INDEX);
+    int error = is_dump() && !names_one ? 0 : EINVAL;
+    for (const Inventory& inventory : devices) {
+      if (asks_for_another(RDMA_NLDEV_ATTR_DEV_INDEX, inventory.device.number())) continue;
+      inventory_ = &inventory;
+      error = answer();
+      if (error != 0 || !is_dump()) break;
+    }
     if (error == 0 && is_dump()) {
       add(NLMSG_DONE, bytes_of(error));
     } else if (error != 0 || (request_.nlmsg_flags & NLM_F_ACK) != 0) {
@@ -61,21 +60,19 @@ class Answer {
   }
 
   int reply(const Attributes& more) {
-    add(request_.nlmsg_type, Attributes()
-                                 .put<uint32_t>(RDMA_NLDEV_ATTR_DEV_INDEX, device_index)
-                                 .text(RDMA_NLDEV_ATTR_DEV_NAME, device_.config().port.device)
-                                 .append(more)
-                                 .bytes());
+    add(request_.nlmsg_type,
+        Attributes()
+            .put<uint32_t>(RDMA_NLDEV_ATTR_DEV_INDEX, inventory_->device.number())
+            .text(RDMA_NLDEV_ATTR_DEV_NAME, inventory_->device.name())
+            .append(more)
+            .bytes());
     return 0;
   }
 
   // Returns 0 or an errno.
   int answer() {
     if (RDMA_NL_GET_CLIENT(request_.nlmsg_type) != RDMA_NL_NLDEV) return EOPNOTSUPP;
-    if (asks_for_another(RDMA_NLDEV_ATTR_DEV_INDEX, device_index) ||
-        asks_for_another(RDMA_NLDEV_ATTR_PORT_INDEX, 1)) {
-      return EINVAL;
-    }
+    if (asks_for_another(RDMA_NLDEV_ATTR_PORT_INDEX, 1)) return EINVAL;
     const auto command = static_cast<uint16_t>(RDMA_NL_GET_OP(request_.nlmsg_type));
     switch (command) {
       case RDMA_NLDEV_CMD_GET: return reply(device());
@@ -92,7 +89,7 @@ class Answer {
 
   Attributes device() const {
     constexpr uint8_t channel_adapter = 1;
-    const uint64_t guid = load_be64(device_.clients().port().guid.data());
+    const uint64_t guid = load_be64(inventory_->device.clients().port().guid.data());
     return Attributes()
         .put<uint32_t>(RDMA_NLDEV_ATTR_PORT_INDEX, 1)  // Here it is the number of ports.
         .put<uint64_t>(RDMA_NLDEV_ATTR_NODE_GUID, guid)
@@ -102,12 +99,12 @@ class Answer {
   }
 
   Attributes port() const {
-    const verbs::PortInfo& info = device_.clients().port();
+    const verbs::PortInfo& info = inventory_->device.clients().port();
     Attributes attributes;
     attributes.put<uint32_t>(RDMA_NLDEV_ATTR_PORT_INDEX, 1)
         .put<uint8_t>(RDMA_NLDEV_ATTR_PORT_STATE, info.state())
         .put<uint8_t>(RDMA_NLDEV_ATTR_PORT_PHYS_STATE, info.physical_state());
-    const std::string interface = device_.interface().kernel_name();
+    const std::string interface = inventory_->device.host().interface().kernel_name();
     if (const unsigned index = if_nametoindex(interface.c_str())) {
       attributes.put<uint32_t>(RDMA_NLDEV_ATTR_NDEV_INDEX, index)
           .text(RDMA_NLDEV_ATTR_NDEV_NAME, interface);
@@ -119,7 +116,7 @@ class Answer {
     Attributes table;
     for (const ResourceKind& kind : resource_kinds) {
       uint64_t count = 0;
-      kind.each(inventory_, [&](uint32_t, const auto&) { ++count; });
+      kind.each(*inventory_, [&](uint32_t, const auto&) { ++count; });
       table.nest(RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY,
                  Attributes()
                      .text(RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY_NAME, kind.name)
@@ -130,7 +127,8 @@ class Answer {
 
   Attributes counters() const {
     Attributes table;
-    for (const auto& [name, value] : device_.hw_counters().of_rxe(inventory_.snapshot)) {
+    for (const auto& [name, value] :
+         inventory_->device.hw_counters().of_rxe(inventory_->snapshot)) {
       table.nest(RDMA_NLDEV_ATTR_STAT_HWCOUNTER_ENTRY,
                  Attributes()
                      .text(RDMA_NLDEV_ATTR_STAT_HWCOUNTER_ENTRY_NAME, name)
@@ -143,7 +141,7 @@ class Answer {
 
   // A dump has each object in a table. Otherwise the request names one, which comes bare.
   int list(const ResourceKind& kind) {
-    kind.each(inventory_, [&](uint32_t id, const std::function<Attributes()>& describe) {
+    kind.each(*inventory_, [&](uint32_t id, const std::function<Attributes()>& describe) {
       if (asks_for_another(kind.id, id)) return;
       const Attributes entry = describe().put<uint32_t>(kind.id, id);
       reply(is_dump() ? Attributes().nest(kind.table, Attributes().nest(kind.entry, entry))
@@ -153,15 +151,15 @@ class Answer {
   }
 
   const nlmsghdr request_;
-  const Inventory& inventory_;
-  Device& device_;
-  Numbers numbers_;  // The request's attributes of 32 bits.
+  const Inventory* inventory_ = nullptr;  // Of the device in hand.
+  Numbers numbers_;                       // The request's attributes of 32 bits.
   std::deque<Datagram> messages_;
 };
 
 class NetlinkSession : public Session {
  public:
-  NetlinkSession(Device& device, const Credentials& caller) : device_(device), caller_(caller) {}
+  NetlinkSession(Daemon& daemon, const Credentials& caller, uint64_t view)
+      : daemon_(daemon), caller_(caller), view_(view) {}
 
   // A request with no bytes asks for the next message.
   void on_request(Message request, Respond respond) override {
@@ -171,26 +169,32 @@ class NetlinkSession : public Session {
       return unread_->pop_front();
     }
     if (request.bytes.size() < sizeof(nlmsghdr)) return respond({EINVAL});
-    device_.interface().refresh();
-    take_snapshot(device_.lcores(), [&device = device_, caller = caller_, unread = unread_,
-                                     bytes = request.bytes, respond](const Snapshot& snapshot) {
-      *unread = Answer(bytes, {device, caller, snapshot}).messages();
-      respond({});
+    std::vector<Device*> devices = daemon_.devices().all();
+    std::erase_if(devices, [seen = daemon_.devices().in_view(view_)](const Device* device) {
+      return !device->is_present() || (seen & only_device(device->number())) == 0;
     });
+    daemon_.devices().take_snapshot(
+        devices, [&daemon = daemon_, caller = caller_, unread = unread_, bytes = request.bytes,
+                  respond](const Snapshot& snapshot) {
+          std::vector<Inventory> inventories;
+          for (const NicSnapshot& nic : snapshot.nics)
+            inventories.push_back({daemon.devices().of(nic), caller, nic, daemon.cm()});
+          *unread = Answer(bytes).messages(inventories);
+          respond({});
+        });
   }
 
  private:
-  Device& device_;
+  Daemon& daemon_;
   Credentials caller_;
+  uint64_t view_;
   std::shared_ptr<std::deque<Datagram>> unread_ = std::make_shared<std::deque<Datagram>>();
 };
 
 }  // namespace
-}  // namespace nldev
 
-void begin_netlink(const Command& command) {
-  command.successor = std::make_unique<nldev::NetlinkSession>(command.device, command.caller);
-  command.answer(true);
+std::unique_ptr<Session> session(Daemon& daemon, const Credentials& caller, uint64_t view) {
+  return std::make_unique<NetlinkSession>(daemon, caller, view);
 }
 
-}  // namespace uroce::emulator
+}  // namespace uroce::emulator::nldev

@@ -21,6 +21,8 @@ size_t unused_descriptors() {
 Descriptors::Descriptors(std::function<void(const Incident&)> report)
     : report_(std::move(report)), free_(unused_descriptors()) {}
 
+void Descriptors::count_own() { free_ = unused_descriptors(); }
+
 Descriptors::Lease Descriptors::take(uint32_t uid, size_t count, size_t grace) {
   size_t& held = held_[uid];
   const size_t quota = (free_ + held) / 4 * 3;

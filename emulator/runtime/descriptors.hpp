@@ -14,8 +14,10 @@ class Descriptors {
   // Gives its descriptors back when it is dropped.
   using Lease = std::shared_ptr<void>;
 
-  // What is open by now is the daemon's own.
+  // What is open by now, or by count_own(), is the daemon's own.
   explicit Descriptors(std::function<void(const Incident&)> report);
+  // Before the first lease.
+  void count_own();
 
   // A user may hold three quarters of what the others leave. Past that, it reports the refusal
   // and throws EMFILE.

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "common/fd.hpp"
+#include "common/ids.hpp"
 
 namespace uroce::emulator {
 
@@ -26,6 +27,11 @@ struct Credentials {
   // The daemon's own user, or root.
   bool is_trusted() const { return uid == 0 || uid == geteuid(); }
 };
+
+// A user whom a shared daemon admits sees their own objects and the device's, and no others.
+inline bool may_see(const Credentials& caller, const Owner& owner) {
+  return caller.is_trusted() || owner.uid == caller.uid || owner.uid == Owner::device_uid;
+}
 
 Credentials peer_of(int socket);
 bool peer_is_in_group(int socket, gid_t group);

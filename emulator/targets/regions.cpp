@@ -137,11 +137,6 @@ Pd StaticRegions::pd(const std::string& name) {
   return pds_.try_emplace(name, Pd{static_cast<uint32_t>(pds_.size())}).first->second;
 }
 
-const StaticRegion& StaticRegions::named(const std::string& name) const {
-  if (const auto found = by_name_.find(name); found != by_name_.end()) return *found->second;
-  throw std::runtime_error("no region is named \"" + name + "\"; `uroce status` lists them");
-}
-
 void StaticRegions::revalidate(Pd pd) {
   for (StaticRegion& entry : regions_) {
     if (entry.region.pd == pd) entry.region.valid = true;

@@ -31,7 +31,8 @@ class StaticRegions {
   mr::KeyTable& keys() { return keys_; }
   Pd pd(const std::string& name);
   const std::deque<StaticRegion>& all() const { return regions_; }
-  const StaticRegion& named(const std::string& name) const;
+  bool has(const std::string& name) const { return by_name_.contains(name); }
+  const StaticRegion& named(const std::string& name) const { return *by_name_.at(name); }
   // Undoes any Send with invalidate.
   void revalidate(Pd pd);
 

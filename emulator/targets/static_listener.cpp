@@ -4,17 +4,14 @@
 
 namespace uroce::emulator {
 
-StaticListener::StaticListener(EventLoop& loop, Lcores& lcores, StaticRegions& regions,
+StaticListener::StaticListener(EventLoop& loop, NicHost& host, StaticRegions& regions,
                                verbs::RdmaCm& cm, const ListenerConfig& config)
-    : loop_(loop),
-      lcores_(lcores),
-      regions_(regions),
-      cm_(cm),
-      config_(config),
-      survey_timer_(loop) {
-  if (const int error = cm.listen_static(config.ip, config.port, *this)) {
-    throw UsageError(config.origin, "cannot listen on port " + std::to_string(config.port) + ": " +
-                                        std::strerror(error));
+    : loop_(loop), host_(host), regions_(regions), cm_(cm), config_(config), survey_timer_(loop) {}
+
+void StaticListener::listen() {
+  if (const int error = cm_.listen_static(host_.number(), config_.ip, config_.port, *this)) {
+    throw UsageError(config_.origin, "cannot listen on port " + std::to_string(config_.port) +
+                                         ": " + std::strerror(error));
   }
 }
 
@@ -28,15 +25,16 @@ void StaticListener::on_request(const verbs::StaticRequest& request) {
 
 void StaticListener::reject(cm::Id id) {
   cm_.reject_static(
-      id, cm::Rej::no_resources,
+      host_.number(), id, cm::Rej::no_resources,
       "the listener has its max_connections, and none has been idle for its reclaim_after");
 }
 
 void StaticListener::admit(const verbs::StaticRequest& request) {
-  const unsigned lcore = next_lcore_++ % lcores_.size();
-  const auto qpn = lcores_.directory().claim_any(lcore);
+  const unsigned lcore = next_lcore_++ % host_.lcores().size();
+  const auto qpn = host_.nic().directory().claim_any(lcore);
   if (!qpn)
-    return cm_.reject_static(request.id, cm::Rej::no_resources, "every QP number is in use");
+    return cm_.reject_static(host_.number(), request.id, cm::Rej::no_resources,
+                             "every QP number is in use");
 
   const qp::Setup setup{.qpn = *qpn,
                         .pd = regions_.pd(config_.pd),
@@ -51,11 +49,11 @@ void StaticListener::admit(const verbs::StaticRequest& request) {
   attributes.rq_psn = Psn(std::random_device{}());
   wire::Path path = request.path;
   path.source_port = wire::source_port_for(path.flow_label, *qpn);
-  lcores_.post(
+  host_.on_lcore(
       lcore,
-      [connection, attributes, path](Lcore& on) {
-        on.engine().add(connection->endpoint);
-        on.engine().configure(connection->endpoint, attributes, path);
+      [connection, attributes, path](transport::Engine& engine) {
+        engine.add(connection->endpoint);
+        engine.configure(connection->endpoint, attributes, path);
       },
       [this, id = request.id, attributes] { accept(id, attributes); });
   if (connections_.size() == 1) survey();
@@ -71,14 +69,15 @@ void StaticListener::accept(cm::Id id, const qp::Attributes& attributes) {
   store_be32(&data[8], raw(region.key));
   store_be64(&data[12], region.length);
   await_first_packet(id, attributes.rq_psn, checks);
-  cm_.accept_static(id, {found->second->endpoint.qp.qpn, attributes.rq_psn,
-                         attributes.max_dest_rd_atomic, 0, data});
+  cm_.accept_static(
+      host_.number(), id,
+      {found->second->endpoint.qp.qpn, attributes.rq_psn, attributes.max_dest_rd_atomic, 0, data});
 }
 
 // Hand-made initiators may send no RTU. Their first request then establishes the connection.
 void StaticListener::await_first_packet(cm::Id id, Psn first, unsigned checks_left) {
   Connection& connection = *connections_.at(id);
-  if (connection.endpoint.published_psn() != first) return cm_.notify_static(id);
+  if (connection.endpoint.published_psn() != first) return cm_.notify_static(host_.number(), id);
   if (checks_left == 0) return;
   connection.timer.after(std::chrono::milliseconds(200),
                          [=, this] { await_first_packet(id, first, checks_left - 1); });
@@ -91,8 +90,8 @@ void StaticListener::survey() {
   survey_timer_.cancel();
   const auto surveyed = std::make_shared<std::vector<std::shared_ptr<Connection>>>();
   for (const auto& [id, connection] : connections_) surveyed->push_back(connection);
-  lcores_.post_to_all(
-      [surveyed](Lcore&, unsigned lcore) {
+  host_.on_all_lcores(
+      [surveyed](transport::Engine&, unsigned lcore) {
         for (const auto& connection : *surveyed) {
           if (connection->lcore != lcore) continue;
           const transport::Counters& counters = connection->endpoint.counters;
@@ -136,9 +135,10 @@ std::optional<cm::Id> StaticListener::reclaimable() const {
 void StaticListener::reclaim(cm::Id id) {
   const auto idle = std::chrono::duration_cast<std::chrono::milliseconds>(
       current_time() - connections_.at(id)->heard_at);
-  cm_.disconnect_static(id, {.reason = Reason::cm_idle_reclaimed,
-                             .actual = static_cast<uint64_t>(idle.count()),
-                             .detail = config_.port});
+  cm_.disconnect_static(host_.number(), id,
+                        {.reason = Reason::cm_idle_reclaimed,
+                         .actual = static_cast<uint64_t>(idle.count()),
+                         .detail = config_.port});
   on_closed(id);
 }
 
@@ -149,9 +149,10 @@ void StaticListener::on_closed(cm::Id id) {
   const std::shared_ptr<Connection>& connection = entry.mapped();
   connection->timer.cancel();
   qpns_.erase(connection->endpoint.qp.qpn);
-  lcores_.post(
-      connection->lcore, [connection](Lcore& on) { on.engine().remove(connection->endpoint); },
-      [this, connection] { lcores_.directory().release(connection->endpoint.qp.qpn); });
+  host_.on_lcore(
+      connection->lcore,
+      [connection](transport::Engine& engine) { engine.remove(connection->endpoint); },
+      [this, connection] { host_.nic().directory().release(connection->endpoint.qp.qpn); });
 }
 
 }  // namespace uroce::emulator

@@ -5,7 +5,7 @@
 #include <deque>
 #include <set>
 
-#include "emulator/lcore/lcores.hpp"
+#include "emulator/host/nic_host.hpp"
 #include "emulator/targets/regions.hpp"
 #include "verbs/cm/rdma_cm.hpp"
 
@@ -13,9 +13,11 @@ namespace uroce::emulator {
 
 class StaticListener final : verbs::Acceptor {
  public:
-  StaticListener(EventLoop& loop, Lcores& lcores, StaticRegions& regions, verbs::RdmaCm& cm,
+  StaticListener(EventLoop& loop, NicHost& host, StaticRegions& regions, verbs::RdmaCm& cm,
                  const ListenerConfig& config);
 
+  // Once rdma_cm has the device.
+  void listen();
   const ListenerConfig& config() const { return config_; }
   bool has(Qpn qpn) const { return qpns_.contains(qpn); }
 
@@ -47,7 +49,7 @@ class StaticListener final : verbs::Acceptor {
   void reclaim(cm::Id id);
 
   EventLoop& loop_;
-  Lcores& lcores_;
+  NicHost& host_;
   StaticRegions& regions_;
   verbs::RdmaCm& cm_;
   const ListenerConfig& config_;

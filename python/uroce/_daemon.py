@@ -37,7 +37,8 @@ class NamespaceError(Error):
 
 
 def _record(kind: type[Record], entry: Mapping[str, Any]) -> Record:
-    return kind(**{field.name: entry[field.name] for field in dataclasses.fields(kind)})
+    return kind(**{field.name: entry[field.name] for field in dataclasses.fields(kind)
+                   if field.name in entry})
 
 
 def _named(entries: Iterable[dict[str, Any]], name: str, kind: str) -> dict[str, Any]:
@@ -45,6 +46,10 @@ def _named(entries: Iterable[dict[str, Any]], name: str, kind: str) -> dict[str,
     if name not in by_name:
         raise Error(f"there is no {kind} named {name!r}; the config has {list(by_name) or 'none'}")
     return by_name[name]
+
+
+def _about(device: str | None) -> list[str]:
+    return [] if device is None else [f"--device={device}"]
 
 
 def _archives_program() -> Path | None:
@@ -169,23 +174,47 @@ class Daemon:
 
     # Reports.
 
-    def status(self) -> dict[str, Any]:
-        """All of `uroce status --json`."""
-        return dict(self._json("status"))
+    def status(self, *, device: str | None = None) -> dict[str, Any]:
+        """All of `uroce status --json`. Each report covers all devices, unless it names one."""
+        return dict(self._json("status", *_about(device)))
 
-    def counters(self, qp: str | None = None) -> dict[str, int]:
-        """The counters of `uroce stats`: the device's totals, or those of one static QP."""
-        stats = self._json("stats")
+    def counters(self, qp: str | None = None, *, device: str | None = None) -> dict[str, int]:
+        """The counters of `uroce stats`: the totals, or those of one static QP."""
+        stats = self._json("stats", *_about(device))
         counters = stats["totals"] if qp is None else _named(stats["qps"], qp, "QP")
-        return {key: value for key, value in counters.items() if key not in ("name", "qpn", "pid")}
+        return {key: value for key, value in counters.items()
+                if key not in ("name", "qpn", "pid", "device")}
 
-    def reasons(self) -> dict[str, int]:
+    def reasons(self, *, device: str | None = None) -> dict[str, int]:
         """How often each reason has occurred since the start. Those that have not are left out."""
-        return {reason: count for reason, count in self._json("stats")["reasons"].items() if count}
+        counts = self._json("stats", *_about(device))["reasons"]
+        return {reason: count for reason, count in counts.items() if count}
 
-    def why(self) -> list[Refusal]:
+    def why(self, *, device: str | None = None) -> list[Refusal]:
         """The latest refusals, oldest first, each with its cause and fix."""
-        return [_record(Refusal, entry) for entry in self._json("why")]
+        return [_record(Refusal, entry) for entry in self._json("why", *_about(device))]
+
+    # Devices.
+
+    def devices(self) -> list[str]:
+        """The names of those that are there. The first of the config has the link."""
+        return [port["device"] for port in self.status()["ports"]]
+
+    def add_device(self, name: str | None = None) -> str:
+        """Brings back a device that was removed, or adds one to the switch. Returns its name."""
+        return str(self._json("device", "add", *_about(name))["device"])
+
+    def remove_device(self, name: str | None = None) -> None:
+        """As `uroce device remove`. The only device need not be named."""
+        self._run("device", "remove", *_about(name))
+
+    def device_down(self, name: str | None = None) -> None:
+        """As `uroce device down`."""
+        self._run("device", "down", *_about(name))
+
+    def device_up(self, name: str | None = None) -> None:
+        """As `uroce device up`."""
+        self._run("device", "up", *_about(name))
 
     # Faults.
 

@@ -13,6 +13,7 @@ class Qp:
     mtu: int
     expected_psn: int
     msn: int
+    device: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +23,7 @@ class Region:
     addr: int
     size: int
     rkey: int
+    device: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +34,7 @@ class Refusal:
     count: int
     qpn: int | None
     psn: int | None
+    device: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,11 +13,9 @@ if(UROCE_FUZZ AND CMAKE_CXX_COMPILER_ID MATCHES Clang)
   # Clang 14 cannot compile a coroutine with this check.
   target_compile_options(uroce_verbs PRIVATE -fno-sanitize=function)
   target_link_libraries(fuzz_verbs PRIVATE uroce_verbs)
-  # These take only the sources they test, as the rest of the emulator would bring DPDK with it.
-  foreach(part commands/request faults/rule faults/matcher)
-    target_sources(fuzz_control PRIVATE ${PROJECT_SOURCE_DIR}/emulator/${part}.cpp)
-  endforeach()
-  target_link_libraries(fuzz_control PRIVATE uroce_server)
+  # It takes only the source that it tests, as the rest of the emulator would bring DPDK with it.
+  target_sources(fuzz_control PRIVATE ${PROJECT_SOURCE_DIR}/emulator/commands/request.cpp)
+  target_link_libraries(fuzz_control PRIVATE uroce_server uroce_nic)
   target_link_libraries(fuzz_capture PRIVATE uroce_explain)
 else()
   # Never built: they only give clang-tidy their compile commands.

@@ -3,7 +3,7 @@
 // Some inputs go through the real server, where no request may end its client.
 #include "common/json.hpp"
 #include "emulator/commands/request.hpp"
-#include "emulator/faults/matcher.hpp"
+#include "nic/faults/matcher.hpp"
 #include "tests/fuzz/input.hpp"
 #include "tests/unit/control_server.hpp"
 
@@ -11,6 +11,7 @@ namespace uroce::fuzz {
 namespace {
 
 using namespace emulator;
+using namespace nic;
 
 std::string text_of(Bytes bytes) { return {bytes.begin(), bytes.end()}; }
 
@@ -54,7 +55,8 @@ Message answer(Bytes text, Input& in) {
   try {
     const Json request = parse_request(text);
     if (request.contains("hex")) bytes_in(request);
-    for (const FaultFields& fields : faults_in(request)) specs.push_back(FaultSpec::parse(fields));
+    for (const FaultFields& fields : faults_in(request))
+      specs.push_back(FaultSpec::parse(fields, 1));
   } catch (const std::exception& error) {
     // The message quotes the client's bytes, and must still make a reply.
     reply = json_text(error.what());

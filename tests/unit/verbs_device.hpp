@@ -24,7 +24,7 @@ struct VerbsDevice final : verbs::Host {
 
   const verbs::PortInfo& port() const override { return info; }
   void report(const Incident& incident) override { nic.report(incident); }
-  void on_lcore(unsigned, std::function<void(transport::Engine&)> work,
+  void on_lcore(const verbs::Context&, std::function<void(transport::Engine&)> work,
                 std::function<void()> done) override {
     later.emplace_back([this, work, done] {
       context.poll(nic.engine);

@@ -108,7 +108,7 @@ void Call::refuse(const std::exception_ptr& error) {
 void Call::run_on_lcore(std::function<void(transport::Engine&)> work,
                         std::coroutine_handle<> handler) {
   context.host.on_lcore(
-      context.lcore,
+      context,
       [this, work = std::move(work)](transport::Engine& engine) {
         try {
           work(engine);

@@ -9,6 +9,8 @@
 
 namespace uroce::verbs {
 
+class Context;
+
 class Host {
  public:
   virtual ~Host() = default;
@@ -16,8 +18,9 @@ class Host {
   virtual const PortInfo& port() const = 0;
   virtual void report(const Incident& incident) = 0;
 
-  // Runs `work` on the lcore, after the doorbells rung so far, and later `done` on this thread.
-  virtual void on_lcore(unsigned lcore, std::function<void(transport::Engine&)> work,
+  // Runs `work` on the context's lcore, after its doorbells so far, and later `done` on this
+  // thread.
+  virtual void on_lcore(const Context& context, std::function<void(transport::Engine&)> work,
                         std::function<void()> done) = 0;
   // Calls `done` later, with 0 or an errno. It has reported any failure.
   virtual void resolve(const Ip& source, const Ip& destination, const Owner& owner,

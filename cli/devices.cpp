@@ -1,0 +1,15 @@
+// `device add`, `device remove`, `device down` and `device up`.
+#include "cli/actions.hpp"
+#include "cli/client.hpp"
+#include "common/json.hpp"
+
+namespace uroce::cli {
+
+void change_device(const CommonFlags& common, const std::string& change) {
+  const Json result = Client::require(common.socket).call(request_for(common, "device " + change));
+  const std::string name = result.at("device");
+  const std::string state = result.at("state");
+  std::puts((common.json ? json_text(result, 2) : name + " is " + state + ".").c_str());
+}
+
+}  // namespace uroce::cli

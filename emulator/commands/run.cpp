@@ -1,0 +1,89 @@
+// The start of a run: the devices that it sees, and its faults.
+#include <fmt/format.h>
+
+#include "common/json.hpp"
+#include "emulator/commands/commands.hpp"
+#include "emulator/daemon/shim_path.hpp"
+
+namespace uroce::emulator {
+namespace {
+
+bool adds_what_it_lacks(const Command& command) {
+  return command.daemon.is_on_demand() && command.caller.is_trusted();
+}
+
+DeviceSet first_devices(const Command& command, unsigned count) {
+  if (count == 0 || count > limits::devices)
+    throw UsageError("--devices", fmt::format("it must be from 1 to {}", limits::devices));
+  Devices& devices = command.daemon.devices();
+  DeviceSet set = 0;
+  if (adds_what_it_lacks(command)) {
+    for (unsigned number = 0; number < count; ++number)
+      set |= only_device(provide_device(devices, default_device_name(number), false).number());
+    return set;
+  }
+  for (const Device* device : devices.all()) {
+    if (device->is_present() && std::cmp_less(std::popcount(set), count))
+      set |= only_device(device->number());
+  }
+  if (std::cmp_equal(std::popcount(set), count)) return set;
+  throw std::runtime_error(
+      fmt::format("--devices is {}, and the running daemon has {}. Add more with `uroce device "
+                  "add`, or name another --socket, on which this run starts its own daemon",
+                  count, std::popcount(set)));
+}
+
+// A name that no device has is more likely a slip than a wish, unless it is one of the default.
+const Device& device_to_show(const Command& command, const std::string& name) {
+  Devices& devices = command.daemon.devices();
+  for (unsigned number = 0; number < limits::devices && adds_what_it_lacks(command); ++number) {
+    if (name == default_device_name(number)) return provide_device(devices, name, false);
+  }
+  const Device* device = devices.find(name);
+  if (device == nullptr) throw UsageError("--only", no_such_device(name, devices.configs()));
+  if (device->is_present()) return *device;
+  throw std::runtime_error(
+      fmt::format("{0} was removed; `uroce device add {0}` brings it back", name));
+}
+
+// A run that asks for nothing sees what the run around it sees, or else the standing devices.
+verbs::View view_of(const Command& command) {
+  const Json& request = command.request;
+  const auto only = request.value("only", std::vector<std::string>{});
+  verbs::View view = command.daemon.tree().view_at(request.value("within", ""));
+  if (request.contains("devices")) view = {first_devices(command, request["devices"])};
+  if (only.empty()) return view;
+  view = {.hides_host = true};
+  for (const std::string& name : only)
+    view.devices |= only_device(device_to_show(command, name).number());
+  return view;
+}
+
+}  // namespace
+
+// The run's process comes as a pidfd, since its pid may mean another process here, or none.
+void begin_run(const Command& command) {
+  Daemon& daemon = command.daemon;
+  const verbs::View view = view_of(command);
+  const DeviceSet seen = daemon.devices().in_view(view.devices);
+  const std::vector<nic::FaultSpec> specs = faults_of(command);
+  const uint32_t run = daemon.runs().begin(command.fds.empty() ? Fd() : std::move(command.fds[0]),
+                                           command.caller.uid, seen);
+  if (run == 0 && !specs.empty()) {
+    throw std::runtime_error(
+        "the daemon cannot see when this command ends, so it cannot give it faults. That takes "
+        "pidfd_open, from Linux 5.3");
+  }
+  const nic::FaultRules rules =
+      specs.empty() ? nic::FaultRules{} : daemon.faults().add(specs, {command.caller.uid, run});
+  for (Device* device : daemon.devices().all()) {
+    // The command may only read them.
+    if ((seen & only_device(device->number())) != 0) device->hw_counters().refresh();
+  }
+  command.answer_in_force({{"run", run},
+                           {"sysfs", daemon.tree().folder_for(view)},
+                           {"shim", shim_path(daemon.tree().root())},
+                           {"faults", faults_json(rules)}});
+}
+
+}  // namespace uroce::emulator

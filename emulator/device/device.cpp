@@ -1,0 +1,130 @@
+#include "emulator/device/device.hpp"
+
+#include <fmt/format.h>
+
+#include "emulator/runtime/log.hpp"
+
+namespace uroce::emulator {
+namespace {
+
+// The first few of `items`, each as `text` gives it.
+template <class Items, class Text>
+std::string some_of(const Items& items, Text text) {
+  constexpr size_t shown = 8;
+  std::string list;
+  for (size_t i = 0; i < std::min(items.size(), shown); ++i)
+    list += (i == 0 ? "" : ", ") + text(items[i]);
+  return items.size() > shown ? fmt::format("{} and {} more", list, items.size() - shown) : list;
+}
+
+}  // namespace
+
+Device::Device(const Shared& shared, DeviceConfig config)
+    : shared_(shared),
+      config_(std::move(config)),
+      host_(shared.nic, config_,
+            {.port_changed = [this](const nic::PortState& before) { on_port_change(before); },
+             .cm_activity = [this] { shared_.cm.on_events(number()); },
+             .cm_owner =
+                 [this](const wire::Packet& packet) {
+                   return shared_.cm.owner_of(number(), packet);
+                 }}),
+      cm_access_(shared.nic.loop, host_),
+      targets_(shared.nic.loop, host_, shared.cm, config_),
+      clients_(shared.nic.loop, shared.descriptors, host_, shared.faults),
+      hw_counters_(shared.nic.loop, host_, clients_, shared.tree) {}
+
+void Device::start() {
+  appear();
+  host_.start();
+  shared_.faults.attach(host_);
+  targets_.start();
+  warn_of_large_mtus();
+  const nic::PortState& port = host_.state();
+  log::info(fmt::format("{} on {} ({}), link {}, RDMA MTU {}, addresses {}", name(),
+                        host_.interface().name(), host_.interface().driver(),
+                        port.up ? "up" : "down", port.rdma_mtu(), surroundings().addresses));
+}
+
+void Device::appear() {
+  shared_.tree.add({number(), name(), host_.interface().kernel_name(), config_.port.pci_address,
+                    host_.numa_node()},
+                   clients_.port());
+  is_present_ = true;
+  hw_counters_.set_listed(true);
+  shared_.cm.add_device(number(), cm_access_);
+}
+
+void Device::set_down(bool down) {
+  is_down_ = down;
+  host_.interface().disable(down);
+}
+
+// Programs learn of the removal, and not of a link that goes down before it.
+void Device::remove() {
+  is_present_ = false;
+  clients_.on_removal();
+  host_.interface().disable(true);
+  shared_.cm.remove_device(number());
+  hw_counters_.set_listed(false);
+  shared_.tree.remove(number());
+  log::info(name() + " was removed");
+}
+
+void Device::bring_back() {
+  appear();
+  set_down(false);
+  hw_counters_.refresh();
+  log::info(name() + " is back");
+}
+
+void Device::on_port_change(const nic::PortState& before) {
+  const nic::PortState& port = host_.state();
+  clients_.on_port_change(before);
+  if (port.gids != before.gids) shared_.addresses_changed();
+  if (!is_present_) return;
+  try {
+    shared_.tree.update(number(), clients_.port());
+  } catch (const std::system_error& error) {
+    log::warning(error.what());
+  }
+  for (const nic::PortAddress& address : before.gids) {
+    if (!address.is_free() && !port.owns(address.cidr.ip))
+      shared_.cm.address_removed(number(), address.cidr.ip);
+  }
+  if (before.up && !port.up) hw_counters_.count_link_down();
+  if (port.up != before.up)
+    log::info(fmt::format("{} on {}: link {}", name(), host_.interface().name(),
+                          port.up ? "up" : "down"));
+  if (port.rdma_mtu() != before.rdma_mtu()) warn_of_large_mtus();
+}
+
+// Small requests still work on such a QP, and the link's MTU may yet be raised.
+void Device::warn_of_large_mtus() {
+  const nic::PortState& port = host_.state();
+  const auto large = std::ranges::find_if(
+      config_.qps, [&](const QpConfig& qp) { return qp.attributes.mtu > port.rdma_mtu(); });
+  if (large == config_.qps.end()) return;
+  log::warning(fmt::format(
+      "QP \"{}\" has mtu {}, but a link MTU of {} carries only {}: full packets will be lost",
+      large->name, large->attributes.mtu, port.link_mtu, port.rdma_mtu()));
+}
+
+explain::Surroundings Device::surroundings() {
+  std::vector<nic::PortAddress> addresses = host_.state().gids;
+  std::rotate(addresses.begin(), addresses.begin() + 1, addresses.end());  // Link-local last.
+  std::erase_if(addresses, std::mem_fn(&nic::PortAddress::is_free));
+  const std::string qps = some_of(config_.qps, [](const QpConfig& qp) {
+    return fmt::format("{:#x} ({})", raw(qp.qpn), qp.name);
+  });
+  const std::string regions = some_of(targets_.regions().all(), [](const StaticRegion& entry) {
+    return fmt::format("{:#x} ({})", raw(entry.region.key), entry.config.name);
+  });
+  return {.addresses = some_of(
+              addresses, [](const nic::PortAddress& address) { return address.cidr.ip.text(); }),
+          .qps = qps.empty() ? "none in the config; `uroce status` lists those of programs" : qps,
+          .regions = regions.empty() ? "" : "The config's rkeys: " + regions + ".",
+          .qp_name = [this](Qpn qpn) { return targets_.name_of(qpn); }};
+}
+
+}  // namespace uroce::emulator

@@ -1,0 +1,61 @@
+// One RDMA device as users know it: a NIC with its programs, its static targets and its place in
+// sysfs and rdma_cm. It lasts as long as the daemon, also while it is removed.
+#pragma once
+
+#include "emulator/device/cm_access.hpp"
+#include "emulator/device/hw_counters.hpp"
+#include "emulator/targets/targets.hpp"
+
+namespace uroce::emulator {
+
+class Device {
+ public:
+  // What all of a daemon's devices have in common.
+  struct Shared {
+    NicHost::Shared nic;
+    Descriptors& descriptors;
+    Faults& faults;
+    verbs::RdmaCm& cm;
+    verbs::SysfsTree& tree;
+    Callback addresses_changed;
+  };
+
+  // It finds whatever can be wrong with the config, and changes no file of the user's.
+  Device(const Shared& shared, DeviceConfig config);
+  // It is present from here on, but takes no frames until NicHost::start_receiving().
+  void start();
+
+  bool is_present() const { return is_present_; }
+  bool is_down() const { return is_down_; }
+  void set_down(bool down);
+  void remove();
+  // It comes back up.
+  void bring_back();
+
+  unsigned number() const { return config_.number; }
+  const std::string& name() const { return config_.port.device; }
+  const DeviceConfig& config() const { return config_; }
+  NicHost& host() { return host_; }
+  const NicHost& host() const { return host_; }
+  Targets& targets() { return targets_; }
+  Clients& clients() { return clients_; }
+  HwCounters& hw_counters() { return hw_counters_; }
+  explain::Surroundings surroundings();
+
+ private:
+  void appear();
+  void on_port_change(const nic::PortState& before);
+  void warn_of_large_mtus();
+
+  const Shared shared_;
+  const DeviceConfig config_;
+  NicHost host_;
+  CmAccess cm_access_;
+  Targets targets_;
+  Clients clients_;
+  HwCounters hw_counters_;
+  bool is_present_ = false;
+  bool is_down_ = false;
+};
+
+}  // namespace uroce::emulator

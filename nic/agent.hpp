@@ -1,0 +1,73 @@
+// The part of a NIC that is not in a hurry: it speaks ARP, ND, IGMP, MLD and the CM, with the
+// frames that the pipelines steer to it. It tells its host when it is next due.
+#pragma once
+
+#include "nic/backplane.hpp"
+#include "nic/gsi.hpp"
+#include "nic/net/group_reporter.hpp"
+#include "nic/net/neighbours.hpp"
+#include "nic/worker.hpp"
+#include "transport/wire/icrc_slips.hpp"
+
+namespace uroce::nic {
+
+class Agent {
+ public:
+  struct Setup {
+    Host& host;
+    Backplane& backplane;
+    Worker& worker;
+    const std::vector<Neighbour>& fixed_neighbours;
+    uint64_t guid;
+    uint32_t seed;
+    const wire::CrcWay& crc;
+  };
+
+  explicit Agent(const Setup& setup);
+  Agent(const Agent&) = delete;
+
+  const PortState& port() const { return port_; }
+  void set_port(const PortState& port);
+
+  // Each takes only what the pipelines have left by now, so that a flood cannot hold the thread.
+  void collect_incidents();
+  void collect_frames(Time now);
+  void expire(Time now);
+
+  // These three are those of Neighbours.
+  void resolve(Time now, const Ip& source, const Ip& destination, const Owner& owner,
+               Neighbours::Resolved resolved);
+  bool has_route(const Ip& destination) { return neighbours_.has_route(destination); }
+  void note_requester(Time now, const Owner& program, const wire::Path& back) {
+    neighbours_.note_requester(now, program, back);
+  }
+
+  // It tells the link of these multicast groups.
+  void join(const Ip& group);
+  void leave(const Ip& group);
+
+  // After any use of it, call take_cm_events() until that returns none.
+  cm::Manager& cm() { return gsi_.manager(); }
+  std::vector<cm::Event> take_cm_events();
+
+ private:
+  void take(Time now, Frame frame, bool was_delayed);
+  void hear(Time now, const wire::Envelope& frame);
+  void send(FrameBytes frame, wire::Reach reach = wire::Reach::wire, const Owner& owner = {});
+  GroupReporter& reporter_for(bool v4) { return v4 ? igmp_ : mld_; }
+  void renew_deadline();
+
+  Host& host_;
+  Backplane& backplane_;
+  Worker& worker_;
+  const wire::CrcWay crc_;
+  PortState port_;
+  wire::SlipFinder slips_;
+  Neighbours neighbours_;
+  GroupReporter igmp_;
+  GroupReporter mld_;
+  Gsi gsi_;
+  Time deadline_ = never;
+};
+
+}  // namespace uroce::nic

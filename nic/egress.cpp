@@ -1,0 +1,135 @@
+#include "nic/egress.hpp"
+
+namespace uroce::nic {
+
+using wire::Reach;
+
+bool Egress::has_room(Reach reach) const {
+  return (reach == Reach::local || tx_ring_.room() != 0) &&
+         (reach == Reach::wire || loop_ring_.room() != 0);
+}
+
+[[gnu::flatten]] uint8_t* Egress::take_buffer(Reach reach) {
+  if (!stock_.has_spare() || !has_room(reach)) [[unlikely]] {
+    if (!std::exchange(state_.paused, true)) ++state_.counters.tx_pauses;
+    return nullptr;
+  }
+  if (reach != Reach::local) tx_ring_.reserve();
+  if (reach != Reach::wire) loop_ring_.reserve();
+  return stock_.take();
+}
+
+void Egress::unreserve(Reach reach) {
+  if (reach != Reach::local) tx_ring_.unreserve();
+  if (reach != Reach::wire) loop_ring_.unreserve();
+}
+
+void Egress::discard(const transport::Frame& frame) {
+  unreserve(frame.reach);
+  stock_.put_back(frame.draft.data);
+}
+
+[[gnu::flatten]] void Egress::send(std::span<const transport::Frame> frames) {
+  const Pool& pool = state_.worker.pool;
+  const bool is_watched = state_.worker.is_watched();
+  for (const transport::Frame& frame : frames) {
+    const wire::Draft& draft = frame.draft;
+    // The kernel would drop a frame that is too long, and count it as sent.
+    if (draft.ip().size() > state_.port.link_mtu || state_.port.disabled) [[unlikely]] {
+      refuse(frame);
+      continue;
+    }
+    unreserve(frame.reach);
+    if (is_watched) [[unlikely]] {
+      const qp::QueuePair& qp = frame.channel->qp;
+      send_watched(pool.frame_at(draft.data, draft.length),
+                   {Direction::tx,
+                    {qp.owner, qp.qpn, state_.backplane.device},
+                    &qp.attributes,
+                    frame.reach});
+    } else {
+      enqueue(pool.frame_at(draft.data, draft.length), frame.reach);
+    }
+  }
+}
+
+[[gnu::cold, gnu::noinline]] void Egress::refuse(const transport::Frame& frame) {
+  const wire::Draft& draft = frame.draft;
+  const Refusal too_long{.reason = Reason::exceeds_link_mtu,
+                         .expected = state_.port.link_mtu,
+                         .actual = draft.ip().size(),
+                         .field = "outgoing"};
+  Incident incident =
+      frame.channel->incident(state_.port.disabled ? Refusal{Reason::device_down} : too_long,
+                              PacketId{draft.opcode(), draft.psn()});
+  incident.outgoing = true;
+  report(incident);
+  discard(frame);
+}
+
+void Egress::send_copy(Bytes frame, Reach reach, const Owner& owner) {
+  if (state_.port.disabled)
+    return report({.refusal = {Reason::device_down}, .owner = owner, .outgoing = true});
+  const Frame copy = has_room(reach) ? state_.worker.pool.copy(frame) : Frame{};
+  if (copy.buffer == nullptr) return state_.reporter.report_full("transmit", owner);
+  if (!state_.worker.is_watched()) return enqueue(copy, reach);
+  send_watched(copy, {Direction::tx, {owner, gsi_qpn, state_.backplane.device}, nullptr, reach});
+}
+
+[[gnu::noinline]] void Egress::send_watched(Frame frame, const Crossing& crossing) {
+  Worker& worker = state_.worker;
+  Label& label = frame.label;
+  label.sender = crossing.party;
+  label.has_sender = true;
+  wire::Packet packet;
+  const bool passes = wire::parse(frame.bytes(), packet) ||
+                      worker.faults.lets_pass(frame, packet, crossing, state_.now,
+                                              [this](const Incident& met) { report(met); });
+  std::optional<Incident> verdict;
+  if (label.order == Label::Order::fail_qp)
+    verdict = fail_qp(engine_, *engine_.find(crossing.party.qpn), label.fault(), packet.id());
+  if (crossing.reach != Reach::local)
+    worker.show_departure(frame, wire_is_internal_, verdict ? &*verdict : nullptr);
+  if (!passes) return;
+  if (!label.has_order()) return enqueue(frame, crossing.reach);
+
+  // A frame that stays in this process is shown as it comes in, so a lost one must not overtake
+  // those before it.
+  const bool stays_inside =
+      crossing.reach == Reach::local || (crossing.reach == Reach::wire && wire_is_internal_);
+  if (!stays_inside || worker.observers.empty()) return worker.pool.free(frame);
+  label.order = Label::Order::stay_lost;
+  frame.looped = crossing.reach == Reach::local;
+  (frame.looped ? loop_ring_ : tx_ring_).push(frame);
+}
+
+void Egress::release_held() {
+  state_.worker.faults.release(state_.backplane.device, Direction::tx, state_.now,
+                               [this](const Frame& frame, Reach reach) {
+                                 const bool fits = has_room(reach);
+                                 if (fits) enqueue(frame, reach);
+                                 return fits;
+                               });
+}
+
+// There is room for it.
+void Egress::enqueue(const Frame& frame, Reach reach) {
+  if (reach == Reach::wire) {
+    tx_ring_.push(frame);
+    return;
+  }
+  ++state_.counters.looped_frames;
+  state_.counters.looped_bytes += frame.length;
+  Frame& looped = loop_ring_.push(frame);
+  if (reach == Reach::both) [[unlikely]] {
+    const Frame outgoing = state_.worker.pool.copy(looped);
+    if (outgoing.buffer != nullptr) {
+      tx_ring_.push(outgoing);
+    } else {
+      state_.reporter.report_full("transmit");
+    }
+  }
+  looped.looped = true;
+}
+
+}  // namespace uroce::nic

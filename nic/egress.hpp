@@ -1,0 +1,46 @@
+// A pipeline's way out. It lends the transport buffers while there is room, takes each frame past
+// the faults and observers, and puts it in the TX ring or in the ring that loops back.
+#pragma once
+
+#include "nic/frame_ring.hpp"
+#include "nic/pipeline_state.hpp"
+
+namespace uroce::nic {
+
+class Egress final : public transport::Outlet {
+ public:
+  Egress(PipelineState& state, transport::Engine& engine, FrameRing& tx_ring, FrameRing& loop_ring,
+         bool wire_is_internal)
+      : state_(state),
+        engine_(engine),
+        stock_(state.worker.stock),
+        tx_ring_(tx_ring),
+        loop_ring_(loop_ring),
+        wire_is_internal_(wire_is_internal) {}
+
+  // Sends a frame that the agent made, or counts it as dropped.
+  void send_copy(Bytes frame, wire::Reach reach, const Owner& owner);
+  // Sends those that a fault has delayed for long enough.
+  void release_held();
+
+  uint8_t* take_buffer(wire::Reach reach) override;
+  void send(std::span<const transport::Frame> frames) override;
+  void discard(const transport::Frame& frame) override;
+  void report(const Incident& incident) override { state_.reporter.report(incident); }
+
+ private:
+  bool has_room(wire::Reach reach) const;
+  void unreserve(wire::Reach reach);
+  void refuse(const transport::Frame& frame);
+  void send_watched(Frame frame, const Crossing& crossing);
+  void enqueue(const Frame& frame, wire::Reach reach);
+
+  PipelineState& state_;
+  transport::Engine& engine_;
+  Stock& stock_;
+  FrameRing& tx_ring_;
+  FrameRing& loop_ring_;
+  const bool wire_is_internal_;
+};
+
+}  // namespace uroce::nic

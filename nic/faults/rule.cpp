@@ -1,0 +1,231 @@
+#include "nic/faults/rule.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <sstream>
+
+#include "common/values.hpp"
+#include "transport/wire/opcode.hpp"
+
+namespace uroce::nic {
+namespace {
+
+using namespace std::chrono_literals;
+using Words = std::vector<std::string>;
+
+constexpr std::array action_names{"drop", "duplicate", "delay",   "reorder",   "corrupt",   "ecn",
+                                  "rnr",  "nak",       "fail-qp", "port-down", "fail-alloc"};
+
+constexpr std::array<FaultField, 15> known_fields{{
+    {"device", "Only on this device [all]"},
+    {"direction", "tx or rx [both]"},
+    {"qp", "A QP's number, or a static QP's name; 1 is the CM"},
+    {"opcode", "Names or numbers: write, ack, READ_REQUEST, 0x0a"},
+    {"psn", "A PSN, or +N for the Nth after the QP's first"},
+    {"try", "Only the Nth time that a packet is seen"},
+    {"skip", "Let the first N matches pass"},
+    {"count", "Apply at most N times"},
+    {"probability", "Such as 0.02 or 2% [1]"},
+    {"seed", "Repeats the choices of an earlier run [random]"},
+    {"delay", "For delay, and the longest wait for reorder [10ms]"},
+    {"nak", "For nak: sequence, invalid, access or operational [operational]"},
+    {"object", "For fail-alloc: pd, mr, mw, ah, cq, srq, qp or channel [any]"},
+    {"for", "Remove the fault after this long"},
+    {"pid", "Only this process's traffic"},
+}};
+
+// Case, and '-' against '_', make no difference.
+std::string plain(std::string_view word) {
+  std::string text = lowered(trimmed(word));
+  std::ranges::replace(text, '_', '-');
+  return text;
+}
+
+class Reader {
+ public:
+  explicit Reader(const FaultFields& fields) : fields_(fields) {}
+
+  bool has(const std::string& key) const { return fields_.contains(key); }
+  const std::string& text(const std::string& key) const { return fields_.at(key); }
+  [[noreturn]] void fail(const std::string& key, const std::string& wanted) const {
+    throw BadFaultField(key, key + " is \"" + text(key) + "\", but must be " + wanted);
+  }
+
+  size_t choice(const std::string& key, const Words& words) const {
+    const auto found = std::ranges::find(words, plain(text(key)));
+    if (found == words.end()) fail(key, "one of: " + joined(words));
+    return static_cast<size_t>(found - words.begin());
+  }
+
+  uint64_t number(const std::string& key, uint64_t least, uint64_t most, size_t from = 0) const {
+    const auto value = parse_number(text(key).substr(from));
+    if (!value || *value < least || *value > most)
+      fail(key, "a whole number from " + std::to_string(least) + " to " + std::to_string(most));
+    return *value;
+  }
+
+  // A number times the value of its unit, from 0 to `most`.
+  double quantity(const std::string& key, const std::map<std::string, double>& units, double most,
+                  const char* wanted) const {
+    const std::string all = lowered(trimmed(text(key)));
+    double value = 0;
+    const auto [rest, error] = std::from_chars(all.data(), all.data() + all.size(), value);
+    const auto unit = units.find(trimmed(rest));
+    if (error != std::errc() || unit == units.end() ||
+        !(value >= 0 && value * unit->second <= most))
+      fail(key, wanted);
+    return value * unit->second;
+  }
+
+  Duration duration(const std::string& key) const {
+    const auto value = parse_duration(text(key), 24h);
+    if (!value) fail(key, "a time with its unit, such as 500us, 10ms or 2s, of up to a day");
+    return *value;
+  }
+
+ private:
+  const FaultFields& fields_;
+};
+
+bool is_named(uint8_t opcode, const std::string& word) {
+  using enum wire::Operation;
+  static const std::map<std::string, wire::Operation> groups{{"send", send},
+                                                             {"write", write},
+                                                             {"read", read},
+                                                             {"read-response", read_response},
+                                                             {"ack", acknowledge}};
+  const wire::OpcodeInfo& info = wire::info(opcode);
+  if (const auto group = groups.find(word); group != groups.end())
+    return info.operation == group->second;
+  if (word == "atomic") return info.operation == compare_swap || info.operation == fetch_add;
+  if (word == "request")
+    return info.name != nullptr && !info.is_response() && info.operation != congestion;
+  if (word == "response") return info.is_response();
+  return parse_number(word) == opcode || word == plain(wire::opcode_name(opcode)) ||
+         (info.name != nullptr && word == plain(info.name));
+}
+
+std::bitset<256> opcodes_named(const std::string& word) {
+  std::bitset<256> opcodes;
+  for (size_t opcode = 0; opcode < opcodes.size(); ++opcode)
+    opcodes[opcode] = is_named(static_cast<uint8_t>(opcode), word);
+  return opcodes;
+}
+
+void read_matching(const Reader& in, FaultSpec& spec) {
+  if (in.has("direction")) {
+    if (const size_t way = in.choice("direction", {"tx", "rx", "both"}); way < 2)
+      spec.direction = static_cast<Direction>(way);
+  }
+  if (in.has("qp")) {
+    if (!parse_number(in.text("qp"))) in.fail("qp", "a QP's number, or the name of a static QP");
+    spec.qpn = Qpn{static_cast<uint32_t>(in.number("qp", 1, mask24))};
+  }
+  if (in.has("psn")) {
+    spec.psn_is_relative = in.text("psn").starts_with('+');
+    spec.psn =
+        Psn(static_cast<uint32_t>(in.number("psn", 0, mask24, spec.psn_is_relative ? 1 : 0)));
+  }
+  if (in.has("try")) spec.attempt = static_cast<uint32_t>(in.number("try", 1, UINT32_MAX));
+  if (in.has("pid")) spec.pid = static_cast<uint32_t>(in.number("pid", 1, INT32_MAX));
+
+  // A response has its request's PSN, and is seldom what "drop PSN 5" means.
+  const bool refuses = spec.action == FaultAction::rnr || spec.action == FaultAction::nak;
+  spec.opcodes = spec.psn || refuses ? opcodes_named("request") : ~spec.opcodes;
+  if (spec.action == FaultAction::rnr) spec.opcodes = opcodes_named("send");
+  if (in.has("opcode")) {
+    spec.opcodes.reset();
+    std::istringstream words(in.text("opcode") + ",");  // So that an empty word is read too.
+    for (std::string word; std::getline(words, word, ',');) {
+      const auto named = opcodes_named(plain(word));
+      if (named.none())
+        in.fail(
+            "opcode",
+            "numbers or names such as write, read, send, atomic, ack, read-response or WRITE_ONLY");
+      spec.opcodes |= named;
+    }
+  }
+  if (refuses && spec.direction == Direction::tx)
+    in.fail("direction", "rx: it is the receiver of a request that refuses it");
+  if (refuses) spec.direction = Direction::rx;
+}
+
+// A field that the action would ignore is a mistake.
+void check_fields(const FaultFields& fields, FaultAction action) {
+  const auto suits = [&](const std::string& key) {
+    if (key == "action" || key == "for" || key == "device") return true;
+    if (action == FaultAction::port_down) return false;
+    if (key == "delay") return action == FaultAction::delay || action == FaultAction::reorder;
+    if (key == "nak") return action == FaultAction::nak;
+    if (key == "object") return action == FaultAction::fail_alloc;
+    const bool about_frames =
+        key == "direction" || key == "qp" || key == "opcode" || key == "psn" || key == "try";
+    return !about_frames || action != FaultAction::fail_alloc;
+  };
+  for (const auto& [key, value] : fields) {
+    if (key != "action" &&
+        std::ranges::find(known_fields, key, &FaultField::name) == known_fields.end()) {
+      throw BadFaultField(
+          key, "a fault has no field \"" + key + "\"; `uroce fault add --help` lists them");
+    }
+    if (!suits(key))
+      throw BadFaultField(key, key + " does not apply to the action " + name(action));
+  }
+}
+
+}  // namespace
+
+const char* name(FaultAction action) { return action_names[static_cast<size_t>(action)]; }
+
+std::span<const FaultField> fault_fields() { return known_fields; }
+
+FaultSpec FaultSpec::parse(const FaultFields& fields, uint64_t seed) {
+  const Reader in(fields);
+  const Words actions(action_names.begin(), action_names.end());
+  if (!in.has("action"))
+    throw BadFaultField("action", "a fault needs an action: " + joined(actions));
+  FaultSpec spec{.fields = fields,
+                 .action = static_cast<FaultAction>(in.choice("action", actions))};
+  spec.fields["action"] = name(spec.action);
+  check_fields(fields, spec.action);
+  read_matching(in, spec);
+  if (in.has("skip")) spec.skip = in.number("skip", 0, UINT64_MAX);
+  if (!spec.waits_for_a_frame()) spec.count = 1;
+  if (in.has("count")) spec.count = in.number("count", 1, UINT64_MAX);
+  if (in.has("probability")) {
+    spec.probability = in.quantity("probability", {{"", 1}, {"%", 0.01}}, 1,
+                                   "from 0 to 1, or a percentage such as 2%");
+    spec.fields.try_emplace("seed", std::to_string(seed));
+  }
+  if (spec.fields.contains("seed")) spec.seed = Reader(spec.fields).number("seed", 0, UINT64_MAX);
+  spec.delay = in.has("delay") ? in.duration("delay") : 10ms;
+  if (in.has("for")) spec.lifetime = in.duration("for");
+  if (in.has("object")) {
+    const Words objects{"pd", "mr", "mw", "ah", "cq", "srq", "qp", "channel"};
+    spec.object = objects[in.choice("object", objects)];
+  }
+  constexpr std::array naks{Reason::fault_nak_sequence, Reason::fault_nak_invalid,
+                            Reason::fault_nak_access, Reason::fault_nak_operational};
+  spec.forced = spec.action == FaultAction::rnr ? Reason::fault_rnr : Reason::fault_injected;
+  if (spec.action == FaultAction::nak) {
+    spec.forced = in.has("nak")
+                      ? naks[in.choice("nak", {"sequence", "invalid", "access", "operational"})]
+                      : naks.back();
+  }
+  return spec;
+}
+
+bool FaultRule::applies(std::optional<uint64_t> choice) {
+  const uint64_t number = matched++;
+  if (number < spec.skip) return false;
+  // Faults that share a seed must still choose apart from one another.
+  const uint64_t stream = scramble(spec.seed) + static_cast<uint64_t>(spec.action);
+  const uint64_t draw = scramble(scramble(stream) ^ choice.value_or(number));
+  if (static_cast<double>(draw >> 11) * 0x1p-53 >= spec.probability) return false;
+  for (uint64_t so_far = applied; so_far < spec.count;) {
+    if (applied.compare_exchange_weak(so_far, so_far + 1)) return true;
+  }
+  return false;
+}
+
+}  // namespace uroce::nic
