@@ -1,13 +1,28 @@
 #include "emulator/metrics/server.hpp"
 
-#include <fmt/format.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
+
+#include <utility>  // Boost 1.74's Asio needs it first.
+
+#include <boost/asio/generic/stream_protocol.hpp>
+#include <boost/asio/io_context.hpp>
+#include <boost/beast/core/flat_static_buffer.hpp>
+#include <boost/beast/http/empty_body.hpp>
+#include <boost/beast/http/read.hpp>
+#include <boost/beast/http/string_body.hpp>
+#include <boost/beast/http/write.hpp>
 
 #include "emulator/runtime/log.hpp"
 
 namespace uroce::emulator {
 namespace {
+
+namespace http = boost::beast::http;
+
+// A named executor is cheaper to compile than Asio's default, which can hold any.
+using HttpSocket = boost::asio::basic_stream_socket<boost::asio::generic::stream_protocol,
+                                                    boost::asio::io_context::executor_type>;
 
 constexpr size_t max_connections = 16;
 constexpr size_t max_request_bytes = 8192;
@@ -38,81 +53,97 @@ class MetricsServer::Connection : public std::enable_shared_from_this<Connection
  public:
   Connection(MetricsServer& server, Fd socket)
       : server_(server),
-        socket_(std::move(socket)),
-        waiter_(server.loop_, socket_.get()),
+        socket_(server.loop_.context(), {AF_UNSPEC, IPPROTO_TCP}, socket.get()),
         deadline_(server.loop_) {
+    socket.release();
+    request_.header_limit(max_request_bytes);
+  }
+
+  void start() {
     deadline_.after(connection_lifetime, [this] { close(); });
-    waiter_.when_readable([this] { read_request(); });
+    http::async_read_header(socket_, input_, request_, then(&Connection::answer));
   }
 
   bool wants_page() const { return wants_page_; }
 
-  void reply(const char* status, std::string_view body) {
+  void reply(http::status status, const std::string& body) {
     wants_page_ = false;
-    reply_ = fmt::format(
-        "HTTP/1.1 {}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n"
-        "Content-Length: {}\r\nAllow: GET, HEAD\r\nConnection: close\r\n\r\n{}",
-        status, body.size(), request_.starts_with("HEAD ") ? "" : body);
-    write_reply();
+    reply_.result(status);
+    reply_.set(http::field::content_type, "text/plain; version=0.0.4; charset=utf-8");
+    reply_.set(http::field::allow, "GET, HEAD");
+    reply_.keep_alive(false);
+    reply_.content_length(body.size());
+    if (request_.get().method() != http::verb::head) reply_.body() = body;
+    http::async_write(socket_, reply_, then(&Connection::end_output));
+  }
+
+  void close() {
+    const auto self = shared_from_this();
+    Error ignored;
+    socket_.close(ignored);
+    deadline_.cancel();
+    server_.connections_.remove(self);
   }
 
  private:
-  void read_request() {
-    std::array<char, max_request_bytes> block;
-    const ssize_t count = recv(socket_.get(), block.data(), block.size() - request_.size(), 0);
-    if (count == 0 || (count < 0 && errno != EAGAIN)) return close();
-    if (count > 0) request_.append(block.data(), static_cast<size_t>(count));
-    const auto has = [&](const char* text) { return request_.find(text) != std::string::npos; };
-    if (has("\r\n\r\n") || has("\n\n")) return answer();
-    if (request_.size() == max_request_bytes)
-      return reply("431 Request Header Fields Too Large", "The request is too long.\n");
-    waiter_.when_readable([this] { read_request(); });
-  }
+  using Error = boost::system::error_code;
+  using Step = void (Connection::*)(const Error&);
 
-  void answer() {
-    if (!request_.starts_with("GET ") && !request_.starts_with("HEAD "))
-      return reply("405 Method Not Allowed", "Use GET /metrics.\n");
-    const std::string_view target = std::string_view(request_).substr(request_.find(' ') + 1);
-    if (target.substr(0, target.find_first_of(" ?\r\n")) != "/metrics")
-      return reply("404 Not Found", "The metrics are at /metrics.\n");
+  // An operation uses the connection's buffers until it completes, so it keeps the connection
+  // alive. A closed one takes no further step, as its server may be gone.
+  struct Next {
+    std::shared_ptr<Connection> connection;
+    Step step;
+
+    void operator()(const Error& error, size_t /*bytes*/) const {
+      if (connection->socket_.is_open()) (*connection.*step)(error);
+    }
+  };
+  Next then(Step step) { return {shared_from_this(), step}; }
+
+  void answer(const Error& error) {
+    if (error == http::error::header_limit || error == http::error::buffer_overflow)
+      return reply(http::status::request_header_fields_too_large, "The request is too long.\n");
+    if (error == http::error::end_of_stream) return close();
+    // If it was the socket that failed, so does this reply.
+    if (error) return reply(http::status::bad_request, "Bad request: " + error.message() + ".\n");
+    const auto& request = request_.get();
+    if (request.method() != http::verb::get && request.method() != http::verb::head)
+      return reply(http::status::method_not_allowed, "Use GET /metrics.\n");
+    if (request.target().substr(0, request.target().find('?')) != "/metrics")
+      return reply(http::status::not_found, "The metrics are at /metrics.\n");
     wants_page_ = true;
     server_.request_page();
   }
 
-  void write_reply() {
-    while (written_ < reply_.size()) {
-      const ssize_t count =
-          send(socket_.get(), &reply_[written_], reply_.size() - written_, MSG_NOSIGNAL);
-      if (count < 0 && errno == EAGAIN) return waiter_.when_writable([this] { write_reply(); });
-      if (count < 0) return close();
-      written_ += static_cast<size_t>(count);
-    }
-    shutdown(socket_.get(), SHUT_WR);
-    await_end();
+  void end_output(const Error& error) {
+    Error ignored;
+    socket_.shutdown(HttpSocket::shutdown_send, ignored);
+    discard_input(error);
   }
 
   // Closing with input unread would reset the connection, and could lose the reply.
-  void await_end() {
-    std::array<char, max_request_bytes> unread;
-    const ssize_t count = recv(socket_.get(), unread.data(), unread.size(), 0);
-    if (count == 0 || (count < 0 && errno != EAGAIN)) return close();
-    waiter_.when_readable([this] { await_end(); });
+  void discard_input(const Error& error) {
+    if (error) return close();
+    input_.clear();
+    socket_.async_read_some(input_.prepare(input_.max_size()), then(&Connection::discard_input));
   }
 
-  void close() { server_.connections_.remove(shared_from_this()); }
-
   MetricsServer& server_;
-  Fd socket_;
-  Waiter waiter_;
+  HttpSocket socket_;
   Timer deadline_;
-  std::string request_;
+  boost::beast::flat_static_buffer<max_request_bytes> input_;
+  http::request_parser<http::empty_body> request_;
   bool wants_page_ = false;
-  std::string reply_;
-  size_t written_ = 0;
+  http::response<http::string_body> reply_;
 };
 
 MetricsServer::MetricsServer(EventLoop& loop, const std::optional<MetricsAddress>& address)
     : loop_(loop), listener_(address ? listen_on(*address) : Fd()), pause_(loop) {}
+
+MetricsServer::~MetricsServer() {
+  while (!connections_.empty()) connections_.front()->close();
+}
 
 void MetricsServer::start(Source source) {
   if (!listener_) return;
@@ -125,7 +156,8 @@ void MetricsServer::wait() {
   waiter_->when_readable([this] { accept_one(); });
 }
 
-// The oldest connection makes way, so that idle ones cannot keep a scraper out.
+// The oldest connection makes way, so that idle ones cannot keep a scraper out. The accept is
+// not Asio's, which cannot set close-on-exec.
 void MetricsServer::accept_one() {
   Fd socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
   if (!socket && (errno == EMFILE || errno == ENFILE)) {
@@ -134,8 +166,9 @@ void MetricsServer::accept_one() {
   }
   wait();
   if (!socket) return;
-  if (connections_.size() == max_connections) connections_.pop_front();
+  if (connections_.size() == max_connections) connections_.front()->close();
   connections_.push_back(std::make_shared<Connection>(*this, std::move(socket)));
+  connections_.back()->start();
 }
 
 // Requests that overlap share a page, so the lcores are asked for one at a time.
@@ -143,9 +176,8 @@ void MetricsServer::request_page() {
   if (std::exchange(making_page_, true)) return;
   source_([this](const std::string& page) {
     making_page_ = false;
-    // A copy, since a reply may close its connection.
-    for (const auto& connection : std::list(connections_)) {
-      if (connection->wants_page()) connection->reply("200 OK", page);
+    for (const auto& connection : connections_) {
+      if (connection->wants_page()) connection->reply(http::status::ok, page);
     }
   });
 }

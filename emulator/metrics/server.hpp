@@ -16,6 +16,8 @@ class MetricsServer {
 
   // Takes the address, or throws. With none, there is no server.
   MetricsServer(EventLoop& loop, const std::optional<MetricsAddress>& address);
+  MetricsServer(const MetricsServer&) = delete;
+  ~MetricsServer();
 
   void start(Source source);
 

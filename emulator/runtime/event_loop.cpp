@@ -47,6 +47,7 @@ void EventLoop::attempt(const Callback& work) const {
   }
 }
 
+asio::io_context& EventLoop::context() { return state_->context; }
 void EventLoop::stop() { state_->context.stop(); }
 void EventLoop::defer(Callback callback) { asio::post(state_->context, std::move(callback)); }
 
@@ -64,7 +65,7 @@ struct Waiter::State : std::enable_shared_from_this<State> {
 };
 
 Waiter::Waiter(EventLoop& loop, int fd)
-    : state_(std::make_shared<State>(loop.state_->context, fd)) {}
+    : state_(std::make_shared<State>(loop.context(), fd)) {}
 Waiter::~Waiter() { state_->descriptor.release(); }
 
 void Waiter::when_readable(Callback callback) {
@@ -84,7 +85,7 @@ struct Timer::State {
   uint64_t generation = 0;  // A wait that has already fired cannot be cancelled, only outdated.
 };
 
-Timer::Timer(EventLoop& loop) : state_(std::make_shared<State>(loop.state_->context)) {}
+Timer::Timer(EventLoop& loop) : state_(std::make_shared<State>(loop.context())) {}
 Timer::~Timer() = default;
 
 void Timer::at(Time time, Callback callback) {

@@ -1,4 +1,4 @@
-// The control thread's event loop. It keeps Boost.Asio, which is slow to compile, in one file.
+// The control thread's event loop. It keeps Boost.Asio, which is slow to compile, out of headers.
 // A Waiter or Timer that is destroyed never calls back.
 #pragma once
 
@@ -6,6 +6,10 @@
 #include <memory>
 
 #include "common/ids.hpp"
+
+namespace boost::asio {
+class io_context;
+}
 
 namespace uroce::emulator {
 
@@ -31,9 +35,10 @@ class EventLoop {
   // For a callback that does the work of several clients: one's failure must not skip the rest.
   void attempt(const Callback& work) const;
 
+  // For the few files that use Asio themselves.
+  boost::asio::io_context& context();
+
  private:
-  friend class Waiter;
-  friend class Timer;
   struct State;
   std::unique_ptr<State> state_;
   bool survives_ = false;
