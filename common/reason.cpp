@@ -360,6 +360,10 @@ constexpr std::array<ReasonInfo, reason_count> table{{
      "The listener on port {detail} was full, so it ended its longest idle connection, which had "
      "been silent for {actual} ms.",
      "raise the listener's max_connections, or have peers disconnect when they are done."},
+    {Reason::cm_request_held, "cm_request_held", accepted, counted,
+     "The {field} for port {actual} was held for up to relisten_grace, as a program has closed its "
+     "listener there and may listen again.",
+     ""},
     // Findings in a capture.
     {Reason::psn_gap, "psn_gap", drop, counted,
      "PSN {actual} came in place of {expected}: a gap of {detail} in the {field}.", ""},

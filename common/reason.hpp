@@ -124,6 +124,7 @@ enum class Reason : uint8_t {
   cm_wrong_state,
   cm_bind_refused,
   cm_idle_reclaimed,
+  cm_request_held,
   // Findings in a capture.
   psn_gap,
   psn_late,

@@ -137,15 +137,15 @@ class Uverbs {
 
 class RdmaCm {
  public:
-  explicit RdmaCm(Input& input) : in_(input) {}
+  explicit RdmaCm(Input& input) : in_(input) { machine_.add({test::ip("127.1.0.1")}); }
 
   void run() {
     for (int left = most_steps; left != 0 && !in_.empty(); --left) step();
     for (auto& channel : channels_) channel.reset();
     fail_resolutions();
-    device_.run(std::chrono::hours(24 * 7));
-    require_nobody_ended(device_.incidents);
-    require(device_.rdma.counts() == verbs::CmCounts{}, "nothing outlasts its channel for ever");
+    machine_.run(std::chrono::hours(24 * 7));
+    require_nobody_ended(machine_.incidents);
+    require(machine_.rdma.counts() == verbs::CmCounts{}, "nothing outlasts its channel for ever");
   }
 
  private:
@@ -154,7 +154,7 @@ class RdmaCm {
 
   void open_again(unsigned number) {
     try {
-      const verbs::CmChannel twin(device_.rdma, owner_of(number), number, [](bool) {});
+      const verbs::CmChannel twin(machine_.rdma, owner_of(number), number, number, [](bool) {});
     } catch (const std::system_error&) {
       return;  // The program gets its errno.
     }
@@ -164,14 +164,17 @@ class RdmaCm {
   void step() {
     const unsigned number = in_.below(channels_.size());
     auto& channel = channels_[number];
-    if (!channel) channel.emplace(device_.rdma, owner_of(number), number, [](bool) {});
+    if (!channel) channel.emplace(machine_.rdma, owner_of(number), number, number, [](bool) {});
     switch (const uint32_t command = in_.below(32)) {
       case 31: return channel.reset();
-      case 30: return device_.run(ib_timeout(in_.below(24)));
-      case 29: return device_.mads.clear();
+      case 30: return machine_.run(ib_timeout(in_.below(24)));
+      case 29: return machine_.mads.clear();
       case 28: return fail_resolutions();
-      case 27: return device_.rdma.address_removed(test::ip("192.0.2.1"));
+      case 27: return machine_.rdma.address_removed(0, test::ip("192.0.2.1"));
       case 26: return open_again(number);
+      case 25: return machine_.rdma.remove_device(in_.below(2));
+      case 24: return add_again(in_.below(2));
+      case 23: machine_.views[number] = in_.below(4); return;
       default: return write(*channel, command);
     }
   }
@@ -189,12 +192,14 @@ class RdmaCm {
             "a response fits the program's buffer");
   }
 
+  void add_again(unsigned device) { machine_.rdma.add_device(device, machine_.nics[device]); }
+
   void fail_resolutions() {
-    for (const auto& done : std::exchange(device_.unanswered, {})) done(EHOSTUNREACH, {});
+    for (const auto& done : std::exchange(machine_.unanswered, {})) done(EHOSTUNREACH, {});
   }
 
   sockaddr_in6 address() {
-    constexpr std::array ips{"192.0.2.1", "0.0.0.0", "fd00::1", "::", "192.0.2.9", "239.0.0.1"};
+    constexpr std::array ips{"192.0.2.1", "0.0.0.0", "fd00::1", "::", "192.0.2.9", "239.0.0.1", "127.1.0.1", "127.0.0.1"};
     const char* ip = ips[in_.below(ips.size())];
     return test::socket_address(ip, static_cast<uint16_t>(7471 * in_.below(2)));
   }
@@ -231,7 +236,7 @@ class RdmaCm {
   }
 
   Input& in_;
-  test::CmDevice device_{{.ids = 5, .memberships = 2, .queued_events = 6, .backlog = 2}};
+  test::CmMachine machine_{{.ids = 5, .memberships = 2, .queued_events = 6, .backlog = 2}};
   std::array<std::optional<verbs::CmChannel>, 3> channels_;  // The first two share a process.
 };
 

@@ -7,16 +7,16 @@
 namespace uroce::test {
 
 struct CmClient {
-  CmDevice& device;
+  CmMachine& machine;
   uint64_t number;
   bool readable = false;
   std::vector<uint8_t> response;
   verbs::CmChannel channel;
 
-  CmClient(CmDevice& on, uint64_t process, uint32_t uid = 1000)
-      : device(on),
+  CmClient(CmMachine& on, uint64_t process, uint32_t uid = 1000, uint64_t view = 0)
+      : machine(on),
         number(on.random()),
-        channel(on.rdma, {.uid = uid, .process = process}, number,
+        channel(on.rdma, {.uid = uid, .process = process}, view, number,
                 [this](bool is) { readable = is; }) {}
 
   int write(uint32_t command, Bytes body, Bytes appended = {}, uint16_t out = 1024) {
@@ -26,7 +26,7 @@ struct CmClient {
       request.insert(request.end(), part.begin(), part.end());
     }
     const int error = channel.command(request, response);
-    device.run();
+    machine.run();
     return error;
   }
 
@@ -61,7 +61,7 @@ struct CmClient {
   }
   int connect(uint32_t id, rdma_ucm_conn_param param = {}) {
     param.valid = 1;
-    if (param.qp_num == 0) param.qp_num = device.random() & mask24;
+    if (param.qp_num == 0) param.qp_num = machine.random() & mask24;
     return write(RDMA_USER_CM_CMD_CONNECT, bytes_of(rdma_ucm_connect{param, id}));
   }
   int accept(uint32_t id, const rdma_ucm_conn_param& param) {
@@ -102,6 +102,27 @@ struct CmClient {
     REQUIRE(connect(id) == 0);
     return id;
   }
+  // Completes the request that `from` has sent, and returns this side's id.
+  uint32_t establish(CmClient& from, uint32_t id) {
+    const uint32_t accepted = expect(verbs::CmEventType::connect_request).id;
+    REQUIRE(accept(accepted, {.qp_num = machine.random() & mask24, .valid = 1}) == 0);
+    from.expect(verbs::CmEventType::connect_response);
+    REQUIRE(from.accept(id, {}) == 0);
+    expect(verbs::CmEventType::established);
+    return accepted;
+  }
 };
+
+struct CmRecorder final : verbs::Acceptor {
+  std::vector<verbs::StaticRequest> requests;
+  std::vector<cm::Id> closed;
+
+  void on_request(const verbs::StaticRequest& request) override { requests.push_back(request); }
+  void on_closed(cm::Id id) override { closed.push_back(id); }
+};
+
+inline verbs::SocketAddress address_in(const sockaddr_in6& address) {
+  return verbs::ucma::from_abi(address).value_or(verbs::SocketAddress{});
+}
 
 }  // namespace uroce::test

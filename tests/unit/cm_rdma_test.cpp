@@ -13,51 +13,39 @@ constexpr const char* here = "192.0.2.1";
 constexpr uint16_t port = 7174;
 
 struct Hosts {
-  CmDevice device;
-  CmClient server{device, 1};
-  CmClient client{device, 2};
+  CmMachine machine;
+  CmClient server{machine, 1};
+  CmClient client{machine, 2};
 
-  explicit Hosts(const verbs::CmLimits& limits = {}) : device(limits) {}
+  explicit Hosts(const verbs::CmLimits& limits = {}) : machine(limits) {}
 
-  // Completes the request that `from` has sent, and returns the server's id.
-  uint32_t establish(CmClient& from, uint32_t id) {
-    const uint32_t accepted = server.expect(connect_request).id;
-    REQUIRE(server.accept(accepted, {.qp_num = device.random() & mask24, .valid = 1}) == 0);
-    from.expect(connect_response);
-    REQUIRE(from.accept(id, {}) == 0);
-    server.expect(established);
-    return accepted;
-  }
-  std::string field() const { return device.incidents.back().refusal.field; }
+  std::string field() const { return machine.incidents.back().refusal.field; }
 };
-
-verbs::SocketAddress parsed(const sockaddr_in6& address) {
-  return verbs::ucma::from_abi(address).value_or(verbs::SocketAddress{});
-}
 
 TEST_CASE("processes with no pid have channels and handles of their own", "[cm]") {
   Hosts h;
   CHECK(h.server.create() == 0);
   CHECK(h.client.create() == 0);
-  const verbs::CmChannel same_number(h.device.rdma, {.uid = 1000, .process = 3}, h.server.number,
+  const verbs::CmChannel same_number(h.machine.rdma, {.uid = 1000, .process = 3}, 0, h.server.number,
                                      {});
-  CHECK_THROWS_AS(verbs::CmChannel(h.device.rdma, {.uid = 1000, .process = 1}, h.server.number, {}),
+  CHECK_THROWS_AS(verbs::CmChannel(h.machine.rdma, {.uid = 1000, .process = 1}, 0, h.server.number, {}),
                   std::system_error);
-  CHECK(h.device.rdma.counts().channels == 3);
+  CHECK(h.machine.rdma.counts().channels == 3);
 }
 
 TEST_CASE("a failure in one program's rdma_cm work ends it, and not its peer", "[cm]") {
   Hosts h;
   h.server.listener(here, port);
-  CmClient other(h.device, 3);
+  CmClient other(h.machine, 3);
   other.listener(here, port + 1);
-  h.device.doomed = 3;
+  h.machine.doomed = 3;
   h.client.dial(here, port + 1);
-  for (const Incident& incident : h.device.incidents) {
+  for (const Incident& incident : h.machine.incidents) {
     if (incident.refusal.reason == Reason::client_ended) CHECK(incident.owner.process == 3);
   }
-  CHECK(h.device.incidents.at(0).refusal.reason == Reason::client_ended);
-  h.establish(h.client, h.client.dial(here, port));
+  CHECK(h.machine.incidents.at(0).refusal.reason == Reason::client_ended);
+  h.client.expect(rejected);
+  h.server.establish(h.client, h.client.dial(here, port));
 }
 
 TEST_CASE("rdma_cm gives both QPs matching attributes, and passes private data", "[cm]") {
@@ -79,15 +67,15 @@ TEST_CASE("rdma_cm gives both QPs matching attributes, and passes private data",
   CHECK(request.param.conn.responder_resources == 200);
   const auto route = h.server.route(request.id);
   CHECK(bytes_of(route.node_guid)[0] == 1);
-  CHECK(parsed(route.src_addr).ip == ip(address));
-  CHECK(parsed(route.dst_addr).port == parsed(h.client.route(id).src_addr).port);
+  CHECK(address_in(route.src_addr).ip == ip(address));
+  CHECK(address_in(route.dst_addr).port == address_in(h.client.route(id).src_addr).port);
   CHECK(h.server.attributes(request.id, QpState::init).qp_access_flags == rights::remote);
   const auto rtr = h.server.attributes(request.id, QpState::rtr);
   const auto rts = h.server.attributes(request.id, QpState::rts);
   CHECK(rtr.dest_qp_num == 0x11);
   CHECK(rtr.max_dest_rd_atomic == 128);
   CHECK(mtu_bytes(rtr.path_mtu) == 1024);
-  CHECK(rtr.ah_attr.grh.sgid_index == h.device.gid_index(ip(address)));
+  CHECK(rtr.ah_attr.grh.sgid_index == h.machine.nics[0].gid_index(ip(address)));
   CHECK(rts.max_rd_atomic == 2);
   CHECK(rts.retry_cnt == 7);
   CHECK(rts.rnr_retry == 3);
@@ -100,15 +88,15 @@ TEST_CASE("rdma_cm gives both QPs matching attributes, and passes private data",
   CHECK(h.client.attributes(id, QpState::rts).max_rd_atomic == 5);
   REQUIRE(h.client.accept(id, {}) == 0);
   CHECK(h.server.expect(established).uid == 2);
-  CHECK(h.device.rdma.snapshot().connections.at(0).qpn == Qpn{0x22});
+  CHECK(h.machine.rdma.snapshot().connections.at(0).qpn == Qpn{0x22});
 
   CHECK(h.client.disconnect(id) == 0);
   h.client.expect(disconnected);
   h.server.expect(disconnected);
-  h.device.run(3s);
+  h.machine.run(3s);
   h.client.expect(time_wait_exit);
   CHECK(h.client.destroy(id) == 5);
-  CHECK(h.device.incidents.empty());
+  CHECK(h.machine.incidents.empty());
 }
 
 TEST_CASE("a request reaches only a listener of its address, family and port space", "[cm]") {
@@ -121,7 +109,7 @@ TEST_CASE("a request reaches only a listener of its address, family and port spa
   CHECK(h.server.listen(v6) == 0);
   h.client.dial(here, port);
   CHECK(h.client.expect(rejected).status == 8);
-  CHECK(h.device.incidents.at(0).refusal.reason == Reason::cm_no_listener);
+  CHECK(h.machine.incidents.at(0).refusal.reason == Reason::cm_no_listener);
   h.client.dial("192.0.2.2", port);
   h.server.expect(connect_request);
 }
@@ -130,7 +118,7 @@ TEST_CASE("a wildcard or loopback destination is this host", "[cm]") {
   Hosts h;
   h.server.listener(GENERATE("0.0.0.0", "127.0.0.1"), port);
   const uint32_t id = h.client.dial(GENERATE("0.0.0.0", "127.0.0.1"), port);
-  CHECK(parsed(h.server.route(h.establish(h.client, id)).src_addr).ip == ip(here));
+  CHECK(address_in(h.server.route(h.server.establish(h.client, id)).src_addr).ip == ip(here));
 }
 
 TEST_CASE("binds clash as they do on Linux", "[cm]") {
@@ -152,7 +140,7 @@ TEST_CASE("binds clash as they do on Linux", "[cm]") {
   CHECK(c.listen(second) == 0);
   const uint32_t unbound = c.create();
   CHECK(c.listen(unbound) == 0);
-  CHECK(parsed(c.route(unbound).src_addr).port >= 32768);
+  CHECK(address_in(c.route(unbound).src_addr).port >= 32768);
   CHECK(c.route(unbound).node_guid == 0);
 }
 
@@ -162,8 +150,8 @@ TEST_CASE("a full backlog rejects until the program reads a request", "[cm]") {
   const uint32_t first = h.client.dial(here, port);
   h.client.dial(here, port);
   CHECK(h.client.expect(rejected).status == 28);
-  CHECK(h.device.incidents.at(0).owner.process == 1);
-  h.establish(h.client, first);
+  CHECK(h.machine.incidents.at(0).owner.process == 1);
+  h.server.establish(h.client, first);
   h.client.dial(here, port);
   CHECK_FALSE(h.client.readable);
 
@@ -176,26 +164,45 @@ TEST_CASE("a full backlog rejects until the program reads a request", "[cm]") {
 TEST_CASE("a request waits briefly for a connected program to listen again", "[cm]") {
   Hosts h;
   const uint32_t listener = h.server.listener(here, port);
-  h.establish(h.client, h.client.dial(here, port));
+  h.server.establish(h.client, h.client.dial(here, port));
   h.server.destroy(listener);
   const uint32_t early = h.client.dial(here, port);
-  h.device.run(std::chrono::milliseconds(400));
+  h.machine.run(std::chrono::milliseconds(400));
   REQUIRE_FALSE(h.client.readable);
 
   SECTION("it does, and gets the request") {
     h.server.listener(here, port);
-    h.establish(h.client, early);
+    h.server.establish(h.client, early);
   }
   SECTION("it does not, and the request is refused") {
-    h.device.run(std::chrono::milliseconds(100));
+    h.machine.run(std::chrono::milliseconds(100));
     CHECK(h.client.expect(rejected).status == 8);
   }
   SECTION("the client gives up first, and nothing is left of the request") {
     h.client.destroy(early);
     h.server.listener(here, port);
     CHECK_FALSE(h.server.readable);
-    CHECK(h.device.rdma.counts().manager.connections == 2);
+    CHECK(h.machine.rdma.counts().manager.connections == 2);
   }
+}
+
+TEST_CASE("relisten_grace sets how long a request is held, and each is counted once", "[cm]") {
+  const Duration grace = GENERATE(0ms, 50ms, 2000ms);
+  Hosts h({.relisten_grace = grace});
+  const uint32_t listener = h.server.listener(here, port);
+  h.server.establish(h.client, h.client.dial(here, port));
+  h.server.destroy(listener);
+  h.client.dial(here, port);
+  if (grace != 0ms) {
+    h.server.listener(here, port + 1);  // Any listen makes the held requests look again.
+    h.machine.run(grace - 1ms);
+    REQUIRE_FALSE(h.client.readable);
+    h.machine.run(1ms);
+  }
+  CHECK(h.client.expect(rejected).status == 8);
+  const auto reason = [](const Incident& incident) { return incident.refusal.reason; };
+  CHECK(std::ranges::count(h.machine.nics[0].incidents, Reason::cm_request_held, reason) ==
+        (grace == 0ms ? 0 : 1));
 }
 
 TEST_CASE("a program's rejection carries its private data", "[cm]") {
@@ -214,7 +221,7 @@ TEST_CASE("a request with a path MTU above the port's gets REJ 26", "[cm]") {
   Hosts h;
   h.server.listener(here, port);
   const uint32_t id = h.client.routed(here, port);
-  h.device.mtu = 512;
+  h.machine.nics[0].mtu = 512;
   h.client.connect(id);
   CHECK(h.client.expect(rejected).status == 26);
 }
@@ -258,7 +265,7 @@ TEST_CASE("an id migrates with its unread events, within its process only", "[cm
   h.client.dial(here, port);
   CHECK(h.client.write(RDMA_USER_CM_CMD_MIGRATE_ID, bytes_of(body), bytes_of(h.server.number)) ==
         ENOENT);
-  CmClient other(h.device, 1);
+  CmClient other(h.machine, 1);
   CHECK(other.listen(body.id) == EINVAL);
   CHECK(other.ask<uint32_t>(RDMA_USER_CM_CMD_MIGRATE_ID, body, bytes_of(h.server.number)) == 0);
   CHECK_FALSE(h.server.readable);
@@ -269,18 +276,18 @@ TEST_CASE("failures to reach a peer, and a lost address, arrive as events", "[cm
   Hosts h;
   const uint32_t id = h.client.create();
   h.client.resolve(id, "192.0.2.9", port);
-  h.device.unanswered.at(0)(ETIMEDOUT, {});
+  h.machine.unanswered.at(0)(ETIMEDOUT, {});
   CHECK(static_cast<int>(h.client.expect(address_error).status) == -ETIMEDOUT);
   CHECK(h.client.resolve(id, "192.0.2.9", port) == 0);
   h.client.destroy(id);
-  h.device.unanswered.at(1)(0, {});
+  h.machine.unanswered.at(1)(0, {});
   CHECK_FALSE(h.client.readable);
 
-  h.device.link_up = false;
+  h.machine.nics[0].up = false;
   h.client.dial(here, port);
-  h.device.run(9s);
+  h.machine.run(9s);
   CHECK(static_cast<int>(h.client.expect(unreachable).status) == -ETIMEDOUT);
-  h.device.rdma.address_removed(ip(here));
+  h.machine.rdma.address_removed(0, ip(here));
   h.client.expect(address_change);
 }
 
@@ -298,18 +305,18 @@ TEST_CASE("NOTIFY establishes a connection that has no RTU yet", "[cm]") {
 TEST_CASE("a thousand killed clients disconnect their peers and leave nothing", "[cm]") {
   Hosts h;
   h.server.listener(here, port);
-  const CmCounts before = h.device.rdma.counts();
+  const CmCounts before = h.machine.rdma.counts();
   for (uint64_t process = 10; process < 1010; ++process) {
     {
-      CmClient killed(h.device, process);
-      REQUIRE(h.establish(killed, killed.dial(here, port)) == 1);
+      CmClient killed(h.machine, process);
+      REQUIRE(h.server.establish(killed, killed.dial(here, port)) == 1);
     }
-    h.device.run();
+    h.machine.run();
     h.server.destroy(h.server.expect(disconnected).id);
   }
-  h.device.run(3s);
-  CHECK(h.device.rdma.counts() == before);
-  CHECK(h.device.deadline == never);
+  h.machine.run(3s);
+  CHECK(h.machine.rdma.counts() == before);
+  CHECK(h.machine.next_deadline() == never);
 }
 
 TEST_CASE("a process at a quota is refused until it frees something", "[cm]") {
@@ -323,7 +330,7 @@ TEST_CASE("a process at a quota is refused until it frees something", "[cm]") {
   h.client.destroy(refused);
   h.server.destroy(spare);
   const uint32_t id = h.client.dial(here, port);
-  h.establish(h.client, id);
+  h.server.establish(h.client, id);
   h.client.disconnect(id);
   const uint32_t next = h.client.create();
   CHECK(h.client.resolve(next, here, port) == ENOMEM);
@@ -337,7 +344,7 @@ TEST_CASE("commands of older and newer lengths pass, and bad ones name their fie
   const rdma_ucm_get_event get{};
   CHECK(c.write(RDMA_USER_CM_CMD_GET_EVENT, bytes_of(get)) == EAGAIN);
   CHECK(c.write(RDMA_USER_CM_CMD_BIND, bytes_of(rdma_ucm_bind{})) == EINVAL);
-  CHECK(h.device.incidents.empty());
+  CHECK(h.machine.incidents.empty());
   CHECK(c.write(RDMA_USER_CM_CMD_GET_EVENT, bytes_of(get), {}, 8) == ENOSPC);
   CHECK(c.write(RDMA_USER_CM_CMD_CONNECT, bytes_of(get)) == EINVAL);
   CHECK(c.listen(5) == ENOENT);
@@ -352,10 +359,10 @@ TEST_CASE("commands of older and newer lengths pass, and bad ones name their fie
 }
 
 TEST_CASE("random commands leave nothing once their channel closes", "[cm]") {
-  CmDevice device;
+  CmMachine machine;
   std::mt19937 random(1);
   {
-    CmClient c(device, 1);
+    CmClient c(machine, 1);
     c.listener("0.0.0.0", port);
     for (int round = 0; round < 5000; ++round) {
       if (round % 50 == 0) c.resolve(c.create(), here, port);
@@ -365,29 +372,21 @@ TEST_CASE("random commands leave nothing once their channel closes", "[cm]") {
       c.write(static_cast<uint32_t>(random() % 24), bytes_of(body).first(random() % 8 ? 320 : 9));
     }
   }
-  device.run(200s);
-  CHECK(device.rdma.counts() == CmCounts{});
+  machine.run(200s);
+  CHECK(machine.rdma.counts() == CmCounts{});
 }
 
-struct Recorder final : verbs::Acceptor {
-  std::vector<verbs::StaticRequest> requests;
-  std::vector<cm::Id> closed;
-
-  void on_request(const verbs::StaticRequest& request) override { requests.push_back(request); }
-  void on_closed(cm::Id id) override { closed.push_back(id); }
-};
-
 TEST_CASE("a static listener answers later, and hears once of each connection's end", "[cm]") {
-  Recorder acceptor;
+  CmRecorder acceptor;
   Hosts h;
-  verbs::RdmaCm& rdma = h.device.rdma;
-  REQUIRE(rdma.listen_static(std::nullopt, port, acceptor) == 0);
+  verbs::RdmaCm& rdma = h.machine.rdma;
+  REQUIRE(rdma.listen_static(0, std::nullopt, port, acceptor) == 0);
   CHECK(h.server.bind(h.server.create(), here, port) == EADDRNOTAVAIL);
 
   const uint32_t id = h.client.dial(here, port);
   const verbs::StaticRequest request = acceptor.requests.at(0);
-  CHECK(rdma.accept_static(request.id, {.qpn = Qpn{0x44}, .private_data = bytes_of("key")}));
-  h.device.run();
+  CHECK(rdma.accept_static(0, request.id, {.qpn = Qpn{0x44}, .private_data = bytes_of("key")}));
+  h.machine.run();
   CHECK(h.client.expect(connect_response).param.conn.private_data[0] == 'k');
   CHECK(h.client.attributes(id, QpState::rtr).rq_psn == request.terms.send_psn.value());
   h.client.accept(id, {});
@@ -395,11 +394,11 @@ TEST_CASE("a static listener answers later, and hears once of each connection's 
   h.client.destroy(id);
 
   h.client.destroy(h.client.dial("fd00::1", port));
-  CHECK_FALSE(rdma.accept_static(acceptor.requests.at(1).id, {}));
+  CHECK_FALSE(rdma.accept_static(0, acceptor.requests.at(1).id, {}));
 
   h.client.dial(here, port);
-  rdma.reject_static(acceptor.requests.at(2).id, cm::Rej::no_resources, "no QP is free");
-  h.device.run(200s);
+  rdma.reject_static(0, acceptor.requests.at(2).id, cm::Rej::no_resources, "no QP is free");
+  h.machine.run(200s);
   CHECK(h.client.expect(rejected).status == 3);
   CHECK(acceptor.closed == std::vector{request.id, acceptor.requests.at(1).id});
 }

@@ -118,7 +118,7 @@ TEST_CASE("an event pipe that nobody reads drops events, and takes more once it 
 }
 
 TEST_CASE("one process cannot take every ephemeral port, and a freed one is given again", "[cm]") {
-  CmDevice device;
+  CmMachine device;
   CmClient first(device, 1, 0), second(device, 2, 0);
   const rdma_ucm_create_id create{.ps = RDMA_PS_TCP};
   size_t bound = 0;
@@ -140,7 +140,7 @@ TEST_CASE("one process cannot take every ephemeral port, and a freed one is give
 }
 
 TEST_CASE("an admitted user's processes share one quota of ids, and others are served", "[cm]") {
-  CmDevice device({.ids = 3, .daemon_uid = 7});
+  CmMachine device({.ids = 3, .daemon_uid = 7});
   const uint32_t uid = GENERATE(7, 1000);
   CmClient first(device, 1, uid), second(device, 2, uid), other(device, 3, 1001);
   const rdma_ucm_create_id create{.ps = RDMA_PS_TCP};
@@ -161,7 +161,7 @@ TEST_CASE("an admitted user's processes share one quota of ids, and others are s
 }
 
 TEST_CASE("a process at its limit of multicast joins is refused until it leaves one", "[cm]") {
-  CmDevice device({.memberships = 1});
+  CmMachine device({.memberships = 1});
   CmClient client(device, 1);
   const auto join = [&](uint32_t id) {
     const rdma_ucm_join_ip_mcast body{0, 1, socket_address("239.0.0.1", 0), id};

@@ -14,12 +14,12 @@ constexpr uint8_t most_retries = 7;
 
 namespace mask = qp::attr;
 
-ib_uverbs_ah_attr address_of(const CmHost& host, const wire::Path& path) {
+ib_uverbs_ah_attr address_of(const CmDevices& devices, const CmId& id, const wire::Path& path) {
   ib_uverbs_ah_attr address{};
-  store(address.grh.dgid, host.gid_for(path.destination));
+  store(address.grh.dgid, devices.gid_for(path.destination));
   address.grh.flow_label = path.flow_label;
   // For an address that has gone, an index that ibv_modify_qp() refuses.
-  address.grh.sgid_index = host.gid_index(host.gid_for(path.source)).value_or(UINT8_MAX);
+  address.grh.sgid_index = devices[id.device].gid_index(devices.gid_for(path.source)).value_or(UINT8_MAX);
   address.grh.hop_limit = path.hop_limit;
   if (path.vlan != wire::untagged) address.sl = path.marking().priority;
   address.grh.traffic_class = path.traffic_class;
@@ -57,7 +57,7 @@ rdma_ucm_event_resp request_event(const CmId& id, const cm::Message& request) {
   return out;
 }
 
-rdma_ucm_event_resp reply_event(const CmHost& host, const CmId& id, const cm::Message& reply) {
+rdma_ucm_event_resp reply_event(const CmDevices& devices, const CmId& id, const cm::Message& reply) {
   if (!id.is_datagram()) {
     return offer_event(CmEventType::connect_response, reply, reply.private_data());
   }
@@ -68,7 +68,7 @@ rdma_ucm_event_resp reply_event(const CmHost& host, const CmId& id, const cm::Me
   if (found) {
     out.param.ud.qp_num = raw(reply.qpn);
     out.param.ud.qkey = reply.qkey;
-    out.param.ud.ah_attr = address_of(host, id.path);
+    out.param.ud.ah_attr = address_of(devices, id, id.path);
   }
   return out;
 }
@@ -106,11 +106,11 @@ rdma_ucm_event_resp event(CmEventType type, int status) {
   return out;
 }
 
-rdma_ucm_event_resp event(const CmHost& host, const CmId& id, const cm::Event& from) {
+rdma_ucm_event_resp event(const CmDevices& devices, const CmId& id, const cm::Event& from) {
   using Kind = cm::Event::Kind;
   switch (from.kind) {
     case Kind::request: return request_event(id, from.message);
-    case Kind::reply: return reply_event(host, id, from.message);
+    case Kind::reply: return reply_event(devices, id, from.message);
     case Kind::established: return event(CmEventType::established);
     case Kind::timed_out: return event(CmEventType::unreachable, -ETIMEDOUT);
     case Kind::disconnected: return event(CmEventType::disconnected);
@@ -122,12 +122,11 @@ rdma_ucm_event_resp event(const CmHost& host, const CmId& id, const cm::Event& f
   return out;
 }
 
-rdma_ucm_event_resp join_event(const CmHost& host, const CmId& id, const Ip& group) {
+rdma_ucm_event_resp join_event(const CmDevices& devices, const CmId& id, const Ip& group) {
   rdma_ucm_event_resp out = event(CmEventType::multicast_join);
   out.param.ud.qp_num = raw(multicast_qpn);
   out.param.ud.qkey = udp_qkey;
-  out.param.ud.ah_attr = address_of(
-      host, {.source = id.local.ip, .destination = group, .traffic_class = id.traffic_class});
+  out.param.ud.ah_attr = address_of(devices, id, {.source = id.local.ip, .destination = group, .traffic_class = id.traffic_class});
   return out;
 }
 
@@ -148,18 +147,18 @@ cm::Message message(cm::Type type, const CmId& id, const rdma_ucm_conn_param& pa
           .ack_timeout = id.ack_timeout.value_or(cm::timing::ack)};
 }
 
-rdma_ucm_query_route_resp route(const CmHost& host, const CmId& id, uint64_t guid) {
+rdma_ucm_query_route_resp route(const CmDevices& devices, const CmId& id) {
   constexpr uint8_t exactly = 2;
   rdma_ucm_query_route_resp out{};
   out.src_addr = to_abi(id.local);
   out.dst_addr = to_abi(id.peer);
   if (!id.on_device) return out;
 
-  out.node_guid = __builtin_bswap64(guid);
+  out.node_guid = __builtin_bswap64(devices[id.device].node_guid());
   out.port_num = port_number;
   ib_user_path_rec& record = out.ib_route[0];
-  store(record.sgid, host.gid_for(id.local.ip));
-  store(record.dgid, host.gid_for(id.peer.ip));
+  store(record.sgid, devices.gid_for(id.local.ip));
+  store(record.dgid, devices.gid_for(id.peer.ip));
   record.pkey = wire::default_pkey;
   if (id.state < CmId::State::route_resolved) return out;
 
@@ -174,7 +173,7 @@ rdma_ucm_query_route_resp route(const CmHost& host, const CmId& id, uint64_t gui
   return out;
 }
 
-std::optional<ib_uverbs_qp_attr> qp_attributes(const CmHost& host, const CmId& id,
+std::optional<ib_uverbs_qp_attr> qp_attributes(const CmDevices& devices, const CmId& id,
                                                const cm::Connection* connection, QpState state) {
   ib_uverbs_qp_attr out{};
   out.qp_state = static_cast<uint32_t>(state);
@@ -199,7 +198,7 @@ std::optional<ib_uverbs_qp_attr> qp_attributes(const CmHost& host, const CmId& i
     // min_rnr_timer stays 0, the longest, as on Linux: programs count on it with few RNR retries.
     out.qp_attr_mask = mask::state | mask::address | mask::path_mtu | mask::dest_qpn |
                        mask::rq_psn | if_rc(mask::max_dest_rd_atomic | mask::min_rnr_timer);
-    out.ah_attr = address_of(host, connection->path);
+    out.ah_attr = address_of(devices, id, connection->path);
     out.path_mtu = terms.mtu;
     out.dest_qp_num = raw(terms.peer_qpn);
     out.rq_psn = id.receive_psn.value();

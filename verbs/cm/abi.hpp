@@ -6,8 +6,7 @@
 #include <rdma/rdma_user_cm.h>
 
 #include "transport/cm/manager.hpp"
-#include "verbs/cm/host.hpp"
-#include "verbs/cm/id.hpp"
+#include "verbs/cm/devices.hpp"
 
 namespace uroce::verbs {
 
@@ -22,6 +21,7 @@ enum class CmEventType : uint32_t {
   rejected = 8,
   established = 9,
   disconnected = 10,
+  device_removal = 11,
   multicast_join = 12,
   address_change = 14,
   time_wait_exit = 15,
@@ -37,15 +37,15 @@ sockaddr_in6 to_abi(const SocketAddress& address);
 
 // An event's uid and id are left for its channel.
 rdma_ucm_event_resp event(CmEventType type, int status = 0);
-rdma_ucm_event_resp event(const CmHost& host, const CmId& id, const cm::Event& from);
-rdma_ucm_event_resp join_event(const CmHost& host, const CmId& id, const Ip& group);
+rdma_ucm_event_resp event(const CmDevices& devices, const CmId& id, const cm::Event& from);
+rdma_ucm_event_resp join_event(const CmDevices& devices, const CmId& id, const Ip& group);
 
 // A REQ, REP or their SIDR kin with the program's parameters, but not its private data.
 cm::Message message(cm::Type type, const CmId& id, const rdma_ucm_conn_param& param);
 
-rdma_ucm_query_route_resp route(const CmHost& host, const CmId& id, uint64_t guid);
+rdma_ucm_query_route_resp route(const CmDevices& devices, const CmId& id);
 // What to give ibv_modify_qp() for `state`. `connection` is null if the id has none.
-std::optional<ib_uverbs_qp_attr> qp_attributes(const CmHost& host, const CmId& id,
+std::optional<ib_uverbs_qp_attr> qp_attributes(const CmDevices& devices, const CmId& id,
                                                const cm::Connection* connection, QpState state);
 
 }  // namespace ucma

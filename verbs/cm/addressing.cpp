@@ -7,20 +7,6 @@ namespace {
 constexpr uint16_t first_unprivileged_port = 1024;
 constexpr uint32_t flow_label_mask = 0xfffff;
 
-void finish_resolving(CmId& id, int error, const wire::Path& path) {
-  if (error != 0) {
-    id.state = CmId::State::bound;
-    return id.channel->post(id, ucma::event(CmEventType::address_error, -error));
-  }
-  id.state = CmId::State::address_resolved;
-  id.on_device = true;
-  id.path = path;
-  id.local.ip = path.source;
-  id.peer.ip = path.destination;
-  if (path.source.is_link_local()) id.local.scope = id.peer.scope;
-  id.channel->post(id, ucma::event(CmEventType::address_resolved));
-}
-
 }  // namespace
 
 int CmCommand::bind_ip(CmId& id, const rdma_ucm_bind_ip& body) {
@@ -31,15 +17,20 @@ int CmCommand::bind_ip(CmId& id, const rdma_ucm_bind_ip& body) {
 }
 
 int CmCommand::bind(CmId& id, const SocketAddress& address) {
-  const bool on_device = !address.ip.is_unspecified() && host_.is_local(address.ip);
-  if (!on_device && !address.ip.is_unspecified() && !address.ip.is_loopback()) {
-    return refuse_bind(EADDRNOTAVAIL, address, "the device does not have this address");
+  const auto device = devices_.owner_for(id, address.ip);
+  if (device) concerned_ = &devices_[*device];
+  if (!device && !address.ip.is_unspecified() && !devices_.is_any_hosts(address.ip)) {
+    return refuse_bind(EADDRNOTAVAIL, address,
+                       devices_.owners(address.ip) == 0
+                           ? "no device has this address"
+                           : "the program does not see the device that has this address");
   }
   if (address.port != 0 && address.port < first_unprivileged_port && id.owner.uid != 0) {
     return refuse_bind(EACCES, address, "ports below 1024 are for root");
   }
   id.local = address;
-  id.on_device = on_device;
+  id.on_device = device.has_value();
+  id.device = device.value_or(0);
   if (const int error = cm_.ports_.acquire(id)) {
     id.local = {};
     id.on_device = false;
@@ -97,19 +88,18 @@ int CmCommand::resolve_ip(CmId& id, const rdma_ucm_resolve_ip& body) {
 
 void CmCommand::start_resolving(CmId& id) {
   id.state = State::resolving;
-  std::optional<Ip> destination = id.peer.ip;
-  // A wildcard or a loopback address means this host, by whichever address the device has.
-  if (id.peer.ip.is_unspecified() || (id.peer.ip.is_loopback() && !host_.is_local(id.peer.ip))) {
-    destination = id.on_device ? id.local.ip : host_.default_address(id.peer.ip.is_v4());
+  const auto way = devices_.way_to_peer(id);
+  if (!way) {
+    const int error = refuse(ENETUNREACH, {.reason = Reason::no_route}, id.peer.ip);
+    return RdmaCm::finish_resolving(id, error, {});
   }
-  if (!destination) {
-    return finish_resolving(id, refuse(ENETUNREACH, {.reason = Reason::no_route}, id.peer.ip), {});
-  }
-  const std::weak_ptr<CmId> weak = *process_.ids.find(id.handle);
-  host_.resolve(id.on_device ? id.local.ip : Ip{}, *destination, id.owner,
-                [weak](int error, const wire::Path& path) {
-                  if (const auto alive = weak.lock()) finish_resolving(*alive, error, path);
-                });
+  id.device = way->device;
+  id.resolution = std::make_shared<CmId*>(&id);
+  devices_[id.device].resolve(
+      id.on_device ? id.local.ip : Ip{}, way->destination, id.owner,
+      [wanted = std::weak_ptr(id.resolution)](int error, const wire::Path& path) {
+        if (const auto asker = wanted.lock()) RdmaCm::finish_resolving(**asker, error, path);
+      });
 }
 
 int CmCommand::resolve_route(CmId& id, const rdma_ucm_resolve_route& /*body*/) {
@@ -117,7 +107,7 @@ int CmCommand::resolve_route(CmId& id, const rdma_ucm_resolve_route& /*body*/) {
     return wrong_state("rdma_resolve_route: it comes once, after ADDR_RESOLVED");
   }
   if (const Verdict quota = cm_.check_event_quota(process_)) return refuse(ENOMEM, *quota);
-  id.mtu = mtu_code(host_.rdma_mtu());
+  id.mtu = mtu_code(devices_[id.device].rdma_mtu());
   id.path.traffic_class = id.traffic_class;
   id.path.flow_label = host_.random() & flow_label_mask;
   id.path.source_port = wire::source_port_for(id.path.flow_label, gsi_qpn);
@@ -128,7 +118,7 @@ int CmCommand::resolve_route(CmId& id, const rdma_ucm_resolve_route& /*body*/) {
 
 // With no device index in the response, librdmacm finds the device by its GUID.
 int CmCommand::query_route(CmId& id, const rdma_ucm_query& /*body*/) {
-  const rdma_ucm_query_route_resp route = ucma::route(host_, id, cm_.guid_);
+  const rdma_ucm_query_route_resp route = ucma::route(devices_, id);
   return respond(bytes_of(route).first(offsetof(rdma_ucm_query_route_resp, ibdev_index)));
 }
 
@@ -151,8 +141,8 @@ int CmCommand::join(CmId& id, const rdma_ucm_join_ip_mcast& body) {
   }
   if (const Verdict quota = cm_.check_event_quota(process_)) return refuse(ENOMEM, *quota);
   const uint64_t event =
-      channel_.enqueue({&id, nullptr, ucma::join_event(host_, id, group->ip)}, body.uid);
-  const uint32_t handle = process_.memberships.add({&id, event, host_.join(group->ip)});
+      channel_.enqueue({&id, nullptr, ucma::join_event(devices_, id, group->ip)}, body.uid);
+  const uint32_t handle = process_.memberships.add({&id, event, devices_[id.device].join(group->ip)});
   id.groups.insert(handle);
   return respond(bytes_of(handle));
 }
@@ -162,6 +152,7 @@ int CmCommand::leave(const rdma_ucm_destroy_id& body) {
   if (membership == nullptr || membership->id->channel != &channel_) {
     return unknown_handle("rdma_leave_multicast: id", body.id);
   }
+  if (membership->id->state == State::removed) return device_gone(*membership->id);
   const bool unread = channel_.events_.contains(membership->event);
   if (unread) channel_.take(membership->event);
   membership->id->groups.erase(body.id);

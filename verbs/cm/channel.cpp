@@ -6,10 +6,11 @@
 
 namespace uroce::verbs {
 
-CmChannel::CmChannel(RdmaCm& cm, const Owner& owner, uint64_t number,
+CmChannel::CmChannel(RdmaCm& cm, const Owner& owner, uint64_t view, uint64_t number,
                      std::function<void(bool)> set_readable)
     : cm_(cm),
       owner_(owner),
+      view_(view),
       number_(number),
       set_readable_(std::move(set_readable)),
       process_(cm.processes_[RdmaCm::key(owner)]) {
@@ -58,6 +59,17 @@ void CmChannel::post(CmId& id, const rdma_ucm_event_resp& body) {
 void CmChannel::post_request(CmId& listener, CmId& requester, const rdma_ucm_event_resp& body) {
   ++listener.unread_requests;
   enqueue({&listener, &requester, body}, listener.uid);
+}
+
+std::vector<CmId*> CmChannel::withdraw_requests(CmId& listener, unsigned device) {
+  std::vector<CmId*> withdrawn;
+  for (const uint64_t number : std::set(listener.queued_events)) {
+    const CmId* requester = events_.at(number).requester;
+    if (requester == nullptr || requester->device != device) continue;
+    withdrawn.push_back(take(number).requester);
+    --listener.unread_requests;
+  }
+  return withdrawn;
 }
 
 uint64_t CmChannel::enqueue(Event event, uint64_t uid) {

@@ -10,8 +10,8 @@ class CmChannel {
  public:
   // Throws EEXIST unless `number` is unique among the process's channels. `set_readable` is called
   // on each change, starting from false, and not from the destructor. It must not call back into
-  // rdma_cm.
-  CmChannel(RdmaCm& cm, const Owner& owner, uint64_t number,
+  // rdma_cm. `view` is for CmHost::devices_in().
+  CmChannel(RdmaCm& cm, const Owner& owner, uint64_t view, uint64_t number,
             std::function<void(bool)> set_readable);
   CmChannel(const CmChannel&) = delete;
   CmChannel& operator=(const CmChannel&) = delete;
@@ -36,19 +36,22 @@ class CmChannel {
     CmId* requester;  // The new id of a connection request.
     rdma_ucm_event_resp body;
   };
-  // By a number that rises across the device, so that events keep their order when they migrate.
+  // By a number that rises across all channels, so that events keep their order when they migrate.
   using Events = std::map<uint64_t, Event>;
 
   void add(CmId& id, Events events = {});
   // Returns the id's unread events.
   Events remove(CmId& id);
   void post_request(CmId& listener, CmId& requester, const rdma_ucm_event_resp& body);
+  // Takes back the listener's unread requests that came to this device, and returns their ids.
+  std::vector<CmId*> withdraw_requests(CmId& listener, unsigned device);
   uint64_t enqueue(Event event, uint64_t uid);
   Event take(uint64_t number);
   void update_readable();
 
   RdmaCm& cm_;
   Owner owner_;
+  uint64_t view_;
   uint64_t number_;
   std::function<void(bool)> set_readable_;
   CmProcess& process_;

@@ -38,8 +38,15 @@ int CmCommand::call(int (CmCommand::*handler)(CmId&, const Body&), Sizes sizes) 
     return error;
   }
   const auto entry = channel_.ids_.find(body.id);
-  if (entry != channel_.ids_.end()) return (this->*handler)(*entry->second, body);
-  return unknown_handle("rdma_cm: id", body.id, process_.ids.find(body.id) ? EINVAL : ENOENT);
+  if (entry == channel_.ids_.end()) {
+    return unknown_handle("rdma_cm: id", body.id, process_.ids.find(body.id) ? EINVAL : ENOENT);
+  }
+  CmId& id = *entry->second;
+  if (id.state == State::removed && header_.cmd != RDMA_USER_CM_CMD_DESTROY_ID) {
+    return device_gone(id);
+  }
+  if (id.on_device) concerned_ = &devices_[id.device];
+  return (this->*handler)(id, body);
 }
 
 int CmCommand::dispatch() {
@@ -82,7 +89,7 @@ int CmCommand::dispatch() {
 }
 
 int CmCommand::create_id(const rdma_ucm_create_id& body) {
-  CmId id{.owner = channel_.owner_, .space = PortSpace{body.ps}, .uid = body.uid};
+  CmId id{.owner = channel_.owner_, .view = channel_.view_, .space = PortSpace{body.ps}, .uid = body.uid};
   switch (id.space) {
     case PortSpace::tcp: id.qp_type = QpType::rc; break;
     case PortSpace::udp:
@@ -115,6 +122,7 @@ int CmCommand::migrate_id(const rdma_ucm_migrate_id& body) {
   const auto entry = old->second->ids_.find(body.id);
   if (entry == old->second->ids_.end()) return unknown_handle("rdma_migrate_id: id", body.id);
   CmId& id = *entry->second;
+  if (id.state == State::removed) return device_gone(id);
   channel_.add(id, old->second->remove(id));
   return respond(bytes_of(id.events_reported));
 }
@@ -175,7 +183,12 @@ int CmCommand::respond(Bytes bytes) {
 }
 
 int CmCommand::refuse(int error, const Refusal& refusal, const Ip& address) {
-  host_.report({.refusal = refusal, .owner = channel_.owner_, .address = address});
+  const Incident incident{.refusal = refusal, .owner = channel_.owner_, .address = address};
+  if (concerned_ != nullptr) {
+    concerned_->report(incident);
+  } else {
+    host_.report(incident);
+  }
   return error;
 }
 
@@ -199,6 +212,12 @@ int CmCommand::unknown_handle(const char* field, uint64_t actual, int error) {
 
 int CmCommand::wrong_state(const char* what) {
   return refuse(EINVAL, {.reason = Reason::cm_wrong_state, .field = what});
+}
+
+int CmCommand::device_gone(const CmId& id) {
+  concerned_ = &devices_[id.device];
+  return refuse(ENXIO, {.reason = Reason::cm_wrong_state,
+                        .field = "rdma_cm: the id's device was removed, so it can only be destroyed"});
 }
 
 }  // namespace uroce::verbs

@@ -11,6 +11,7 @@ class CmCommand {
       : channel_(channel),
         cm_(channel.cm_),
         host_(cm_.host_),
+        devices_(cm_.devices_),
         process_(channel.process_),
         response_(response) {}
 
@@ -65,12 +66,15 @@ class CmCommand {
   int unsupported(const char* field, uint64_t actual, int error);
   int unknown_handle(const char* field, uint64_t actual, int error = ENOENT);
   int wrong_state(const char* what);
+  int device_gone(const CmId& id);
 
   CmChannel& channel_;
   RdmaCm& cm_;
   CmHost& host_;
+  const CmDevices& devices_;
   CmProcess& process_;
   std::vector<uint8_t>& response_;
+  CmDevice* concerned_ = nullptr;  // The device that a refusal is reported for, if any.
   rdma_ucm_cmd_hdr header_{};
   Bytes body_;
   Bytes appended_;  // By the shim.

@@ -26,7 +26,7 @@ int CmCommand::connect(CmId& id, const rdma_ucm_connect& body) {
                        cm::private_bytes(request.type) - cm::IpHeader::bytes);
   }
   if (const Verdict quota = cm_.check_event_quota(process_)) return refuse(ENOMEM, *quota);
-  const auto connection = cm_.manager_.connect(host_.now(), id.owner, id.path, request);
+  const auto connection = cm_.manager(id.device).connect(host_.now(), id.owner, id.path, request);
   if (!connection) return ENOMEM;
   cm_.attach(id, *connection);
   return 0;
@@ -39,19 +39,19 @@ int CmCommand::accept(CmId& id, const rdma_ucm_accept& body) {
   if (id.state != State::connected) return nothing_waits();
   // With no parameters, this is the active side's answer to the REP.
   const rdma_ucm_conn_param& param = body.conn_param;
-  if (param.valid == 0) return cm_.manager_.confirm(id.connection) ? 0 : nothing_waits();
-  if (cm_.manager_.connection(id.connection).state != cm::State::req_received) {
+  if (param.valid == 0) return cm_.manager(id.device).confirm(id.connection) ? 0 : nothing_waits();
+  if (cm_.connection_of(id).state != cm::State::req_received) {
     return nothing_waits();
   }
   cm::Message reply =
       ucma::message(id.is_datagram() ? cm::Type::sidr_rep : cm::Type::rep, id, param);
   if (!reply.set_private_data(private_data_of(param))) {
     // librdmacm fails the QP after a failed accept, so the peer is told at once.
-    cm_.manager_.reject(host_.now(), id.connection, cm::Rej::consumer);
+    cm_.manager(id.device).reject(host_.now(), id.connection, cm::Rej::consumer);
     return above_limit("rdma_accept: private_data_len", param.private_data_len,
                        cm::private_bytes(reply.type));
   }
-  cm_.manager_.accept(host_.now(), id.connection, reply);
+  cm_.manager(id.device).accept(host_.now(), id.connection, reply);
   id.uid = body.uid;
   return 0;
 }
@@ -66,7 +66,7 @@ int CmCommand::reject(CmId& id, const rdma_ucm_reject& body) {
     return above_limit("rdma_reject: private_data_len", body.private_data_len, room);
   }
   if (id.state == State::connected &&
-      cm_.manager_.reject(host_.now(), id.connection, reason, private_data_of(body))) {
+      cm_.manager(id.device).reject(host_.now(), id.connection, reason, private_data_of(body))) {
     return 0;
   }
   return wrong_state("rdma_reject: nothing waits for an answer; the peer may have given up");
@@ -75,7 +75,7 @@ int CmCommand::reject(CmId& id, const rdma_ucm_reject& body) {
 // As on Linux, it is no error if the connection never came up or is already over.
 int CmCommand::disconnect(CmId& id, const rdma_ucm_disconnect& /*body*/) {
   if (id.state != State::connected) return wrong_state("rdma_disconnect: the id never connected");
-  cm_.manager_.disconnect(host_.now(), id.connection);
+  cm_.manager(id.device).disconnect(host_.now(), id.connection);
   return 0;
 }
 
@@ -84,8 +84,8 @@ int CmCommand::notify(CmId& id, const rdma_ucm_notify& body) {
     return invalid("rdma_notify: event", body.event);
   }
   if (id.state == State::connected) {
-    if (cm_.manager_.notify(id.connection)) return 0;
-    if (cm_.manager_.connection(id.connection).state == cm::State::established) return EISCONN;
+    if (cm_.manager(id.device).notify(id.connection)) return 0;
+    if (cm_.connection_of(id).state == cm::State::established) return EISCONN;
   }
   return wrong_state("rdma_notify: the id is not waiting for an RTU");
 }
@@ -96,9 +96,9 @@ int CmCommand::init_qp_attr(CmId& id, const rdma_ucm_init_qp_attr& body) {
   }
   if (!id.on_device) return wrong_state("rdma_init_qp_attr: the id is not bound to the device");
   const cm::Connection* connection =
-      id.state == State::connected ? &cm_.manager_.connection(id.connection) : nullptr;
+      id.state == State::connected ? &cm_.connection_of(id) : nullptr;
   const auto attributes =
-      ucma::qp_attributes(host_, id, connection, static_cast<QpState>(body.qp_state));
+      ucma::qp_attributes(devices_, id, connection, static_cast<QpState>(body.qp_state));
   if (attributes) return respond(bytes_of(*attributes));
   return wrong_state(
       "rdma_init_qp_attr: it gives INIT, and RTR and RTS from the peer's REQ or REP until the "

@@ -1,4 +1,5 @@
-// What rdma_cm needs from the daemon. Every call, either way, is on the control thread.
+// What rdma_cm needs from the daemon and from each device. Every call, either way, is on the
+// control thread.
 #pragma once
 
 #include <functional>
@@ -8,25 +9,25 @@
 
 namespace uroce::verbs {
 
-class CmHost {
+// One NIC. It feeds its manager packets and the time, and then calls RdmaCm::on_events().
+class CmDevice {
  public:
   // `error` is 0 or a positive errno.
   using Resolved = std::function<void(int error, const wire::Path& path)>;
 
-  virtual ~CmHost() = default;
+  virtual ~CmDevice() = default;
 
-  virtual Time now() const = 0;
-  // Call RdmaCm::expire() at this time. It replaces the previous one, and may be `never`.
-  virtual void set_deadline(Time deadline) = 0;
-  // A UD Send from QP 1, with Q_Key cm::gsi_qkey.
-  virtual void send(const cm::Outgoing& out) = 0;
+  virtual cm::Manager& manager() = 0;
+  // Sends the manager's MADs, reports its incidents, renews its timer and returns its events.
+  // After any change to the manager, it is called until it returns none.
+  virtual std::vector<cm::Event> take_events() = 0;
   virtual void report(const Incident& incident) = 0;
-  // Work for this owner has failed. If it is a program, close its channels, after returning.
-  virtual void end_client(const Owner& owner, const char* cause) noexcept = 0;
 
+  virtual bool is_up() const = 0;
   virtual bool is_local(const Ip& ip) const = 0;
   // The device's first address of that version: where a connection to 0.0.0.0 or :: goes.
   virtual std::optional<Ip> default_address(bool v4) const = 0;
+  virtual bool has_route(const Ip& destination) = 0;
   // Picks the source if it is unspecified. The destination may be local, or a multicast group.
   // Calls `done` once, within a bounded time, and may do so before it returns.
   virtual void resolve(const Ip& source, const Ip& destination, const Owner& owner,
@@ -37,20 +38,30 @@ class CmHost {
   // The port is in the multicast group while the pointer lasts.
   virtual std::shared_ptr<void> join(const Ip& /*group*/) { return nullptr; }
   virtual std::optional<uint8_t> gid_index(const Ip& ip) const = 0;
-  // A loopback device has all of 127/8, but no GID for each. QPs use 127.0.0.1's for the rest.
-  Ip gid_for(const Ip& ip) const {
-    constexpr std::array<uint8_t, 4> localhost{127, 0, 0, 1};
-    return ip.is_loopback() && is_local(ip) && !gid_index(ip) ? Ip::from_v4(localhost.data()) : ip;
-  }
 
   // In bytes: 256 to 4096.
   virtual uint32_t rdma_mtu() const = 0;
   // Calls `done` once a program has polled that QP's successful completions, or a bounded time has
   // passed. It may do so before it returns.
   virtual void when_polled(Qpn /*qpn*/, const std::function<void()>& done) { done(); }
-  // As a number: 0200:00ff:fe00:0001 is 0x020000fffe000001. Read once.
+  // As a number: 0200:00ff:fe00:0001 is 0x020000fffe000001.
   virtual uint64_t node_guid() const = 0;
+};
+
+class CmHost {
+ public:
+  virtual ~CmHost() = default;
+
+  virtual Time now() const = 0;
+  // Call RdmaCm::expire() at this time. It replaces the previous one, and may be `never`.
+  virtual void set_deadline(Time deadline) = 0;
+  // For an incident that concerns no device.
+  virtual void report(const Incident& incident) = 0;
+  // Work for this owner has failed. If it is a program, close its channels, after returning.
+  virtual void end_client(const Owner& owner, const char* cause) noexcept = 0;
   virtual uint32_t random() = 0;
+  // The devices that the programs with this view see. The answer may change over time.
+  virtual DeviceSet devices_in(uint64_t view) const = 0;
 };
 
 struct StaticRequest {

@@ -44,9 +44,11 @@ struct CmId {
     address_resolved,
     route_resolved,
     connected,  // `connection` has the rest of the state.
+    removed,    // Its device has gone, and it can only be destroyed.
   };
 
   Owner owner{};
+  uint64_t view = 0;  // For CmHost::devices_in().
   PortSpace space = PortSpace::tcp;
   QpType qp_type = QpType::rc;
   State state = State::idle;
@@ -54,6 +56,8 @@ struct CmId {
   SocketAddress peer{};
   bool holds_port = false;  // An accepted id uses its listener's.
   bool on_device = false;   // Not while its address is a wildcard.
+  unsigned device = 0;      // It has one if it is on a device, static, or being resolved.
+  std::shared_ptr<CmId*> resolution{};  // The answer to a resolution counts while this lasts.
   wire::Path path{};
   uint8_t mtu = 0;  // The route's, as a code for mtu_bytes().
   Psn receive_psn{};
@@ -76,6 +80,9 @@ struct CmId {
   std::set<uint64_t> queued_events{};
   std::set<uint32_t> groups{};
 
+  bool is_on(unsigned number) const {
+    return on_device && device == number && state != State::removed;
+  }
   bool is_datagram() const { return qp_type == QpType::ud; }
   // As on Linux, an IPv6 wildcard also takes IPv4 unless told otherwise.
   bool is_family_only() const { return family_only.value_or(local.family == AF_INET); }
@@ -105,6 +112,7 @@ class CmHandles {
     const auto entry = entries_.find(handle);
     return entry == entries_.end() ? nullptr : &entry->second;
   }
+  T& at(uint32_t handle) { return entries_.at(handle); }
   const std::map<uint32_t, T>& all() const { return entries_; }
 
  private:
@@ -113,7 +121,7 @@ class CmHandles {
 };
 
 struct CmProcess {
-  CmHandles<std::shared_ptr<CmId>> ids;  // Shared only so that a late resolution can see it gone.
+  CmHandles<std::unique_ptr<CmId>> ids;
   CmHandles<CmMembership> memberships;
   std::map<uint64_t, CmChannel*> channels;
   size_t queued_events = 0;
