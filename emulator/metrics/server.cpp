@@ -53,14 +53,17 @@ class MetricsServer::Connection : public std::enable_shared_from_this<Connection
  public:
   Connection(MetricsServer& server, Fd socket)
       : server_(server),
-        socket_(server.loop_.context(), {AF_UNSPEC, IPPROTO_TCP}, socket.get()),
+        socket_(server.loop_.context(), HttpSocket::protocol_type(AF_UNSPEC, IPPROTO_TCP),
+                socket.get()),
         deadline_(server.loop_) {
     socket.release();
     request_.header_limit(max_request_bytes);
   }
 
   void start() {
-    deadline_.after(connection_lifetime, [this] { close(); });
+    deadline_.after(connection_lifetime, [this] {
+      if (socket_.is_open()) close();
+    });
     http::async_read_header(socket_, input_, request_, then(&Connection::answer));
   }
 
@@ -77,12 +80,14 @@ class MetricsServer::Connection : public std::enable_shared_from_this<Connection
     http::async_write(socket_, reply_, then(&Connection::end_output));
   }
 
-  void close() {
-    const auto self = shared_from_this();
+  void close_socket() {
     Error ignored;
     socket_.close(ignored);
-    deadline_.cancel();
-    server_.connections_.remove(self);
+  }
+
+  void close() {
+    close_socket();
+    server_.connections_.remove(shared_from_this());
   }
 
  private:
@@ -142,7 +147,7 @@ MetricsServer::MetricsServer(EventLoop& loop, const std::optional<MetricsAddress
     : loop_(loop), listener_(address ? listen_on(*address) : Fd()), pause_(loop) {}
 
 MetricsServer::~MetricsServer() {
-  while (!connections_.empty()) connections_.front()->close();
+  for (const auto& connection : connections_) connection->close_socket();
 }
 
 void MetricsServer::start(Source source) {

@@ -87,6 +87,15 @@ def test_only_get_and_head_of_metrics_are_answered(rig):
     assert fetch(host, "/" + "x" * 20000)[0] == 431
 
 
+@pytest.mark.parametrize("sent", [b"hello\r\n\r\n", b"GET /metrics HTTP/1.1\r\nno colon\r\n\r\n",
+                                  b"GET /met"])
+def test_a_malformed_request_gets_400(rig, sent):
+    with connect(rig.daemon.host) as connection:
+        connection.sendall(sent)
+        connection.shutdown(socket.SHUT_WR)
+        assert connection.recv(12) == b"HTTP/1.1 400"
+
+
 def test_idle_connections_make_way_and_hold_nothing_up(rig):
     host = rig.daemon.host
     before = len(programs.open_files(rig.daemon.pid))
