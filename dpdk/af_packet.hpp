@@ -1,39 +1,14 @@
-// What DPDK's af_packet driver needs in order to share an interface with the kernel.
+// What a process must have before DPDK's af_packet driver can open a kernel interface.
 #pragma once
 
-#include <memory>
 #include <string>
-
-#include "common/address.hpp"
-#include "common/fd.hpp"
-#include "dpdk/packet_ring.hpp"
 
 namespace uroce::dpdk {
 
-class AfPacket {
- public:
-  // Checks the privilege and the interface. Then probe devargs(), and attach().
-  explicit AfPacket(std::string interface);
-
-  std::string devargs() const;
-  // Tunes the driver's socket. With `mac`, frames for that address are received too.
-  void attach(const std::optional<Mac>& mac, Pool& pool);
-
-  int fd() const { return socket_; }
-  // For the lcore.
-  PacketRing& rings() const { return *rings_; }
-  // Frames lost to a full ring since the last call. The driver's own counter stays 0.
-  uint64_t take_missed() const;
-  uint32_t speed_mbps() const;
-
- private:
-  void claim_udp_port();
-
-  std::string interface_;
-  int socket_ = -1;  // The driver's.
-  size_t ring_frames_ = 0;
-  std::unique_ptr<PacketRing> rings_;
-  Fd udp_;
-};
+// Throws std::runtime_error if it lacks the privilege, or the interface is not there.
+void require_packet_socket(const std::string& interface);
+// How many frames a port's RX and TX ring each get. Throws std::runtime_error if the limit on
+// locked memory leaves room for none.
+size_t packet_ring_frames();
 
 }  // namespace uroce::dpdk

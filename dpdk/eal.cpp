@@ -49,18 +49,30 @@ bool has_flag(const EalOptions& options, std::initializer_list<std::string_view>
 
 // Names all that is missing at once, so that one round of fixes is enough.
 void require_pci_set_up(const EalOptions& options) {
-  const PciDevice nic(options.pci);
-  const std::optional<Obstacle> unbound = nic.check_binding();
-  if (unbound && has_only_virtual_drivers()) throw std::runtime_error(unbound->text());
+  if (options.pci.size() > RTE_MAX_ETHPORTS) {
+    throw std::invalid_argument("DPDK is built for at most " + std::to_string(RTE_MAX_ETHPORTS) +
+                                " ports in a process. Give the rest to another daemon");
+  }
   std::string missing;
   const auto passes = [&](const std::optional<Obstacle>& obstacle) {
     if (obstacle) missing += "\n" + obstacle->text();
     return !obstacle;
   };
-  if (passes(unbound)) passes(nic.check_access());
-  if (nic.uses_iommu()) passes(check_memlock(options.megabytes));
+  std::string addresses;
+  bool locks_buffers = false;
+  for (const std::string& devargs : options.pci) {
+    const PciDevice nic(devargs);
+    if (addresses.find(nic.address()) != std::string::npos)
+      throw std::invalid_argument(nic.address() + " cannot be the port of two devices");
+    addresses += (addresses.empty() ? "" : " and ") + nic.address();
+    const std::optional<Obstacle> unbound = nic.check_binding();
+    if (unbound && has_only_virtual_drivers()) throw std::runtime_error(unbound->text());
+    if (passes(unbound)) passes(nic.check_access());
+    locks_buffers |= nic.uses_iommu();
+  }
+  if (locks_buffers) passes(check_memlock(options.megabytes));
   if (!has_flag(options, {"--no-huge"})) passes(check_hugepages(options.megabytes));
-  if (!missing.empty()) throw std::runtime_error("cannot open " + nic.address() + "." + missing);
+  if (!missing.empty()) throw std::runtime_error("cannot open " + addresses + "." + missing);
 }
 
 std::vector<std::string> arguments(const EalOptions& options) {
@@ -71,11 +83,8 @@ std::vector<std::string> arguments(const EalOptions& options) {
   const auto add = [&](std::initializer_list<std::string> more) { args.insert(args.end(), more); };
   if (!given({"--log-level"})) add({"--log-level=*:error"});
   if (!given({"-l", "-c", "--lcores"})) add({"--lcores", lcore_map(options)});
-  if (options.pci.empty()) {
-    if (!given({"--no-pci"})) add({"--no-pci"});
-  } else {
-    add({"-a", options.pci});
-  }
+  if (options.pci.empty() && !given({"--no-pci"})) add({"--no-pci"});
+  for (const std::string& devargs : options.pci) add({"-a", devargs});
   const bool hugepages = !options.pci.empty() || given({"--huge", "--in-memory", "--socket-mem"});
   if (hugepages && !given({"--no-huge"})) {
     if (!given({"--in-memory"})) add({"--in-memory"});
@@ -119,7 +128,7 @@ void send_log_to(const std::function<void(std::string_view)>& log) {
 
 }  // namespace
 
-// packaging/portable has the other definition.
+// linked_in.cpp has the other definition.
 [[gnu::weak]] bool has_only_virtual_drivers() { return false; }
 
 Eal::Eal(EalOptions options) : options_(std::move(options)) {

@@ -12,8 +12,8 @@ bool has_only_virtual_drivers();
 
 struct EalOptions {
   unsigned lcores = 1;
-  bool pin = false;  // Gives each lcore a CPU of its own.
-  std::string pci;   // The one PCI device to probe, which also turns hugepages on.
+  bool pin = false;              // Gives each lcore a CPU of its own.
+  std::vector<std::string> pci;  // The PCI devices to probe. Any turns hugepages on.
   size_t megabytes = 64;
   std::vector<std::string> extra;  // The user's arguments. They replace ours of the same kind.
   std::function<void(std::string_view)> log;

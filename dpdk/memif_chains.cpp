@@ -1,9 +1,11 @@
 #include "dpdk/memif_chains.hpp"
 
-#include <rte_ether.h>
+#include <rte_ethdev.h>
 #include <rte_ip.h>
+#include <rte_memory.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cinttypes>
 #include <fstream>
@@ -11,6 +13,9 @@
 #include <utility>
 
 #include "common/limits.hpp"
+
+// DPDK exports this for its drivers, but does not install the header.
+extern "C" struct rte_eth_dev* rte_eth_dev_allocated(const char* name);
 
 namespace uroce::dpdk {
 
@@ -38,8 +43,22 @@ namespace {
 
 constexpr size_t most_slots = 1U << 14;
 
-// The driver does not tell where it has mapped the rings.
-MutableBytes find_mapping(uint32_t first_word) {
+// The word at `address` if that is in DPDK's heap, and else null.
+void* heap_word(void* address) {
+  const bool is_word = reinterpret_cast<uintptr_t>(address) % sizeof(void*) == 0;
+  return is_word && rte_mem_virt2memseg_list(address) != nullptr ? load<void*>(address) : nullptr;
+}
+
+// The driver does not tell where it has mapped a port's rings. Early in DPDK's private record of
+// the port is a pointer to the driver's table of regions, whose first entry starts with that
+// address. Its place differs between versions, so each word is tried, and the one counts that
+// leads to the start of a memif mapping.
+MutableBytes first_region_of(uint16_t port) {
+  std::array<char, RTE_ETH_NAME_MAX_LEN> name{};
+  if (rte_eth_dev_get_name_by_port(port, name.data()) != 0) return {};
+  auto candidates = load<std::array<void*, 16>>(rte_eth_dev_allocated(name.data()));
+  for (void*& word : candidates) word = heap_word(heap_word(word));
+
   std::ifstream maps("/proc/self/maps");
   for (std::string line; std::getline(maps, line);) {
     if (line.find(" rw-s ") == std::string::npos || line.find("/memfd:") == std::string::npos ||
@@ -49,7 +68,7 @@ MutableBytes find_mapping(uint32_t first_word) {
     const uintptr_t start = std::strtoumax(line.c_str(), &dash, 16);
     const MutableBytes mapping(reinterpret_cast<uint8_t*>(start),
                                std::strtoumax(dash + 1, nullptr, 16) - start);
-    if (load<uint32_t>(mapping.data()) == first_word) return mapping;
+    if (std::ranges::count(candidates, mapping.data()) != 0) return mapping;
   }
   return {};
 }
@@ -70,9 +89,10 @@ std::optional<size_t> stated_length(Bytes start) {
 }  // namespace
 
 // With one queue, the first region starts with the client's ring, and the server's follows.
-bool MemifChains::attach() {
+bool MemifChains::attach(uint16_t port) {
   *this = MemifChains(own_buffer_bytes_);
-  region_ = find_mapping(Ring::magic);
+  region_ = first_region_of(port);
+  if (region_.empty() || load<uint32_t>(region_.data()) != Ring::magic) return false;
   for (size_t slots = 1; slots <= most_slots; slots *= 2) {
     const size_t ring_bytes = sizeof(Ring) + slots * sizeof(Descriptor);
     if (2 * ring_bytes > region_.size()) break;
@@ -121,7 +141,7 @@ size_t MemifChains::prepare_to_receive(size_t most) {
   return frames;
 }
 
-size_t MemifChains::prepare_to_send(std::span<const Buffer> frames) {
+size_t MemifChains::prepare_to_send(std::span<const nic::Frame> frames) {
   const uint16_t head = outgoing_->head.load(std::memory_order_acquire);
   const uint16_t tail = outgoing_->tail.load(std::memory_order_acquire);
   uint16_t next = is_client() ? head : tail;

@@ -5,8 +5,9 @@
 #pragma once
 
 #include <optional>
+#include <span>
 
-#include "dpdk/pool.hpp"
+#include "nic/frame.hpp"
 
 namespace uroce::dpdk {
 
@@ -18,11 +19,11 @@ class MemifChains {
       : own_buffer_bytes_(own_buffer_bytes) {}
 
   // Call it when a peer has connected. Returns true if its buffers are not the size of ours.
-  bool attach();
+  bool attach(uint16_t port);
 
   // Each returns how many frames the driver may move now.
   size_t prepare_to_receive(size_t most);
-  size_t prepare_to_send(std::span<const Buffer> frames);
+  size_t prepare_to_send(std::span<const nic::Frame> frames);
 
  private:
   struct Descriptor;

@@ -66,15 +66,15 @@ uint8_t* PacketRing::tx_slot(size_t ahead) const {
   return rings_.data() + (index < slots_ ? slots_ + index : index) * limits::frame_bytes;
 }
 
-size_t PacketRing::receive(std::span<Buffer> frames) {
-  std::array<uint8_t*, Pool::max_burst> data;
+size_t PacketRing::receive(std::span<nic::Frame> frames) {
+  std::array<uint8_t*, nic::max_burst> data;
   const size_t most = std::min({frames.size(), data.size(), slots_});
   size_t count = 0;
   while (count < most && (status_of(rx_slot(count)) & TP_STATUS_USER) != 0) ++count;
   while (count != 0 && !pool_.take({data.data(), count})) count /= 2;
   for (size_t i = 0; i < count; ++i) {
     uint8_t* const at = rx_slot(i);
-    frames[i] = pool_.handle(data[i], copy_received(at, data[i]));
+    frames[i] = pool_.frame_at(data[i], copy_received(at, data[i]));
     set_status(at, TP_STATUS_KERNEL);
   }
   next_rx_ += count;
@@ -82,11 +82,11 @@ size_t PacketRing::receive(std::span<Buffer> frames) {
   return count;
 }
 
-size_t PacketRing::send(std::span<const Buffer> frames) {
+size_t PacketRing::send(std::span<const nic::Frame> frames) {
   refused_ = false;
   const bool was_idle = tx_status_of(tx_slot(slots_ - 1)) == TP_STATUS_AVAILABLE;
   size_t offered = 0;
-  for (const Buffer& frame : frames.first(std::min({frames.size(), offer_, slots_}))) {
+  for (const nic::Frame& frame : frames.first(std::min({frames.size(), offer_, slots_}))) {
     uint8_t* const at = tx_slot(offered);
     const bool fits = frame.length <= limits::frame_bytes - data_offset;
     refused_ = !fits && offered == 0;
@@ -105,10 +105,10 @@ size_t PacketRing::send(std::span<const Buffer> frames) {
     set_status(tx_slot(--taken), TP_STATUS_AVAILABLE);
   // A queue that is full of our own frames will have room again.
   refused_ = dropped && taken == 0 && was_idle;
-  offer_ = taken == offered ? std::min(2 * offer_, Pool::max_burst) : taken + 1;
+  offer_ = taken == offered ? std::min(2 * offer_, nic::max_burst) : taken + 1;
   next_tx_ += taken;
   if (next_tx_ >= slots_) next_tx_ -= slots_;
-  Pool::free(frames.first(taken));
+  pool_.free(frames.first(taken));
   return taken;
 }
 

@@ -15,11 +15,11 @@ class PacketRing {
   PacketRing(int socket, size_t slots, Pool& pool);
 
   // Copies frames into buffers of the pool, and returns how many. Without buffers they wait.
-  size_t receive(std::span<Buffer> frames);
+  size_t receive(std::span<nic::Frame> frames);
 
   // Frees the frames that the kernel took, and returns how many. It never waits, and leaves no
   // frame in the ring that the kernel did not take.
-  size_t send(std::span<const Buffer> frames);
+  size_t send(std::span<const nic::Frame> frames);
   // The last send() moved nothing, and not for want of room: the interface drops its first frame.
   bool was_refused() const { return refused_; }
 
@@ -32,8 +32,8 @@ class PacketRing {
   Pool& pool_;
   Mapping rings_;
   size_t next_rx_ = 0;
-  size_t next_tx_ = 0;              // The slot at which the kernel looks next.
-  size_t offer_ = Pool::max_burst;  // A frame that is not taken was copied in vain.
+  size_t next_tx_ = 0;             // The slot at which the kernel looks next.
+  size_t offer_ = nic::max_burst;  // A frame that is not taken was copied in vain.
   bool refused_ = false;
 };
 

@@ -24,19 +24,20 @@ constexpr uint16_t data_room = RTE_PKTMBUF_HEADROOM + limits::frame_bytes;
 constexpr uint16_t bth_bytes = 12;
 constexpr uint16_t headroom = RTE_PKTMBUF_HEADROOM - sizeof(rte_ether_hdr) - sizeof(rte_ipv4_hdr) -
                               sizeof(rte_udp_hdr) - bth_bytes;
-static_assert(headroom >= Pool::least_headroom);
 
 }  // namespace
 
-size_t Pool::megabytes_for(unsigned buffers) {
-  constexpr size_t for_the_rest = 64;  // Untouched pages cost nothing; af_xdp takes 24 MiB.
-  return for_the_rest + ((buffers * size_t{data_room + 1024}) >> 20);
+size_t Pool::megabytes_for(unsigned buffers, unsigned xdp_ports) {
+  constexpr size_t for_the_rest = 38;  // Untouched pages cost nothing.
+  constexpr size_t for_xdp_port = 26;
+  return for_the_rest + for_xdp_port * std::max(xdp_ports, 1U) +
+         ((buffers * size_t{data_room + 1024}) >> 20);
 }
 
 Pool::Pool(unsigned buffers)
-    : pool_(
-          rte_pktmbuf_pool_create("frames", buffers, cache_per_lcore, 0, data_room, SOCKET_ID_ANY)),
-      data_offset_(sizeof(rte_mbuf) + headroom) {
+    : nic::Pool(sizeof(rte_mbuf) + headroom),
+      pool_(rte_pktmbuf_pool_create("frames", buffers, cache_per_lcore, 0, data_room,
+                                    SOCKET_ID_ANY)) {
   if (pool_ == nullptr) {
     throw std::runtime_error("cannot allocate " + std::to_string(buffers) +
                              " frame buffers: " + rte_strerror(rte_errno));
@@ -46,7 +47,7 @@ Pool::Pool(unsigned buffers)
 Pool::~Pool() { rte_mempool_free(pool_); }
 
 bool Pool::take(std::span<uint8_t*> data) {
-  std::array<rte_mbuf*, max_burst> mbufs;
+  std::array<rte_mbuf*, nic::max_burst> mbufs;
   if (rte_pktmbuf_alloc_bulk(pool_, mbufs.data(), static_cast<unsigned>(data.size())) != 0) {
     return false;
   }
@@ -58,20 +59,13 @@ bool Pool::take(std::span<uint8_t*> data) {
   return true;
 }
 
-Buffer Pool::copy(Bytes frame) {
-  uint8_t* data = nullptr;
-  if (frame.size() > limits::frame_bytes || !take({&data, 1})) return {};
-  std::copy_n(frame.data(), frame.size(), data);
-  return handle(data, static_cast<uint32_t>(frame.size()));
-}
-
-void Pool::recycle(std::span<const Buffer> buffers, std::vector<uint8_t*>& spare) const {
+void Pool::recycle(std::span<const nic::Frame> frames, std::vector<uint8_t*>& spare) {
   const size_t had = spare.size();
-  const size_t wanted = std::min(buffers.size(), max_burst - std::min(max_burst, had));
+  const size_t wanted = std::min(frames.size(), nic::max_burst - std::min(nic::max_burst, had));
   spare.resize(had + wanted);
   size_t kept = 0;
   for (uint8_t*& data : std::span(spare).subspan(had)) {
-    rte_mbuf* mbuf = buffers[kept].mbuf;
+    auto* mbuf = static_cast<rte_mbuf*>(frames[kept].buffer);
     const bool is_plain = mbuf->pool == pool_ && mbuf->nb_segs == 1 && RTE_MBUF_DIRECT(mbuf) &&
                           rte_mbuf_refcnt_read(mbuf) == 1;
     if (!is_plain) break;
@@ -81,19 +75,19 @@ void Pool::recycle(std::span<const Buffer> buffers, std::vector<uint8_t*>& spare
     ++kept;
   }
   spare.resize(had + kept);
-  free(buffers.subspan(kept));
+  free(frames.subspan(kept));
 }
 
-void Pool::free(std::span<const Buffer> buffers) {
-  std::array<rte_mbuf*, max_burst> mbufs;
-  while (!buffers.empty()) {
-    const size_t count = std::min(buffers.size(), mbufs.size());
+void Pool::free(std::span<const nic::Frame> frames) {
+  std::array<rte_mbuf*, nic::max_burst> mbufs;
+  while (!frames.empty()) {
+    const size_t count = std::min(frames.size(), mbufs.size());
     for (size_t i = 0; i < count; ++i) {
-      mbufs[i] = buffers[i].mbuf;
+      mbufs[i] = static_cast<rte_mbuf*>(frames[i].buffer);
       note_given(mbufs[i]);
     }
     rte_pktmbuf_free_bulk(mbufs.data(), static_cast<unsigned>(count));
-    buffers = buffers.subspan(count);
+    frames = frames.subspan(count);
   }
 }
 

@@ -27,12 +27,12 @@ Sends each frame back with its MACs swapped. Prints "ready", and its counts on S
   --seconds S        stop after this long [600]
 )";
 
-using Frames = std::array<dpdk::Buffer, dpdk::Pool::max_burst>;
+using Frames = std::array<nic::Frame, nic::max_burst>;
 
 std::atomic<bool> stopped = false;
 
 // No header is parsed or checked. Frames are untagged IPv4, as the generator's are.
-void do_least_work(const dpdk::Buffer& frame, uint32_t reply_bytes, MutableBytes memory) {
+void do_least_work(const nic::Frame& frame, uint32_t reply_bytes, MutableBytes memory) {
   constexpr size_t ip_at = wire::ethernet_bytes;
   constexpr size_t headers = ip_at + wire::ipv4_bytes + wire::udp_bytes + wire::bth_bytes;
   if (frame.length < headers + wire::reth_bytes + wire::icrc_bytes) return;
@@ -51,12 +51,12 @@ void do_least_work(const dpdk::Buffer& frame, uint32_t reply_bytes, MutableBytes
 }
 
 // A stretched frame carries whatever its buffer held: the port copies it, and nothing else does.
-void echo(const dpdk::Port& port, uint32_t reply_bytes, bool least_work) {
+void echo(Station& station, uint32_t reply_bytes, bool least_work) {
   std::vector<uint8_t> memory(limits::frame_bytes);
   Frames frames;
   uint64_t total = 0;
   while (!stopped) {
-    auto burst = std::span(frames).first(port.receive(0, frames));
+    auto burst = std::span(frames).first(station.wire().receive(frames));
     total += burst.size();
     // A tighter spin slows the generator, whose CPU may be this one's hyperthread, and so would
     // flatter the responder. An idle lcore, too, does other things between polls.
@@ -65,7 +65,7 @@ void echo(const dpdk::Port& port, uint32_t reply_bytes, bool least_work) {
       }
       continue;
     }
-    for (dpdk::Buffer& frame : burst) {
+    for (nic::Frame& frame : burst) {
       const auto destination = load<Mac>(frame.data);
       store(frame.data, load<Mac>(frame.data + sizeof(Mac)));
       store(frame.data + sizeof(Mac), destination);
@@ -73,20 +73,20 @@ void echo(const dpdk::Port& port, uint32_t reply_bytes, bool least_work) {
       if (least_work) do_least_work(frame, length, memory);
       frame.length = length;
     }
-    while (!burst.empty() && !stopped) burst = burst.subspan(port.transmit(0, burst));
-    if (!burst.empty()) dpdk::Pool::free(burst);
+    while (!burst.empty() && !stopped) burst = burst.subspan(station.wire().transmit(burst));
+    if (!burst.empty()) station.pool().free(burst);
   }
   print_result({{"frames", total}});
 }
 
 // A nap leaves a shared core to the sender, and unlike a wake-up costs the sender nothing.
-void sink(const dpdk::Port& port) {
+void sink(Station& station) {
   Frames frames;
   uint64_t total = 0;
   Stopwatch since_first;
   double seconds = 0;
   while (!stopped) {
-    const auto burst = std::span(frames).first(port.receive(0, frames));
+    const auto burst = std::span(frames).first(station.wire().receive(frames));
     if (burst.empty()) {
       std::this_thread::sleep_for(std::chrono::microseconds(20));
       continue;
@@ -96,7 +96,7 @@ void sink(const dpdk::Port& port) {
     if (total == 0) since_first = {};
     if (large != 0) seconds = since_first.seconds();
     total += large;
-    dpdk::Pool::free(burst);
+    station.pool().free(burst);
   }
   print_result({{"frames", total}, {"seconds", seconds}});
 }
@@ -115,8 +115,8 @@ void run(const Arguments& arguments) {
   std::puts("ready");
   std::fflush(stdout);
   station.run([&] {
-    if (arguments.has("--sink")) return sink(station.port());
-    echo(station.port(), reply_bytes, arguments.has("--least-work"));
+    if (arguments.has("--sink")) return sink(station);
+    echo(station, reply_bytes, arguments.has("--least-work"));
   });
 }
 

@@ -8,7 +8,6 @@
 namespace uroce::bench {
 namespace {
 
-using dpdk::Pool;
 namespace op = wire::op;
 
 constexpr size_t send_burst = 32;
@@ -137,11 +136,11 @@ size_t Generator::send(Flow& flow) {
   if (count == 0 || !station_.pool().take({buffers.data(), count})) return 0;
   for (size_t i = 0; i < count; ++i) {
     frames_[i] =
-        station_.pool().handle(buffers[i], flow.requests->write(buffers[i], flow.next + i));
+        station_.pool().frame_at(buffers[i], flow.requests->write(buffers[i], flow.next + i));
   }
   const auto burst = std::span(frames_).first(count);
-  const size_t sent = station_.port().transmit(0, burst);
-  Pool::free(burst.subspan(sent));
+  const size_t sent = station_.wire().transmit(burst);
+  station_.pool().free(burst.subspan(sent));
   flow.next = flow.next + sent;
   flow.unsent -= sent;
   if (plan_.peer == Peer::none) {
@@ -152,12 +151,12 @@ size_t Generator::send(Flow& flow) {
 }
 
 size_t Generator::receive() {
-  const auto burst = std::span(frames_).first(station_.port().receive(0, frames_));
+  const auto burst = std::span(frames_).first(station_.wire().receive(frames_));
   const uint64_t before = outcome_.requests;
-  for (const dpdk::Buffer& frame : burst) {
+  for (const nic::Frame& frame : burst) {
     if (is_roce(frame.bytes())) take_answer(frame.bytes());
   }
-  Pool::free(burst);
+  station_.pool().free(burst);
   return outcome_.requests - before;
 }
 

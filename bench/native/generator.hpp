@@ -66,7 +66,7 @@ class Generator {
   Station& station_;
   Plan plan_;
   std::vector<Flow> flows_;
-  std::array<dpdk::Buffer, dpdk::Pool::max_burst> frames_;
+  std::array<nic::Frame, nic::max_burst> frames_;
   uint8_t opcode_ = 0;  // Of the exchange under way, as are the following.
   Outcome outcome_;
   uint64_t sum_ = 0;  // Of the originals, and of their squares.

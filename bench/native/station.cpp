@@ -22,7 +22,8 @@ Station::Station(const Arguments& arguments, std::optional<Mac> mac)
     : options_(port_options(arguments, mac)),
       eal_({.pin = arguments.has("--pin"), .megabytes = dpdk::Pool::megabytes_for(buffers)}),
       pool_(buffers),
-      port_(options_, pool_) {}
+      port_(dpdk::open_port(options_, pool_)),
+      wire_(port_->queue(0)) {}
 
 void Station::run(const std::function<void()>& body) {
   std::packaged_task<void()> task(body);
@@ -34,7 +35,7 @@ void Station::run(const std::function<void()>& body) {
 }
 
 void Station::wait_for_link() {
-  for (const Stopwatch waited; !port_.link().up;) {
+  for (const Stopwatch waited; !port_->link().up;) {
     if (waited.seconds() > 10)
       throw std::runtime_error("the link of " + options_.name + " is down");
     std::this_thread::sleep_for(std::chrono::milliseconds(1));

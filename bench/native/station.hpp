@@ -17,13 +17,14 @@ class Station {
   void wait_for_link();
 
   dpdk::Pool& pool() { return pool_; }
-  const dpdk::Port& port() const { return port_; }
+  nic::Wire& wire() { return wire_; }
 
  private:
   dpdk::PortOptions options_;
   dpdk::Eal eal_;
   dpdk::Pool pool_;
-  dpdk::Port port_;
+  std::unique_ptr<dpdk::Port> port_;
+  nic::Wire& wire_;
 };
 
 }  // namespace uroce::bench

@@ -3,6 +3,7 @@
 
 #include "cli/doctor/checks.hpp"
 #include "cli/doctor/kernel_devices.hpp"
+#include "dpdk/af_packet.hpp"
 #include "dpdk/devargs.hpp"
 #include "dpdk/memlock.hpp"
 #include "emulator/lcore/lcores.hpp"
@@ -57,7 +58,7 @@ class InterfaceChecks {
 
   Finding interface() {
     try {
-      if (!served_) af_packet_.emplace(name_);
+      if (!served_) dpdk::require_packet_socket(name_);
     } catch (const std::runtime_error&) {
       return fault({"This user may not open a packet socket on " + name_ + ".",
                     check_namespaces().status == Status::ok
@@ -130,7 +131,7 @@ class InterfaceChecks {
     const std::string fix = fmt::format("raise `ulimit -Hl` to {}, {}", for_full_rings >> 10,
                                         dpdk::where_memlock_is_set);
     try {
-      if (af_packet_) af_packet_->devargs();  // It sizes the rings.
+      dpdk::packet_ring_frames();
     } catch (const std::runtime_error&) {
       return fault({limit + "too little for the port's rings.", fix});
     }
@@ -143,7 +144,6 @@ class InterfaceChecks {
   Netlink netlink_;
   KernelLink link_;
   std::vector<Ip> kernel_addresses_;
-  std::optional<dpdk::AfPacket> af_packet_;
 };
 
 std::vector<Check> check_pci(const Config& config, const std::optional<RunningDaemon>& daemon) {

@@ -6,7 +6,8 @@ set_target_properties(uroce_old_libc PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_options(uroce_old_libc PRIVATE -fno-exceptions -ffunction-sections -U_FORTIFY_SOURCE)
 
 # It has the headers and definitions of these libraries, and the program does not link them.
-add_library(uroce_bundled OBJECT EXCLUDE_FROM_ALL drivers.cpp shared_only.cpp)
+add_library(uroce_bundled OBJECT EXCLUDE_FROM_ALL drivers.cpp shared_only.cpp
+            ${PROJECT_SOURCE_DIR}/dpdk/linked_in.cpp)
 find_package(spdlog REQUIRED)
 find_package(tomlplusplus REQUIRED)
 target_link_libraries(uroce_bundled PRIVATE spdlog::spdlog tomlplusplus::tomlplusplus PkgConfig::dpdk)

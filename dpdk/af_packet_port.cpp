@@ -1,4 +1,4 @@
-#include "dpdk/af_packet.hpp"
+#include "dpdk/af_packet_port.hpp"
 
 #include <linux/ethtool.h>
 #include <linux/filter.h>
@@ -19,10 +19,23 @@
 #include "common/limits.hpp"
 #include "dpdk/memlock.hpp"
 #include "dpdk/packet_block.hpp"
+#include "dpdk/packet_ring.hpp"
+#include "dpdk/queue_watch.hpp"
 
 namespace {
-int driver_socket = -1;
-bool sharing_interface = false;
+
+// While one lives, its thread's calls to libc are those of the af_packet driver. Other drivers,
+// such as tap's, make the same calls and need them to go through.
+struct InPacketDriver {
+  static inline thread_local InPacketDriver* current = nullptr;
+
+  InPacketDriver() { current = this; }
+  InPacketDriver(const InPacketDriver&) = delete;
+  ~InPacketDriver() { current = nullptr; }
+
+  int socket = -1;  // The one that the driver made meanwhile.
+};
+
 }  // namespace
 
 // The driver always joins a fanout group, even with one queue. That makes the kernel swallow IP
@@ -31,14 +44,16 @@ bool sharing_interface = false;
 // tells us its socket.
 extern "C" int setsockopt(int fd, int level, int name, const void* value, socklen_t size) noexcept {
   if (level == SOL_PACKET && name == PACKET_FANOUT) return 0;
-  if (level == SOL_PACKET && name == PACKET_TX_RING) driver_socket = fd;
+  if (level == SOL_PACKET && name == PACKET_TX_RING && InPacketDriver::current != nullptr)
+    InPacketDriver::current->socket = fd;
   return static_cast<int>(syscall(SYS_setsockopt, fd, level, name, value, size));
 }
 
 // Starting a port makes the driver write its idea of the MAC address and the flags to the
 // interface. They are the kernel's, and without CAP_NET_ADMIN the start would fail.
 extern "C" int ioctl(int fd, unsigned long request, ...) noexcept {
-  if (sharing_interface && (request == SIOCSIFHWADDR || request == SIOCSIFFLAGS)) return 0;
+  const bool writes = request == SIOCSIFHWADDR || request == SIOCSIFFLAGS;
+  if (writes && InPacketDriver::current != nullptr) return 0;
   va_list rest;
   va_start(rest, request);
   void* argument = va_arg(rest, void*);
@@ -85,45 +100,90 @@ void attach_filter(int fd) {
   set_option(fd, SOL_SOCKET, SO_ATTACH_FILTER, filter, "cannot filter the packet socket");
 }
 
-// The driver locks an RX and a TX ring in memory. They shrink to what the limit allows.
-size_t ring_frames() {
-  constexpr size_t wanted = 2 * PacketBlock::most_in_ring * limits::frame_bytes;
-  return packet_block().frames_in_each_ring(can_lock(wanted) ? wanted : raise_memlock_limit());
-}
+class alignas(RTE_CACHE_LINE_SIZE) AfPacketQueue final : public Queue {
+ public:
+  AfPacketQueue(int socket, size_t slots, Pool& pool)
+      : rings_(socket, slots, pool), watch_(socket) {}
+
+  size_t receive(std::span<nic::Frame> frames) override { return rings_.receive(frames); }
+  size_t transmit(std::span<const nic::Frame> frames) override {
+    watch_.before_sending(frames.size());
+    return rings_.send(frames);
+  }
+  bool refused_frame() const override { return rings_.was_refused(); }
+  Waking begin_sleep(Sleeper& sleeper) override { return watch_.begin_sleep(sleeper); }
+  void end_sleep() override { watch_.end_sleep(); }
+  bool can_wake() const override { return watch_.can_wake(); }
+
+ private:
+  PacketRing rings_;
+  QueueWatch watch_;
+};
 
 }  // namespace
 
-AfPacket::AfPacket(std::string interface) : interface_(std::move(interface)) {
+void require_packet_socket(const std::string& interface) {
   const Fd probe(socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0));
   if (!probe && errno == EPERM) {
-    throw std::runtime_error("opening " + interface_ +
+    throw std::runtime_error("opening " + interface +
                              " needs the privilege CAP_NET_RAW. Run as root, or inside `unshare "
                              "-Urn` with a veth pair of your own, where `uroce doctor` finds "
                              "namespaces allowed");
   }
   if (!probe) throw_errno("cannot open a packet socket");
-  ifreq request = request_for(interface_);
-  if (ioctl(probe.get(), SIOCGIFFLAGS, &request) != 0) throw_errno("cannot read " + interface_);
-  ring_frames_ = ring_frames();
-  sharing_interface = true;
+  ifreq request = request_for(interface);
+  if (ioctl(probe.get(), SIOCGIFFLAGS, &request) != 0) throw_errno("cannot read " + interface);
 }
 
-// With qdisc_bypass, tcpdump on this side would not see what is sent.
-std::string AfPacket::devargs() const {
-  if (ring_frames_ == 0) {
+// The driver maps both rings as locked, so they shrink to what the limit allows. Linux holds the
+// mapping against the limit as it is made, but does not count it afterwards, since its pages are
+// the kernel's. So each port of a process gets rings of the same size.
+size_t packet_ring_frames() {
+  constexpr size_t wanted = 2 * PacketBlock::most_in_ring * limits::frame_bytes;
+  const size_t frames =
+      packet_block().frames_in_each_ring(can_lock(wanted) ? wanted : raise_memlock_limit());
+  if (frames == 0) {
     throw std::runtime_error("the port's rings need locked memory, and `ulimit -l` is only " +
                              std::to_string(raise_memlock_limit() >> 10) +
                              " KiB: raise it to 8192");
   }
-  return "net_af_packet0,iface=" + interface_ +
-         ",qdisc_bypass=0,framesz=" + std::to_string(limits::frame_bytes) +
-         ",blocksz=" + std::to_string(packet_block().bytes()) +
-         ",framecnt=" + std::to_string(ring_frames_);
+  return frames;
 }
 
-void AfPacket::attach(const std::optional<Mac>& mac, Pool& pool) {
-  socket_ = driver_socket;
-  rings_ = std::make_unique<PacketRing>(socket_, ring_frames_, pool);
+// With qdisc_bypass, tcpdump on this side would not see what is sent.
+AfPacketPort::Probed AfPacketPort::probe(const std::string& interface) {
+  require_packet_socket(interface);
+  const size_t frames = packet_ring_frames();
+  const std::string devargs = "net_af_packet0,iface=" + interface +
+                              ",qdisc_bypass=0,framesz=" + std::to_string(limits::frame_bytes) +
+                              ",blocksz=" + std::to_string(packet_block().bytes()) +
+                              ",framecnt=" + std::to_string(frames);
+  InPacketDriver driver;
+  const uint16_t id = make_own_vdev(devargs, interface);
+  return {.id = id, .socket = driver.socket, .ring_frames = frames};
+}
+
+AfPacketPort::AfPacketPort(const PortOptions& options, Pool& pool)
+    : AfPacketPort(options, pool, probe(options.name)) {}
+
+AfPacketPort::AfPacketPort(const PortOptions& options, Pool& pool, const Probed& probed)
+    : EthdevPort(options, probed.id, RTE_ETHER_MTU), socket_(probed.socket) {
+  queues_.push_back(std::make_unique<AfPacketQueue>(socket_, probed.ring_frames, pool));
+  tune_socket(options.mac);
+  claim_udp_port();
+  InPacketDriver driver;
+  configure(1);
+  set_up_queues(1, pool.native());
+  start();
+}
+
+AfPacketPort::~AfPacketPort() {
+  InPacketDriver driver;
+  close();
+}
+
+// With `extra_mac`, frames for that address are received too.
+void AfPacketPort::tune_socket(const std::optional<Mac>& extra_mac) {
   attach_filter(socket_);
   set_option(socket_, SOL_PACKET, PACKET_IGNORE_OUTGOING, 1, "cannot ignore outgoing frames");
   // With room for a whole ring, senders pause less often.
@@ -134,22 +194,21 @@ void AfPacket::attach(const std::optional<Mac>& mac, Pool& pool) {
 
   // Memberships end with the socket, so the interface is left as it was found.
   packet_mreq membership{};
-  membership.mr_ifindex = static_cast<int>(if_nametoindex(interface_.c_str()));
+  membership.mr_ifindex = static_cast<int>(if_nametoindex(name_.c_str()));
   membership.mr_type = PACKET_MR_ALLMULTI;
   set_option(socket_, SOL_PACKET, PACKET_ADD_MEMBERSHIP, membership, "cannot receive multicast");
-  if (mac) {
+  if (extra_mac) {
     membership.mr_type = PACKET_MR_UNICAST;
     membership.mr_alen = ETH_ALEN;
-    std::ranges::copy(mac->bytes, membership.mr_address);
+    std::ranges::copy(extra_mac->bytes, membership.mr_address);
     set_option(socket_, SOL_PACKET, PACKET_ADD_MEMBERSHIP, membership,
                "cannot add the MAC address");
   }
-  claim_udp_port();
 }
 
-// The kernel answers UDP for a closed port with ICMP. If the bind fails, something has the port
-// already, which serves as well.
-void AfPacket::claim_udp_port() {
+// The kernel answers UDP for a closed port with ICMP. The claim is for this interface alone. If
+// the bind fails, something has the port already, which serves as well.
+void AfPacketPort::claim_udp_port() {
   sockaddr_in6 any6{.sin6_family = AF_INET6, .sin6_port = htons(4791)};
   sockaddr_in any4{.sin_family = AF_INET, .sin_port = htons(4791)};
   udp_ = Fd(socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0));
@@ -158,15 +217,15 @@ void AfPacket::claim_udp_port() {
   sock_filter drop_all{BPF_RET | BPF_K, 0, 0, 0};
   set_option(udp_.get(), SOL_SOCKET, SO_ATTACH_FILTER, sock_fprog{1, &drop_all},
              "cannot filter UDP");
-  setsockopt(udp_.get(), SOL_SOCKET, SO_BINDTODEVICE, interface_.data(),
-             static_cast<socklen_t>(interface_.size()));
+  setsockopt(udp_.get(), SOL_SOCKET, SO_BINDTODEVICE, name_.data(),
+             static_cast<socklen_t>(name_.size()));
   if (dual) set_option(udp_.get(), IPPROTO_IPV6, IPV6_V6ONLY, 0, "cannot share the UDP socket");
   const auto* address =
       dual ? reinterpret_cast<sockaddr*>(&any6) : reinterpret_cast<sockaddr*>(&any4);
   static_cast<void>(bind(udp_.get(), address, dual ? sizeof any6 : sizeof any4));
 }
 
-uint64_t AfPacket::take_missed() const {
+uint64_t AfPacketPort::take_missed() {
   int error = 0;  // Reading it clears the error that a link leaves behind when it goes down.
   socklen_t size = sizeof error;
   getsockopt(socket_, SOL_SOCKET, SO_ERROR, &error, &size);
@@ -176,9 +235,11 @@ uint64_t AfPacket::take_missed() const {
   return stats.tp_drops;
 }
 
-uint32_t AfPacket::speed_mbps() const {
+LinkStatus AfPacketPort::link() { return {is_link_up(id_), speed_mbps()}; }
+
+uint32_t AfPacketPort::speed_mbps() const {
   ethtool_cmd settings{.cmd = ETHTOOL_GSET};
-  ifreq request = request_for(interface_);
+  ifreq request = request_for(name_);
   request.ifr_data = reinterpret_cast<char*>(&settings);
   if (ioctl(udp_.get(), SIOCETHTOOL, &request) != 0) return 0;
   const uint32_t speed = ethtool_cmd_speed(&settings);
