@@ -33,6 +33,12 @@ struct CqSlot {
   RingPlace ring;
 };
 
+// What arming a CQ that already holds entries does. By the spec it gives no event for them, so a
+// program must poll once more before it sleeps. UCX does not, and would sleep for ever. In any
+// other program that race should show, so `automatic` is `event` only where UCX's library is
+// loaded.
+enum class LateArming : uint32_t { automatic, event, none };
+
 struct ContextPage {
   static constexpr size_t words = limits::objects / 64;
 
@@ -41,6 +47,9 @@ struct ContextPage {
   // A bit for each QP handle whose doorbell was rung, and a bit for each word that has any.
   alignas(64) std::atomic<uint64_t> rung_words[words / 64];
   std::atomic<uint64_t> rung[words];
+
+  alignas(64) LateArming late_arming;  // The daemon sets it before it hands the page over.
+  std::atomic<uint32_t> device_removed;
 
   alignas(64) QpSlot qps[limits::objects];
   CqSlot cqs[limits::objects];

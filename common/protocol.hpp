@@ -18,7 +18,7 @@ constexpr const char* run_variable = "UROCE_RUN";
 // A connection's first request decides what it is for.
 enum class Request : uint32_t {
   json = 1,      // A command of the CLI.
-  open_context,  // /dev/infiniband/uverbs0 was opened.
+  open_context,  // /dev/infiniband/uverbsN was opened.
   open_channel,  // /dev/infiniband/rdma_cm was opened.
   command,       // Bytes that were written to either.
   close,         // Answered once the device no longer touches the client's memory.
@@ -36,12 +36,15 @@ struct Header {
 // The reply to open_context carries the shared file and the lcore's eventfd. That to open_channel
 // carries a socket that is readable while there are events.
 struct Open {
-  static constexpr uint32_t current_version = 2;
+  static constexpr uint32_t current_version = 3;
 
   uint32_t version = current_version;
   uint32_t run = 0;
   uint64_t process = 0;  // Random, and the same for all that one process opens.
   uint64_t channel = 0;  // Unique within the process.
+  uint64_t view = 0;     // The DeviceSet that the process sees, or 0 for the standing set.
+  uint32_t device = 0;   // The number of a context's device.
+  uint32_t unused = 0;
 };
 
 // The daemon shows that it can reach the client's memory, by finding this at `address`. The owner

@@ -310,6 +310,10 @@ constexpr std::array<ReasonInfo, reason_count> table{{
     {Reason::events_lost, "events_lost", drop, logged,
      "An event was lost, as the program has left its channel full of unread ones.",
      "read and acknowledge events as they come."},
+    {Reason::late_arming_event, "late_arming_event", accepted, counted,
+     "A CQ was armed while it held completions, and got an event for them by the setting "
+     "`late_arming`.",
+     "none is needed for UCX. Other programs should poll once more after they arm a CQ."},
     {Reason::open_refused, "open_refused", error_code, logged,
      "A program of user {actual} could not open the device: {field}.", ""},
     {Reason::provider_unknown, "provider_unknown", accepted, logged,

@@ -106,6 +106,7 @@ enum class Reason : uint8_t {
   no_route,
   neighbour_unreachable,
   events_lost,
+  late_arming_event,
   open_refused,
   provider_unknown,
   client_ended,

@@ -22,7 +22,7 @@ int forward(File& file, const rdma_ucm_cmd_hdr& header, Bytes command) {
   } else if (header.cmd == RDMA_USER_CM_CMD_MIGRATE_ID &&
              body.size() >= sizeof(rdma_ucm_migrate_id)) {
     const File* old = peek(static_cast<int>(load<rdma_ucm_migrate_id>(body.data()).fd));
-    if (old == nullptr || old->kind != Kind::cm) return EINVAL;
+    if (old == nullptr || old->node.kind != Kind::cm) return EINVAL;
     old_channel = old->channel_number;
     extra = bytes_of(old_channel);
   }

@@ -71,9 +71,10 @@ long uroce::shim::around_descriptor_call(const SystemCall& call) {
 
 UROCE_HOOK(ssize_t, write, (int fd, const void* data, size_t size)) {
   const File* file = peek(fd);
-  if (file == nullptr || file->kind == Kind::netlink) return next_write()(fd, data, size);
+  if (file == nullptr || file->node.kind == Kind::netlink) return next_write()(fd, data, size);
   const uroce::Bytes command(static_cast<const uint8_t*>(data), size);
-  const int error = file->kind == Kind::uverbs ? write_uverbs(fd, command) : write_cm(fd, command);
+  const int error =
+      file->node.kind == Kind::uverbs ? write_uverbs(fd, command) : write_cm(fd, command);
   return error == 0 ? static_cast<ssize_t>(size) : fail(error);
 }
 

@@ -54,7 +54,7 @@ void disown_after_unseen_fork() {
 }
 
 // It is listed from the start, so that a child which is forked meanwhile closes its descriptors.
-File* new_file(Kind kind) {
+File* new_file(const Node& node) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, [] {
     claim_process(disown_after_unseen_fork);
@@ -67,7 +67,7 @@ File* new_file(Kind kind) {
   void* memory = std::malloc(sizeof(File));
   if (memory == nullptr) return nullptr;
   const Locked lock(table_lock);
-  return all_files = new (memory) File{.kind = kind, .references = 1, .next = all_files};
+  return all_files = new (memory) File{.node = node, .references = 1, .next = all_files};
 }
 
 void destroy(File* file) {
@@ -141,8 +141,8 @@ void File::complain(protocol::Complaint complaint) {
   exchange(Request::complain, bytes_of(complaint), {}, answer);
 }
 
-int open_device(Kind kind, int flags) {
-  File* file = new_file(kind);
+int open_device(const Node& node, int flags) {
+  File* file = new_file(node);
   if (file == nullptr) return -1;
   int fd = -1;
   int error = shake_hands(*file, fd);

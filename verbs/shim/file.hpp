@@ -15,6 +15,13 @@ namespace uroce::shim {
 
 enum class Kind { none, uverbs, cm, netlink };
 
+// What a program opens.
+struct Node {
+  Kind kind = Kind::none;
+  unsigned index = 0;   // The N of /dev/infiniband/uverbsN.
+  unsigned device = 0;  // The daemon's number for that device.
+};
+
 constexpr size_t largest_command = 4096;  // That a program may write to a device.
 
 struct Answer {
@@ -29,7 +36,7 @@ struct File {
   int exchange(protocol::Request request, Bytes body, Bytes extra, Answer& answer, int fd = -1);
   void complain(protocol::Complaint complaint);
 
-  Kind kind = Kind::none;
+  Node node{};
   OwnDescriptor socket{};
   pthread_mutex_t exchanging = PTHREAD_MUTEX_INITIALIZER;
   unsigned references = 0;  // Descriptors, and calls in progress.
@@ -42,12 +49,12 @@ struct File {
   OwnDescriptor arena{};
   OwnDescriptor wake{};
   OwnDescriptor async_writer{};
-  bool serves_ucx = false;
+  bool has_late_arming_events = false;
   Watcher watcher{};
 };
 
 // Returns the program's descriptor for a new file, or -1 with errno set.
-int open_device(Kind kind, int flags);
+int open_device(const Node& node, int flags);
 
 // The device behind a descriptor, or null. It takes no lock, so any descriptor may be asked about
 // at any time; the result lasts only while the program keeps that descriptor open.

@@ -2,12 +2,15 @@
 #include <fcntl.h>
 #include <linux/netlink.h>
 
+#include <cinttypes>
+#include <cstdio>
 #include <cstdlib>
-#include <string_view>
 
+#include "common/tree_layout.hpp"
 #include "verbs/shim/environment.hpp"
 #include "verbs/shim/file.hpp"
 #include "verbs/shim/process.hpp"
+#include "verbs/shim/tree.hpp"
 
 namespace uroce::shim {
 namespace {
@@ -34,7 +37,7 @@ int connect_to_daemon(File& file) {
   if (daemon.uid != 0 && daemon.uid != geteuid()) return EACCES;
   // Only the user's own daemon goes by pid. Behind systemd's socket the pid is 1, and naming that
   // would open the program to every process of its user.
-  if (file.kind == Kind::uverbs && daemon.pid != 0 && daemon.uid == geteuid())
+  if (file.node.kind == Kind::uverbs && daemon.pid != 0 && daemon.uid == geteuid())
     admit_tracer(daemon.pid);
   return 0;
 }
@@ -71,10 +74,11 @@ int open_context(File& file, const protocol::Open& hello, int& visible) {
 }
 
 // The program gets a real netlink socket, so that it can bind it and ask for its name.
-int open_netlink(File& file, int& visible) {
-  static constexpr std::string_view request = R"({"command": "netlink"})";
+int open_netlink(File& file, uint64_t view, int& visible) {
+  char request[64];
+  std::snprintf(request, sizeof request, R"({"command": "netlink", "view": %)" PRIu64 "}", view);
   Answer answer;
-  const Bytes text(reinterpret_cast<const uint8_t*>(request.data()), request.size());
+  const Bytes text(reinterpret_cast<const uint8_t*>(request), std::strlen(request));
   if (const int error = file.exchange(Request::json, text, {}, answer)) return error;
   visible =
       static_cast<int>(kernel(SYS_socket, AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE));
@@ -84,14 +88,18 @@ int open_netlink(File& file, int& visible) {
 }  // namespace
 
 int shake_hands(File& file, int& visible) {
+  const std::optional<uint64_t> view = TreePath(tree_layout::view_file).number();
+  if (!view) return errno == ENOENT ? ENODEV : errno;
   if (const int error = connect_to_daemon(file)) return error;
-  if (file.kind == Kind::netlink) return open_netlink(file, visible);
+  if (file.node.kind == Kind::netlink) return open_netlink(file, *view, visible);
   const char* run = run_number();
   file.channel_number = ++channels_opened;
   const protocol::Open hello{.run = run != nullptr ? static_cast<uint32_t>(std::atol(run)) : 0,
                              .process = process_number(),
-                             .channel = file.channel_number};
-  if (file.kind == Kind::uverbs) return open_context(file, hello, visible);
+                             .channel = file.channel_number,
+                             .view = *view,
+                             .device = file.node.device};
+  if (file.node.kind == Kind::uverbs) return open_context(file, hello, visible);
   Answer answer;
   const int error = file.exchange(Request::open_channel, bytes_of(hello), {}, answer);
   visible = answer.fds[0];

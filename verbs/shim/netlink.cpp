@@ -15,7 +15,7 @@ namespace {
 
 bool is_netlink(int fd) {
   const File* file = peek(fd);
-  return file != nullptr && file->kind == Kind::netlink;
+  return file != nullptr && file->node.kind == Kind::netlink;
 }
 
 // With no `request`, it gets the next message of the last one's answer.
@@ -54,7 +54,7 @@ int ask(int fd, uroce::Bytes request, Answer& answer) {
 UROCE_HOOK(int, socket, (int domain, int type, int protocol)) {
   if (domain != AF_NETLINK || protocol != NETLINK_RDMA || sysfs_root() == nullptr)
     return next_socket()(domain, type, protocol);
-  return std::strcmp(program_invocation_short_name, "rdma") == 0 ? open_device(Kind::netlink, 0)
+  return std::strcmp(program_invocation_short_name, "rdma") == 0 ? open_device({Kind::netlink}, 0)
                                                                  : fail(EPROTONOSUPPORT);
 }
 

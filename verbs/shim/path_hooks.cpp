@@ -5,16 +5,21 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include <cctype>
+#include <charconv>
 #include <climits>
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
 
-#include "verbs/shim/environment.hpp"
+#include "common/tree_layout.hpp"
 #include "verbs/shim/file.hpp"
 #include "verbs/shim/libc.hpp"
+#include "verbs/shim/listing.hpp"
+#include "verbs/shim/tree.hpp"
 
 using namespace uroce::shim;
+namespace layout = uroce::tree_layout;
 
 namespace {
 
@@ -22,66 +27,85 @@ bool starts_with(const char* text, const char* prefix) {
   return std::strncmp(text, prefix, std::strlen(prefix)) == 0;
 }
 
+bool is_in(const char* path, const char* folder) {
+  return starts_with(path, folder) &&
+         (path[std::strlen(folder)] == '/' || path[std::strlen(folder)] == '\0');
+}
+
+// A program's path, or the one in the tree that stands for it.
 class Path {
  public:
   explicit Path(const char* path) : path_(path) {
     if (path == nullptr || path[0] != '/') return;
-    if (starts_with(path, "/dev/infiniband")) {
-      // The tree has a file for each of our nodes. Any other is the machine's own.
-      const int saved = errno;
-      if (!redirect(path) || kernel(SYS_faccessat, AT_FDCWD, path_, F_OK) != 0) {
-        path_ = path;
-      } else if (starts_with(path, "/dev/infiniband/uverbs")) {
-        kind_ = Kind::uverbs;
-      } else if (starts_with(path, "/dev/infiniband/rdma_cm")) {
-        kind_ = Kind::cm;
-      }
-      errno = saved;
+    if (is_in(path, layout::nodes_folder)) {
+      find_node(path);
     } else if (is_in(path, "/sys/class/infiniband") || is_in(path, "/sys/class/infiniband_verbs") ||
                is_in(path, "/sys/class/misc/rdma_cm")) {
-      redirect(path + std::strlen("/sys"));
+      if (in_tree_.assign(path + std::strlen("/sys"))) path_ = in_tree_.get();
+    } else if (starts_with(path, pci_folder) &&
+               std::isxdigit(static_cast<unsigned char>(path[std::strlen(pci_folder)])) != 0) {
+      if (in_tree_.assign(path + std::strlen("/sys")) && in_tree_.exists()) path_ = in_tree_.get();
     }
   }
 
   const char* get() const { return path_; }
-  Kind kind() const { return kind_; }
+  // It does not have the device's number, which takes reading the file.
+  const Node& node() const { return node_; }
 
- private:
-  static bool is_in(const char* path, const char* folder) {
-    return starts_with(path, folder) &&
-           (path[std::strlen(folder)] == '/' || path[std::strlen(folder)] == '\0');
+  int open_node(int flags) const {
+    if (node_.kind != Kind::uverbs) return open_device(node_, flags);
+    const std::optional<uint64_t> device = in_tree_.number();
+    return device ? open_device({node_.kind, node_.index, static_cast<unsigned>(*device)}, flags)
+                  : -1;
   }
 
-  bool redirect(const char* within) {
-    const char* root = sysfs_root();
-    if (root == nullptr || std::strlen(root) + std::strlen(within) >= sizeof buffer_) return false;
-    stpcpy(stpcpy(buffer_, root), within);
-    path_ = buffer_;
-    return true;
+ private:
+  static constexpr const char* pci_folder = "/sys/bus/pci/devices/";
+
+  // The tree has a file for each of our nodes. Any other is the machine's own.
+  void find_node(const char* path) {
+    if (!in_tree_.assign(path)) return;
+    if (!in_tree_.exists()) {
+      if (in_tree_.assign(layout::hides_host_file) && in_tree_.exists() && in_tree_.assign(path))
+        path_ = in_tree_.get();
+      return;
+    }
+    path_ = in_tree_.get();
+    const char* name = std::strrchr(path, '/') + 1;
+    if (starts_with(name, "uverbs")) {
+      node_.kind = Kind::uverbs;
+      std::from_chars(name + std::strlen("uverbs"), name + std::strlen(name), node_.index);
+    } else if (starts_with(name, "rdma_cm")) {
+      node_.kind = Kind::cm;
+    }
   }
 
   const char* path_;
-  Kind kind_ = Kind::none;
-  char buffer_[512];
+  Node node_;
+  TreePath in_tree_;
 };
 
-Kind kind_of(int fd) {
+Node node_of(int fd) {
   const File* file = peek(fd);
-  return file != nullptr && file->kind != Kind::netlink ? file->kind : Kind::none;
+  return file != nullptr && file->node.kind != Kind::netlink ? file->node : Node{};
 }
 
-Kind kind_of(int folder, const char* name, const Path& path) {
-  return name == nullptr || name[0] == '\0' ? kind_of(folder) : path.kind();
+Node node_of(int folder, const char* name, const Path& path) {
+  return name == nullptr || name[0] == '\0' ? node_of(folder) : path.node();
 }
 
-dev_t number_of(Kind kind) { return kind == Kind::uverbs ? makedev(231, 192) : makedev(10, 58); }
+dev_t number_of(const Node& node) {
+  if (node.kind == Kind::cm) return makedev(10, 58);
+  return makedev(layout::uverbs_major, layout::first_uverbs_minor + node.index);
+}
 
 // libibverbs accepts only a character device with the number that sysfs gives.
-int as_device(int result, Kind kind, struct stat* status) {
-  if (result == 0 && kind != Kind::none) {
+int as_device(int result, const Node& node, struct stat* status) {
+  if (result == 0 && node.kind != Kind::none) {
     status->st_mode = S_IFCHR | 0666;
-    status->st_rdev = number_of(kind);
+    status->st_rdev = number_of(node);
     status->st_size = 0;
+    status->st_nlink = 1;
   }
   return result;
 }
@@ -89,7 +113,7 @@ int as_device(int result, Kind kind, struct stat* status) {
 template <class Open>
 int open_path(const char* name, int flags, Open open_file) {
   const Path path(name);
-  return path.kind() != Kind::none ? open_device(path.kind(), flags) : open_file(path.get());
+  return path.node().kind != Kind::none ? path.open_node(flags) : open_file(path.get());
 }
 
 mode_t mode_from(int flags, va_list arguments) {
@@ -97,7 +121,7 @@ mode_t mode_from(int flags, va_list arguments) {
 }
 
 int access_mode(const Path& path, int mode) {
-  return path.kind() != Kind::none ? mode & ~W_OK : mode;
+  return path.node().kind != Kind::none ? mode & ~W_OK : mode;
 }
 
 using Filter = int (*)(const dirent*);
@@ -139,20 +163,20 @@ using Order = int (*)(const dirent**, const dirent**);
     return next_scandir##suffix()(Path(name).get(), list, filter, order);                        \
   }                                                                                              \
   UROCE_HOOK(int, fstat##suffix, (int fd, struct stat* status)) {                                \
-    return as_device(next_fstat##suffix()(fd, status), kind_of(fd), status);                     \
+    return as_device(next_fstat##suffix()(fd, status), node_of(fd), status);                     \
   }                                                                                              \
   UROCE_HOOK(int, fstatat##suffix, (int at, const char* name, struct stat* status, int flags)) { \
     const Path path(name);                                                                       \
     return as_device(next_fstatat##suffix()(at, path.get(), status, flags),                      \
-                     kind_of(at, name, path), status);                                           \
+                     node_of(at, name, path), status);                                           \
   }                                                                                              \
   UROCE_HOOK(int, stat##suffix, (const char* name, struct stat* status)) {                       \
     const Path path(name);                                                                       \
-    return as_device(next_stat##suffix()(path.get(), status), path.kind(), status);              \
+    return as_device(next_stat##suffix()(path.get(), status), path.node(), status);              \
   }                                                                                              \
   UROCE_HOOK(int, lstat##suffix, (const char* name, struct stat* status)) {                      \
     const Path path(name);                                                                       \
-    return as_device(next_lstat##suffix()(path.get(), status), path.kind(), status);             \
+    return as_device(next_lstat##suffix()(path.get(), status), path.node(), status);             \
   }                                                                                              \
   /* Libraries built against a glibc before 2.33 call these two. */                              \
   UROCE_HOOK(int, __xstat##suffix, (int, const char* name, struct stat* status)) {               \
@@ -169,11 +193,12 @@ UROCE_PATH_HOOKS(64)
 UROCE_HOOK(int, statx, (int at, const char* name, int flags, unsigned mask, struct statx* status)) {
   const Path path(name);
   const int result = next_statx()(at, path.get(), flags, mask, status);
-  if (const Kind kind = result == 0 ? kind_of(at, name, path) : Kind::none; kind != Kind::none) {
+  if (const Node node = result == 0 ? node_of(at, name, path) : Node{}; node.kind != Kind::none) {
     status->stx_mode = S_IFCHR | 0666;
-    status->stx_rdev_major = major(number_of(kind));
-    status->stx_rdev_minor = minor(number_of(kind));
+    status->stx_rdev_major = major(number_of(node));
+    status->stx_rdev_minor = minor(number_of(node));
     status->stx_size = 0;
+    status->stx_nlink = 1;
   }
   return result;
 }
@@ -188,7 +213,12 @@ UROCE_HOOK(int, faccessat, (int at, const char* name, int mode, int flags)) {
   return next_faccessat()(at, path.get(), access_mode(path, mode), flags);
 }
 
-UROCE_HOOK(DIR*, opendir, (const char* name)) { return next_opendir()(Path(name).get()); }
+UROCE_HOOK(DIR*, opendir, (const char* name)) {
+  const Path path(name);
+  DIR* folder = next_opendir()(path.get());
+  note_open_folder(folder, path.get());
+  return folder;
+}
 
 UROCE_HOOK(int, chdir, (const char* name)) { return next_chdir()(Path(name).get()); }
 

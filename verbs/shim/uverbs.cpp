@@ -34,10 +34,10 @@ bool ring_doorbell(File& file, uint32_t handle) {
   return true;
 }
 
-// By the spec, arming a CQ gives no event for the entries that it holds already, so a program must
-// poll once more before it sleeps. UCX does not, and would sleep for ever on an entry that came
-// just before it armed. It alone gets that event: in any other program the race should show.
-bool is_ucx_loaded() { return has_library("/libuct_ib"); }
+bool wants_late_arming_events(LateArming setting) {
+  return setting == LateArming::automatic ? has_library("/libuct_ib")
+                                          : setting == LateArming::event;
+}
 
 // The provider has the ring mapped, but the shim has not.
 bool holds_entries(const File& file, const CqSlot& cq) {
@@ -58,7 +58,7 @@ int arm(File& file, Bytes command) {
   }
   // Either the next poll sees a new entry, or the lcore that made it sees the flag.
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  if (file.serves_ucx && holds_entries(file, cq)) {
+  if (file.has_late_arming_events && holds_entries(file, cq)) {
     Answer ignored;  // The CQ is armed, whatever has become of the daemon.
     file.exchange(protocol::Request::command, command, bytes_of(protocol::Note{}), ignored);
   }
@@ -134,7 +134,7 @@ int forward(File& file, const ib_uverbs_cmd_hdr& header, Bytes command) {
   }
   if (header.command == IB_USER_VERBS_CMD_GET_CONTEXT) {
     file.async_writer.adopt(answer.fds[1]);
-    file.serves_ucx = is_ucx_loaded();
+    file.has_late_arming_events = wants_late_arming_events(file.page->late_arming);
   }
   const MutableBytes response = response_of(header, body);
   std::copy_n(answer.bytes, std::min(answer.size, response.size()), response.data());

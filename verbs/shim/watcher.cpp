@@ -82,8 +82,10 @@ void Watcher::flush_until_stopped() {
       static_cast<uint8_t*>(file_->arena.with([&](int fd) { return map_own(bytes, fd); }));
   if (arena == nullptr) return;
   const ContextPage& page = *file_->page;
+  std::span<const QpSlot> qps = page.qps;  // With no daemon, there will be no more of them.
+  while (!qps.empty() && qps.back().send_ring.bytes == 0) qps = qps.first(qps.size() - 1);
   while (!stopping_) {
-    for (const QpSlot& qp : page.qps) {
+    for (const QpSlot& qp : qps) {
       if (qp.send_ring.bytes == 0) continue;
       flush(arena, qp.send_ring, page.cqs[qp.send_cq % limits::objects].ring, qp.qpn,
             WcOpcode::send);
@@ -100,8 +102,11 @@ void Watcher::flush_until_stopped() {
 void Watcher::watch() {
   id_ = gettid();
   kernel(SYS_futex, &id_, FUTEX_WAKE_PRIVATE, 1);
-  while (!stopping_ && !file_->socket.with([](int fd) { return has_hung_up(fd, {}); }))
+  while (!stopping_ && !file_->socket.with([](int fd) { return has_hung_up(fd, {}); })) {
     has_hung_up(file_->socket.glimpse(), {.tv_sec = 1});
+    // The daemon has posted the last event, and a reader waits for as long as there is a writer.
+    if (file_->page->device_removed != 0) file_->async_writer.close();
+  }
   if (stopping_) return;
   const ib_uverbs_async_event_desc event{0, static_cast<uint32_t>(AsyncEvent::device_fatal), 0};
   file_->async_writer.call(SYS_write, &event, sizeof event);

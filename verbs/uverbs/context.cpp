@@ -8,6 +8,7 @@ namespace {
 struct Handler {
   Job (*run)(Call&);
   const char* creates = nullptr;
+  bool outlasts_device = false;  // A program needs it to drain its queues and clean up.
 };
 
 constexpr uint32_t extended = IB_USER_VERBS_CMD_FLAG_EXTENDED;
@@ -18,33 +19,33 @@ const std::map<uint32_t, Handler> handlers{
     {IB_USER_VERBS_CMD_QUERY_DEVICE | extended, {query_device}},
     {IB_USER_VERBS_CMD_QUERY_PORT, {query_port}},
     {IB_USER_VERBS_CMD_ALLOC_PD, {alloc_pd, "pd"}},
-    {IB_USER_VERBS_CMD_DEALLOC_PD, {dealloc_pd}},
+    {IB_USER_VERBS_CMD_DEALLOC_PD, {.run = dealloc_pd, .outlasts_device = true}},
     {IB_USER_VERBS_CMD_REG_MR, {reg_mr, "mr"}},
-    {IB_USER_VERBS_CMD_DEREG_MR, {dereg_mr}},
-    {protocol::AlterPages::command, {alter_pages}},
+    {IB_USER_VERBS_CMD_DEREG_MR, {.run = dereg_mr, .outlasts_device = true}},
+    {protocol::AlterPages::command, {.run = alter_pages, .outlasts_device = true}},
     {IB_USER_VERBS_CMD_ALLOC_MW, {alloc_mw, "mw"}},
-    {IB_USER_VERBS_CMD_DEALLOC_MW, {dealloc_mw}},
+    {IB_USER_VERBS_CMD_DEALLOC_MW, {.run = dealloc_mw, .outlasts_device = true}},
     {IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL, {create_comp_channel, "channel"}},
     {IB_USER_VERBS_CMD_CREATE_CQ, {create_cq, "cq"}},
     {IB_USER_VERBS_CMD_CREATE_CQ | extended, {create_cq, "cq"}},
     {IB_USER_VERBS_CMD_RESIZE_CQ, {resize_cq}},
-    {IB_USER_VERBS_CMD_REQ_NOTIFY_CQ, {req_notify_cq}},
-    {IB_USER_VERBS_CMD_DESTROY_CQ, {destroy_cq}},
+    {IB_USER_VERBS_CMD_REQ_NOTIFY_CQ, {.run = req_notify_cq, .outlasts_device = true}},
+    {IB_USER_VERBS_CMD_DESTROY_CQ, {.run = destroy_cq, .outlasts_device = true}},
     {IB_USER_VERBS_CMD_CREATE_SRQ, {create_srq, "srq"}},
     {IB_USER_VERBS_CMD_CREATE_XSRQ, {create_xsrq, "srq"}},
     {IB_USER_VERBS_CMD_MODIFY_SRQ, {modify_srq}},
     {IB_USER_VERBS_CMD_QUERY_SRQ, {query_srq}},
-    {IB_USER_VERBS_CMD_DESTROY_SRQ, {destroy_srq}},
+    {IB_USER_VERBS_CMD_DESTROY_SRQ, {.run = destroy_srq, .outlasts_device = true}},
     {IB_USER_VERBS_CMD_CREATE_QP, {create_qp, "qp"}},
     {IB_USER_VERBS_CMD_CREATE_QP | extended, {create_qp, "qp"}},
     {IB_USER_VERBS_CMD_MODIFY_QP, {modify_qp}},
     {IB_USER_VERBS_CMD_QUERY_QP, {query_qp}},
-    {IB_USER_VERBS_CMD_DESTROY_QP, {destroy_qp}},
-    {IB_USER_VERBS_CMD_POST_SEND, {post_send}},
+    {IB_USER_VERBS_CMD_DESTROY_QP, {.run = destroy_qp, .outlasts_device = true}},
+    {IB_USER_VERBS_CMD_POST_SEND, {.run = post_send, .outlasts_device = true}},
     {IB_USER_VERBS_CMD_CREATE_AH, {create_ah, "ah"}},
-    {IB_USER_VERBS_CMD_DESTROY_AH, {destroy_ah}},
+    {IB_USER_VERBS_CMD_DESTROY_AH, {.run = destroy_ah, .outlasts_device = true}},
     {IB_USER_VERBS_CMD_ATTACH_MCAST, {attach_mcast}},
-    {IB_USER_VERBS_CMD_DETACH_MCAST, {detach_mcast}},
+    {IB_USER_VERBS_CMD_DETACH_MCAST, {.run = detach_mcast, .outlasts_device = true}},
 };
 
 // Clears `word`, and calls `visit` with the number of each bit that was set.
@@ -80,6 +81,8 @@ void Context::command(Bytes request, std::function<void(Reply)> done) {
   if (handler == handlers.end()) {
     call->refuse(
         std::make_exception_ptr(Refused::unsupported("The uverbs command", header.command)));
+  } else if (disassociated_ && !handler->second.outlasts_device) {
+    call->reply.error = EIO;
   } else if (handler->second.creates != nullptr &&
              host.fails_allocation(owner, handler->second.creates)) {
     call->reply.error = ENOMEM;
@@ -158,6 +161,26 @@ void Context::withdraw(transport::Engine& engine) {
 
 void Context::release_qpns() {
   qps.each([&](const Qp& qp) { host.release_qpn(qp.endpoint->qp.qpn, owner); });
+}
+
+void Context::fail_qps(transport::Engine& engine) {
+  has_failed = true;
+  for (transport::Endpoint* endpoint : endpoints) {
+    if (endpoint != nullptr) engine.modify(*endpoint, {qp::attr::state, QpState::error});
+  }
+}
+
+// A channel's watch would keep it open. Its CQs keep the rest of it.
+void Context::disassociate() {
+  if (std::exchange(disassociated_, true)) return;
+  async_events.post(
+      bytes_of(ib_uverbs_async_event_desc{0, static_cast<uint32_t>(AsyncEvent::device_fatal), 0}));
+  async_events.hang_up();
+  arena.page().device_removed = 1;
+  for (const auto& [inode, channel] : std::exchange(channels, {})) {
+    channel->watch.reset();
+    channel->pipe.hang_up();
+  }
 }
 
 void Context::post_port_event(AsyncEvent event) const {

@@ -32,6 +32,12 @@ class Context {
   // Back on the control thread, after withdraw().
   void release_qpns();
 
+  // The device is being removed. On the lcore: every QP enters the error state, for good.
+  void fail_qps(transport::Engine& engine);
+  // Back on the control thread, after fail_qps(). The program gets IBV_EVENT_DEVICE_FATAL, its
+  // waits for events end, and it can only clean up. That still takes the host and the engine.
+  void disassociate();
+
   void post_port_event(AsyncEvent event) const;
 
   // A random key whose top 24 bits no other key here has.
@@ -47,12 +53,13 @@ class Context {
   LostEvents lost_events = 0;
   const EventPipe async_events{async_reader, lost_events};
 
-  // These five are the lcore's.
+  // These six are the lcore's.
   mr::KeyTable keys;
   transport::AddressBook addresses;
   std::vector<transport::Endpoint*> endpoints;  // By QP handle.
   uint64_t latest_ticket = 0;                   // Of the doorbells so far.
   size_t altered_runs = 0;                      // In all regions.
+  bool has_failed = false;                      // Since fail_qps().
 
   // Each kind comes after those that it refers to, so that it is destroyed before them.
   std::map<uint64_t, std::shared_ptr<CompletionChannel>> channels;  // By inode.
@@ -70,6 +77,7 @@ class Context {
   std::map<Ip, Group> groups;
 
  private:
+  bool disassociated_ = false;
   std::unordered_set<uint32_t> key_indexes_{0};
   std::random_device random_;
 };

@@ -27,26 +27,33 @@ Fd EventPipe::reopen(int flags) const {
       open(("/proc/self/fd/" + std::to_string(fd())).c_str(), flags | O_NONBLOCK | O_CLOEXEC));
 }
 
-bool EventPipe::post(Bytes event) const {
-  const auto written = [&] { return write(fd(), event.data(), event.size()) == std::ssize(event); };
+bool EventPipe::post_to(int pipe, Bytes event) const {
+  const auto written = [&] { return write(pipe, event.data(), event.size()) == std::ssize(event); };
   if (written()) return true;
   if (errno != EAGAIN) return false;
-  if (fcntl(fd(), F_SETPIPE_SZ, largest_bytes) > 0 && written()) return true;
+  if (fcntl(pipe, F_SETPIPE_SZ, largest_bytes) > 0 && written()) return true;
   ++lost_;
   return false;
 }
 
+// Through a descriptor of its own, as fd() may have hung up.
 uint32_t EventPipe::purge(size_t event_bytes, uint64_t element) const {
+  const Fd pipe = reopen(O_RDWR);
   int unread = 0;
-  if (ioctl(fd(), FIONREAD, &unread) != 0 || unread == 0) return 0;
-  const Fd reader = reopen(O_RDONLY);
+  if (ioctl(pipe.get(), FIONREAD, &unread) != 0 || unread == 0) return 0;
   std::vector<uint8_t> events(static_cast<size_t>(unread));
-  const ssize_t size = read(reader.get(), events.data(), events.size());
+  const ssize_t size = read(pipe.get(), events.data(), events.size());
   uint32_t purged = 0;
   for (size_t at = 0; std::cmp_less_equal(at + event_bytes, size); at += event_bytes) {
-    if (load<uint64_t>(&events[at]) == element || !post({&events[at], event_bytes})) ++purged;
+    if (load<uint64_t>(&events[at]) == element || !post_to(pipe.get(), {&events[at], event_bytes}))
+      ++purged;
   }
   return purged;
+}
+
+// An O_PATH descriptor is no writer, but the pipe can still be opened through it.
+void EventPipe::hang_up() const {
+  if (const Fd handle = reopen(O_PATH)) dup3(handle.get(), fd(), O_CLOEXEC);
 }
 
 }  // namespace uroce::verbs

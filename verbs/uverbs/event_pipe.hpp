@@ -25,11 +25,16 @@ class EventPipe {
   Fd reopen(int flags) const;
 
   // Never blocks. Returns false if the client has left the pipe full, or has gone.
-  bool post(Bytes event) const;
+  bool post(Bytes event) const { return post_to(fd(), event); }
   // Takes back the unread events whose first 8 bytes are `element`, and returns how many.
   uint32_t purge(size_t event_bytes, uint64_t element) const;
+  // Once the client has read the events that are there, its reads fail and do not wait. Nothing
+  // more can be posted. Another thread may be posting or purging meanwhile.
+  void hang_up() const;
 
  private:
+  bool post_to(int pipe, Bytes event) const;
+
   Fd writer_;
   LostEvents& lost_;
 };

@@ -146,14 +146,19 @@ class Cq : public Shared, public EventSource {
         channel_(std::move(channel)) {}
   ~Cq() override { slot.ring = {}; }
 
+  void on_completions(bool urgent) override { notify(urgent); }
+
   // The shim arms a CQ by setting its flag, and the program then polls. Each side has a fence.
-  void on_completions(bool urgent) override {
-    if (!channel_) return;
+  // Returns true if it has posted an event.
+  bool notify(bool urgent) {
+    if (!channel_) return false;
     std::atomic_thread_fence(std::memory_order_seq_cst);
     const CqSlot::Armed armed = slot.armed.load();
-    if (armed == CqSlot::Armed::no || (armed == CqSlot::Armed::solicited && !urgent)) return;
+    if (armed == CqSlot::Armed::no || (armed == CqSlot::Armed::solicited && !urgent)) return false;
     slot.armed.store(CqSlot::Armed::no);
-    if (channel_->pipe.post(bytes_of(user_handle()))) ++notified_;
+    if (!channel_->pipe.post(bytes_of(user_handle()))) return false;
+    ++notified_;
+    return true;
   }
 
   // As settle_events(), for the completion channel.

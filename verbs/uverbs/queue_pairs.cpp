@@ -176,6 +176,7 @@ Job create_qp(Call& call) {
     context.endpoints.resize(std::max<size_t>(context.endpoints.size(), handle + 1));
     context.endpoints[handle] = &endpoint;
     engine.add(endpoint);
+    if (context.has_failed) context.fail_qps(engine);
   });
 }
 
@@ -191,7 +192,12 @@ Job modify_qp(Call& call) {
     change.path.source_port = wire::source_port_for(change.path.flow_label, qp.endpoint->qp.qpn);
   }
   Verdict refusal;
-  co_await call.on_lcore([&](Engine& engine) { refusal = engine.modify(*qp.endpoint, change); });
+  bool too_late = false;
+  co_await call.on_lcore([&](Engine& engine) {
+    too_late = call.context.has_failed;
+    if (!too_late) refusal = engine.modify(*qp.endpoint, change);
+  });
+  if (too_late) throw Refused(EIO, std::nullopt);
   if (refusal) throw Refused(EINVAL, refusal);
   if (has_address) qp.address = request.dest;
 }

@@ -89,11 +89,17 @@ Job resize_cq(Call& call) {
   call.respond(uint64_t{cq.block.ring().shape().capacity()}, RingInfo(cq.block.place()));
 }
 
-// The shim arms a CQ itself, and comes here only to get an event for the entries that it holds.
+// The shim arms a CQ itself, and comes here only for the event that LateArming describes.
 Job req_notify_cq(Call& call) {
   Cq& cq = call.context.cqs.at(call.request<ib_uverbs_req_notify_cq>().cq_handle,
                                "ibv_req_notify_cq: the handle");
-  co_await call.on_lcore([&](Engine&) { cq.on_completions(true); });
+  bool notified = false;
+  co_await call.on_lcore([&](Engine&) { notified = cq.notify(true); });
+  if (notified) {
+    call.context.host.report({.refusal = {Reason::late_arming_event},
+                              .answer = Answer::accepted,
+                              .owner = call.context.owner});
+  }
 }
 
 Job destroy_cq(Call& call) {
