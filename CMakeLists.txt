@@ -83,6 +83,7 @@ endforeach()
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_BUILD_TYPE STREQUAL Release AND NOT UROCE_SANITIZE)
   set(UROCE_LTO -flto=auto)
   file(GLOB data_path mr/*.cpp qp/*.cpp transport/*.cpp transport/re*/*.cpp transport/wire/*.cpp
+       transport/flow/*.cpp
        emulator/lcore/lcore.cpp emulator/lcore/receive.cpp emulator/lcore/transmit.cpp)
   set_source_files_properties(${data_path} DIRECTORY mr qp transport emulator
                               PROPERTIES COMPILE_OPTIONS ${UROCE_LTO})

@@ -40,7 +40,7 @@ constexpr uint32_t multicast_groups = 8192;
 constexpr uint32_t qps_per_group = 56;
 constexpr uint64_t ring_bytes = uint64_t{16} << 30;
 
-// Packets that a requester keeps unacknowledged. Read responses count.
+// The most packets that are kept unacknowledged, by one QP and to one peer. Read responses count.
 constexpr uint32_t qp_window = 128;
 constexpr uint32_t peer_window = 192;
 

@@ -254,8 +254,9 @@ constexpr std::array<ReasonInfo, reason_count> table{{
      "give each SGE the lkey of a region that covers it; Reads and atomics need local write "
      "access."},
     {Reason::work_request_invalid, "work_request_invalid", completion, logged,
-     "The work request's {field} is {actual}, which this QP cannot take.",
-     "check the request against the QP's type and attributes."},
+     "This QP cannot take the work request, because the {field} is {actual}.",
+     "check the request against the QP's type and attributes. Reads and atomics need a "
+     "max_rd_atomic of 1 or more; with rdma_cm, that is initiator_depth."},
     {Reason::datagram_too_long, "datagram_too_long", completion, logged,
      "The UD message has {actual} bytes, and the port's MTU is {expected}.",
      "keep UD messages within one MTU."},

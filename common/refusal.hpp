@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <string_view>
 
 #include "common/address.hpp"
 #include "common/ids.hpp"
@@ -19,7 +20,11 @@ struct Refusal {
   const char* field = "";  // Always a literal.
   uint64_t length = 0;
 
-  bool operator==(const Refusal&) const = default;
+  bool operator==(const Refusal& other) const {
+    return reason == other.reason && expected == other.expected && actual == other.actual &&
+           detail == other.detail && std::string_view(field) == other.field &&
+           length == other.length;
+  }
 };
 
 // A refusal, or none. It tells the compiler that refusals are rare: it would take the path that

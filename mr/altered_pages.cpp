@@ -23,7 +23,8 @@ void AlteredPages::set(uint64_t start, uint64_t end, Fate fate) {
     const uint64_t first = std::max(run.start, place.address);
     if (first - place.address >= length) break;
     if (run.fate.released_by != nullptr)
-      return Refusal{Reason::memory_released, 0, first, 0, run.fate.released_by};
+      return Refusal{
+          .reason = Reason::memory_released, .actual = first, .field = run.fate.released_by};
     place.memory = this;
   }
   return std::nullopt;

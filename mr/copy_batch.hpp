@@ -66,6 +66,7 @@ class CopyBatch {
     copy_plain(to.data(), reinterpret_cast<const uint8_t*>(from.address), to.size());
   }
 
+  bool is_empty() const { return copies_.empty(); }
   void flush() {
     if (!copies_.empty()) execute();
   }

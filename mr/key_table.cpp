@@ -81,7 +81,11 @@ Verdict KeyTable::check_remote(Rkey key, Accessor by, uint64_t address, uint64_t
   if ((grant->access & right) == 0)
     return about(key, Reason::mr_access_denied, rights::name(right));
   if (!grant->covers(address, length)) {
-    return Refusal{Reason::out_of_bounds, grant->iova, address, grant->length, "", length};
+    return Refusal{.reason = Reason::out_of_bounds,
+                   .expected = grant->iova,
+                   .actual = address,
+                   .detail = grant->length,
+                   .length = length};
   }
   place = grant->place_of(address);
   return check_pages(*region, place, length);

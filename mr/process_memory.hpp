@@ -5,18 +5,18 @@
 
 #include "common/fd.hpp"
 #include "mr/memory.hpp"
+#include "mr/word_copy.hpp"
 
 namespace uroce::mr {
 
 class ProcessMemory : public Memory {
  public:
-  // How a lone word is copied. Which way is quicker depends on the kernel, by up to twice either
-  // way, so the first such copy times both.
-  enum class WordWay : uint8_t { undecided, call, file, file_for_reads };
-
   // `mem` is the client's own /proc/PID/mem. `process` is the same for all that share the space.
-  ProcessMemory(uint64_t process, Fd mem, WordWay word_way = WordWay::undecided)
-      : process_(process), mem_(std::move(mem)), word_way_(word_way) {}
+  ProcessMemory(uint64_t process, Fd mem, WordCopy word_copy = default_word_copy)
+      : process_(process),
+        mem_(std::move(mem)),
+        reads_words_by_file_(word_copy == WordCopy::file),
+        writes_words_by_file_(reads_words_by_file_ && file_stores_once()) {}
 
   // From now on it prefers process_vm_readv and process_vm_writev on this thread, until they are
   // denied. The thread must end when the space does: a process's id outlasts an exec, but that of a
@@ -31,13 +31,13 @@ class ProcessMemory : public Memory {
  private:
   size_t copy_through_file(Direction direction, std::span<const iovec> buffers,
                            std::span<const iovec> ranges, size_t skip = 0) const;
-  WordWay quicker_way_to(const iovec& range) const;
 
   uint64_t process_;
   pid_t thread_ = 0;
   bool has_shared_words_ = false;
   Fd mem_;
-  WordWay word_way_;
+  bool reads_words_by_file_;
+  bool writes_words_by_file_;
 };
 
 }  // namespace uroce::mr

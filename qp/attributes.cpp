@@ -108,7 +108,11 @@ void Attributes::round_depths() {
 
 Verdict check_transition(QpType type, QpState from, QpState to, uint32_t mask) {
   const auto refuse = [&](Reason reason, const char* field) {
-    return Refusal{reason, static_cast<uint64_t>(from), static_cast<uint64_t>(to), mask, field};
+    return Refusal{.reason = reason,
+                   .expected = static_cast<uint64_t>(from),
+                   .actual = static_cast<uint64_t>(to),
+                   .detail = mask,
+                   .field = field};
   };
   const auto step = step_between(type, from, to);
   if (!step) return refuse(Reason::qp_transition_invalid, "");
@@ -142,7 +146,10 @@ Verdict check_values(const Attributes& changes, uint32_t mask) {
                  "ibv_modify_qp: max_dest_rd_atomic"},
        }) {
     if ((mask & bound.bit) != 0 && bound.value > bound.limit) {
-      return Refusal{Reason::verb_above_limit, bound.limit, bound.value, 0, bound.field};
+      return Refusal{.reason = Reason::verb_above_limit,
+                     .expected = bound.limit,
+                     .actual = bound.value,
+                     .field = bound.field};
     }
   }
   return std::nullopt;

@@ -34,6 +34,7 @@ class ReceiveQueue {
   Pd pd() const { return pd_; }
   // Those that have been neither borrowed nor taken.
   uint32_t posted() const { return std::max(ring_.posted(), borrowed_) - borrowed_; }
+  uint32_t borrowed() const { return borrowed_; }
 
   // Copies the next receive, and leaves it in the ring: should the daemon die before retire(), the
   // shim finds it there and flushes it.

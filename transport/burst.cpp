@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/invariant.hpp"
 #include "transport/wire/icrc.hpp"
 
 namespace uroce::transport {
@@ -17,7 +18,9 @@ bool is_behind_failure(const mr::CopyStream& stream, uint32_t position) {
 
 }  // namespace
 
-Burst::Burst(Outlet& outlet) : outlet_(outlet) { received_.reserve(max_received); }
+Burst::Burst(Outlet& outlet, const Tuning& settings) : tuning(settings), outlet_(outlet) {
+  received_.reserve(max_received);
+}
 
 void Burst::cancel_frame() {
   copies.flush();  // Some may aim at its buffer.
@@ -31,33 +34,34 @@ void Burst::read_payload(mr::Place from, size_t bytes, mr::CopyStream& stream,
     return copies.read(from, {frame.draft.payload(), bytes}, stream, tag);
   }
   copies.flush();
-  wire::fill_and_seal(frame.draft.ip(), {reinterpret_cast<const uint8_t*>(from.address), bytes});
+  wire::fill_and_seal(frame.draft.ip(), {reinterpret_cast<const uint8_t*>(from.address), bytes},
+                      tuning.crc);
   frame.sealed = true;
 }
 
-[[gnu::noinline]] void Burst::complete_receive(Channel& channel, const mr::CopyStream& stream,
+[[gnu::noinline]] void Burst::complete_receive(QpContext& context, const mr::CopyStream& stream,
                                                uint64_t message, const Completion& completion,
                                                bool solicited) {
   if (received_.size() == max_received) {
     copies.flush();
     post_received();
   }
-  received_.push_back({&channel, &stream, ++position_, message, completion, solicited});
+  received_.push_back({&context, &stream, ++position_, message, completion, solicited});
 }
 
-void Burst::post(Channel& channel, qp::CompletionQueue& cq, const Completion& completion,
+void Burst::post(QpContext& context, qp::CompletionQueue& cq, const Completion& completion,
                  bool solicited) {
-  if (cq.post(completion, solicited) || channel.qp.state() == QpState::error) return;
-  Incident incident = channel.incident({Reason::cq_overflow, cq.capacity()});
+  if (cq.post(completion, solicited) || context.qp.state() == QpState::error) return;
+  Incident incident = context.incident({.reason = Reason::cq_overflow, .expected = cq.capacity()});
   incident.fatal = true;
   report(incident);
-  channel.qp.fail({incident.refusal});
-  channel.qp.observer->on_event(AsyncEvent::qp_fatal);
+  context.qp.fail({incident.refusal});
+  context.qp.observer->on_event(AsyncEvent::qp_fatal);
 }
 
-void Burst::post_receive(Channel& channel, const Completion& completion, bool solicited) {
-  channel.qp.receives->retire();
-  post(channel, *channel.qp.receive_cq, completion, solicited);
+void Burst::post_receive(QpContext& context, const Completion& completion, bool solicited) {
+  context.qp.receives->retire();
+  post(context, *context.qp.receive_cq, completion, solicited);
 }
 
 void Burst::post_received() {
@@ -66,7 +70,7 @@ void Burst::post_received() {
       const bool own_copy = entry.message == entry.stream->failed->message;
       entry.completion.status = own_copy ? WcStatus::local_protection : WcStatus::flushed;
     }
-    post_receive(*entry.channel, entry.completion, entry.solicited);
+    post_receive(*entry.context, entry.completion, entry.solicited);
   }
   received_.clear();
 }
@@ -84,10 +88,14 @@ void Burst::commit() {
 }
 
 void Burst::send() {
+  invariant(frame_count_ <= max_frames && frame_count_ <= position_,
+            "each frame of a burst has a slot and a position");
+  invariant(copies.is_empty(), "a burst's copies are done before its frames leave");
+  invariant(received_.empty(), "a burst's receives complete before its frames leave");
   position_ = 0;
   const auto frames = std::span(frames_).first(std::exchange(frame_count_, 0));
   for (const Frame& frame : frames) {
-    if (!frame.sealed) wire::seal(frame.draft.ip());
+    if (!frame.sealed) wire::seal(frame.draft.ip(), tuning.crc);
   }
   if (!frames.empty()) outlet_.send(frames);
 }

@@ -6,13 +6,14 @@
 #include <vector>
 
 #include "mr/copy_batch.hpp"
-#include "transport/channel.hpp"
+#include "transport/qp_context.hpp"
+#include "transport/tuning.hpp"
 
 namespace uroce::transport {
 
 struct Frame {
   wire::Draft draft;
-  Channel* channel;
+  QpContext* channel;  // The QP that sends it.
   const mr::CopyStream* stream;
   uint32_t position;
   wire::Reach reach;
@@ -37,14 +38,15 @@ class Burst {
  public:
   static constexpr size_t max_frames = 256;
 
-  explicit Burst(Outlet& outlet);
+  Burst(Outlet& outlet, const Tuning& settings);
 
+  const Tuning tuning;
   Time now{};
   uint32_t port_mtu = limits::mtu;
   mr::CopyBatch copies;
 
   // Starts a frame, or returns null if there is no room: the caller then waits for its turn.
-  [[gnu::always_inline]] const wire::Draft* frame(Channel& channel, const mr::CopyStream& stream,
+  [[gnu::always_inline]] const wire::Draft* frame(QpContext& context, const mr::CopyStream& stream,
                                                   const wire::Route& route,
                                                   const wire::Headers& headers,
                                                   size_t payload_bytes) {
@@ -52,10 +54,10 @@ class Burst {
     const wire::Reach reach = route.path().reach;
     uint8_t* buffer = outlet_.take_buffer(reach);
     if (buffer == nullptr) return nullptr;
-    ++channel.counters.tx_packets;
-    channel.counters.tx_bytes += payload_bytes;
+    ++context.counters.tx_packets;
+    context.counters.tx_bytes += payload_bytes;
     Frame& frame = frames_[frame_count_++];
-    frame = {route.write(buffer, headers, payload_bytes), &channel, &stream, ++position_, reach};
+    frame = {route.write(buffer, headers, payload_bytes), &context, &stream, ++position_, reach};
     return &frame.draft;
   }
   // Gives the latest frame its whole payload. Its headers must not change after this.
@@ -73,13 +75,13 @@ class Burst {
     return {++position_, packet.opcode, packet.psn, message};
   }
 
-  void complete_receive(Channel& channel, const mr::CopyStream& stream, uint64_t message,
+  void complete_receive(QpContext& context, const mr::CopyStream& stream, uint64_t message,
                         const Completion& completion, bool solicited);
-  // Posts to one of the channel's CQs at once. If that overflows, the QP fails.
-  void post(Channel& channel, qp::CompletionQueue& cq, const Completion& completion,
+  // Posts to one of the QP's CQs at once. If that overflows, the QP fails.
+  void post(QpContext& context, qp::CompletionQueue& cq, const Completion& completion,
             bool solicited = false);
   // The same for a receive. Its slot is freed first, as the program may post again at once.
-  void post_receive(Channel& channel, const Completion& completion, bool solicited = false);
+  void post_receive(QpContext& context, const Completion& completion, bool solicited = false);
 
   [[gnu::cold, gnu::noinline]] void report(const Incident& incident) { outlet_.report(incident); }
 
@@ -90,7 +92,7 @@ class Burst {
 
  private:
   struct Received {
-    Channel* channel;
+    QpContext* context;
     const mr::CopyStream* stream;
     uint32_t position;
     uint64_t message;

@@ -10,10 +10,10 @@
 namespace uroce::transport {
 
 // Made anywhere, then added to an Engine. From then on only that engine's thread touches it.
-class Endpoint : public Channel {
+class Endpoint : public QpContext {
  public:
   explicit Endpoint(const qp::Setup& setup, const AddressBook* book = nullptr)
-      : Channel(setup, book) {}
+      : QpContext(setup, book) {}
 
   Psn expected_psn() const { return responder_.expected_psn(); }
   uint32_t msn() const { return responder_.msn(); }

@@ -10,9 +10,6 @@ using namespace std::chrono_literals;
 constexpr size_t turns_per_pass = 64;
 constexpr size_t frames_per_pass = 64;
 
-constexpr uint64_t bulk_bytes = 32768;  // In one pass.
-constexpr Duration longest_event_delay = 300us;
-
 }  // namespace
 
 Endpoint* Engine::find(Qpn qpn) const {
@@ -39,7 +36,7 @@ Endpoint* Engine::receive(const wire::Packet& packet, wire::Reach from, const Re
     if (first != last) return;
     reason = Reason::no_multicast_member;
   }
-  burst_.report({.refusal = {reason, 0, raw(packet.dest_qpn)},
+  burst_.report({.refusal = {.reason = reason, .actual = raw(packet.dest_qpn)},
                  .packet = packet.id(),
                  .peer = packet.source,
                  .address = packet.destination});
@@ -88,7 +85,8 @@ bool Engine::admits(Endpoint& endpoint, const wire::Packet& packet) {
     ++endpoint.counters.cnps;
     refusal = {Reason::cnp_received};
   } else if ((packet.opcode & wire::op::service_mask) != wire::op::service(qp.type)) {
-    refusal = {Reason::transport_mismatch, 0, packet.opcode, 0, name(qp.type)};
+    refusal = {
+        .reason = Reason::transport_mismatch, .actual = packet.opcode, .field = name(qp.type)};
   } else if (qp.state() == QpState::error) {
     refusal = {Reason::qp_in_error};
   } else if (packet.info().is_response() ? !qp.can_send() : !qp.can_receive()) {
@@ -201,10 +199,11 @@ void Engine::settle(Endpoint& endpoint) {
 // its CQ events are spaced out, as a NIC moderates its interrupts. Completions are not delayed.
 bool Engine::holds_events_back(Endpoint& endpoint) {
   const uint64_t bytes = endpoint.counters.rx_bytes + endpoint.counters.tx_bytes;
-  const bool streams = bytes - std::exchange(endpoint.settled_bytes_, bytes) >= bulk_bytes;
-  if (!streams || endpoint.qp.send_cq == nullptr || endpoint.announce_by_ <= burst_.now)
-    return false;
-  endpoint.announce_by_ = std::min(endpoint.announce_by_, burst_.now + longest_event_delay);
+  const bool streams = bytes - std::exchange(endpoint.settled_bytes_, bytes) >= tuning().bulk_bytes;
+  if (!streams || endpoint.qp.send_cq == nullptr) return false;
+  endpoint.announce_by_ =
+      std::min(endpoint.announce_by_, burst_.now + tuning().longest_event_delay);
+  if (endpoint.announce_by_ <= burst_.now) return false;
   schedule(endpoint);  // The next pass sees whether the stream has ended.
   wake_at(endpoint, endpoint.announce_by_);
   return true;

@@ -18,11 +18,13 @@ struct Modification {
 
 class Engine {
  public:
-  // The engines of one device share `windows`, and each has its own `lcore`.
+  // The engines of one device share `windows`, and each has its own `lcore`. The size of a peer's
+  // window is that of `windows`, whatever `tuning` says.
   explicit Engine(Outlet& outlet,
                   std::shared_ptr<PeerWindows> windows = std::make_shared<PeerWindows>(),
-                  unsigned lcore = 0)
-      : burst_(outlet), windows_(std::move(windows)), lcore_(lcore) {}
+                  unsigned lcore = 0, const Tuning& tuning = {});
+
+  const Tuning& tuning() const { return burst_.tuning; }
 
   // Between passes.
   void set_port(Mac mac, uint32_t rdma_mtu);

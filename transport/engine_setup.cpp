@@ -2,6 +2,20 @@
 #include "transport/engine.hpp"
 
 namespace uroce::transport {
+namespace {
+
+Tuning with_peer_window(Tuning tuning, uint32_t packets) {
+  tuning.peer_window = packets;
+  return tuning;
+}
+
+}  // namespace
+
+Engine::Engine(Outlet& outlet, std::shared_ptr<PeerWindows> windows, unsigned lcore,
+               const Tuning& tuning)
+    : burst_(outlet, with_peer_window(tuning.checked(), windows->packets())),
+      windows_(std::move(windows)),
+      lcore_(lcore) {}
 
 void Engine::set_port(Mac mac, uint32_t rdma_mtu) {
   mac_ = mac;
@@ -67,7 +81,9 @@ void Engine::fail(Endpoint& endpoint, const Cause& cause) {
 
 void Engine::set_path(Endpoint& endpoint, const wire::Path& path) {
   endpoint.route = wire::Route(path);
-  endpoint.share_.leave();  // In SQD it may hold, or wait for, a part of the old peer's window.
+  // In SQD it may hold, or wait for, a part of the old peer's window.
+  endpoint.requester_.leave_peer();
+  endpoint.share_.leave();
   if (Endpoint* next = endpoint.share_.next_in_line()) schedule(*next);
   // Frames that loop back cannot be lost: their queue pushes back by itself.
   if (endpoint.qp.type != QpType::rc || path.reach != wire::Reach::wire) {

@@ -17,7 +17,7 @@ template <int KnownOpcode>
     if (endpoint.qp.state() == QpState::error || !wire::is_follower(frame, packet)) [[unlikely]]
       break;
     wire::parse_follower(frame, packet);
-    if (wire::compute_icrc(packet.ip) != packet.icrc()) [[unlikely]] {
+    if (wire::compute_icrc(packet.ip, tuning().crc) != packet.icrc()) [[unlikely]] {
       break;
     }
     ++train_length_;

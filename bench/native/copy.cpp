@@ -41,7 +41,7 @@ void run(const Arguments& arguments) {
     payloads[i] = {frames.data() + i * limits::frame_bytes, limits::mtu};
   }
   const iovec range{message.data(), message_bytes};
-  const auto crc = [fastest = wire::crc_ways().back().of_long](const iovec& payload) {
+  const auto crc = [fastest = wire::fastest_crc().of_long](const iovec& payload) {
     return fastest(0, {static_cast<uint8_t*>(payload.iov_base), payload.iov_len}, nullptr);
   };
 

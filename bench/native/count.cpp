@@ -37,7 +37,8 @@ class Drain : public transport::Outlet {
 [[gnu::noinline, gnu::flatten]] transport::Endpoint* accept(transport::Engine& engine, Bytes frame,
                                                             wire::Packet& packet) {
   packet = wire::blank_packet;
-  if (wire::parse(frame, packet) || wire::compute_icrc(packet.ip) != packet.icrc()) {
+  if (wire::parse(frame, packet) ||
+      wire::compute_icrc(packet.ip, engine.tuning().crc) != packet.icrc()) {
     throw std::runtime_error("a request is malformed");
   }
   return engine.receive(packet, wire::Reach::wire);

@@ -62,8 +62,11 @@ inline qp::Attributes with_mtu(uint32_t mtu) {
 
 // Host 1, whose QP is in RTS and expects and sends PSN 100. The test plays host 2.
 struct Bench {
-  explicit Bench(const QpOptions& options = {}, qp::Attributes attributes = default_attributes)
-      : qp(add_qp(options, attributes)) {}
+  explicit Bench(const QpOptions& options = {}, qp::Attributes attributes = default_attributes,
+                 const transport::Tuning& tuning = {})
+      : host(1, base + region_bytes, std::make_shared<transport::PeerWindows>(1, tuning), 0,
+             tuning),
+        qp(add_qp(options, attributes)) {}
 
   Qp& add_qp(const QpOptions& options = {}, qp::Attributes attributes = default_attributes,
              unsigned peer = 2) {
@@ -165,7 +168,7 @@ struct Bench {
     return host.post(qp, {opcode, {sge(length)}, 0x5000, Rkey{0x77}, flags});
   }
 
-  Host host{1, base + region_bytes};
+  Host host;
   mr::Region& region = host.add_region(base, region_bytes);
   Qp& qp;
   wire::Path from = path_between(2, 1);

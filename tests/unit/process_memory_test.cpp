@@ -8,10 +8,8 @@ namespace uroce::mr {
 namespace {
 
 using rig::held_before;
-using WordWay = ProcessMemory::WordWay;
 
-constexpr std::array all_ways{WordWay::undecided, WordWay::call, WordWay::file,
-                              WordWay::file_for_reads};
+constexpr std::array all_ways{WordCopy::call, WordCopy::file};
 const auto page = static_cast<size_t>(getpagesize());
 constexpr AtomicOp add_five{.kind = AtomicOp::Kind::fetch_add, .operand = 5};
 
@@ -26,7 +24,7 @@ size_t copy(Memory& memory, Direction direction, uint64_t& here, void* there, si
 }
 
 TEST_CASE("a lone word is copied exactly by every way, even if the file is of no use") {
-  const WordWay way = GENERATE(from_range(all_ways));
+  const WordCopy way = GENERATE(from_range(all_ways));
   const bool has_file = GENERATE(true, false);
   ProcessMemory memory(1, has_file ? opened("/proc/self/mem") : Fd(), way);
   memory.reach_through(gettid());
@@ -42,7 +40,7 @@ TEST_CASE("a lone word is copied exactly by every way, even if the file is of no
 }
 
 TEST_CASE("a lone word stops at memory that is gone, by every way") {
-  const WordWay way = GENERATE(from_range(all_ways));
+  const WordCopy way = GENERATE(from_range(all_ways));
   ProcessMemory memory(1, opened("/proc/self/mem"), way);
   memory.reach_through(gettid());
   const Fd file(memfd_create("one page", MFD_CLOEXEC), "memfd_create");
@@ -60,7 +58,7 @@ TEST_CASE("a lone word stops at memory that is gone, by every way") {
 }
 
 TEST_CASE("a page's protection stops no copy, by any way") {
-  const WordWay way = GENERATE(from_range(all_ways));
+  const WordCopy way = GENERATE(from_range(all_ways));
   const size_t length = GENERATE(8, 16);
   ProcessMemory memory(1, opened("/proc/self/mem"), way);
   memory.reach_through(gettid());
@@ -75,8 +73,9 @@ TEST_CASE("a page's protection stops no copy, by any way") {
   CHECK(std::memcmp(&read, &written, length) == 0);
 }
 
-TEST_CASE("only a lone word goes through the file, and only in the chosen directions") {
-  const WordWay way = GENERATE(WordWay::call, WordWay::file, WordWay::file_for_reads);
+TEST_CASE(
+    "only a lone word goes through the file, and is written there only if it is stored once") {
+  const WordCopy way = GENERATE(from_range(all_ways));
   // This stands in for the memory file, so that its bytes show which way a copy took.
   const Fd file(memfd_create("not the memory", MFD_CLOEXEC), "memfd_create");
   ProcessMemory memory(1, file.duplicate(), way);
@@ -90,10 +89,10 @@ TEST_CASE("only a lone word goes through the file, and only in the chosen direct
   CHECK(copy(memory, Direction::read, here[0], &there, 9) == 9);
   CHECK(here[0] == 1);
   CHECK(copy(memory, Direction::read, here[0], &there, 8) == 8);
-  CHECK(here[0] == (way == WordWay::call ? 1 : 2));
+  CHECK(here[0] == (way == WordCopy::call ? 1 : 2));
   here[0] = 3;
   CHECK(copy(memory, Direction::write, here[0], &there, 8) == 8);
-  CHECK(there[0] == (way == WordWay::file ? 1 : 3));
+  CHECK(there[0] == (way == WordCopy::file && file_stores_once() ? 1 : 3));
 }
 
 }  // namespace

@@ -54,7 +54,8 @@ Piece piece_of(const Work& work, Sequence at, const qp::QueuePair& qp) {
   if (work.is_atomic()) {
     fill_atomic(work, headers);
   } else if (work.opcode() == WrOpcode::read) {
-    piece.packets = std::min(read_piece - index % read_piece, static_cast<uint32_t>(work.end - at));
+    piece.packets = std::min(work.read_piece - work.place_in_piece(index),
+                             static_cast<uint32_t>(work.end - at));
     headers.opcode = op::read_request;
     headers.address += piece.offset;
     headers.length = std::min(piece.packets * mtu, work.length - piece.offset);

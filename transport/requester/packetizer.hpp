@@ -5,10 +5,6 @@
 
 namespace uroce::transport {
 
-// A long Read is asked for in pieces of this many responses, so that the window paces it. Their
-// edges are fixed, because a responder replays only within a request that it has seen.
-constexpr uint32_t read_piece = limits::qp_window / 2;
-
 struct Piece {
   wire::Headers headers;  // All but the PSN.
   uint32_t offset = 0;    // The payload's place in the message.

@@ -1,114 +1,85 @@
 #include "transport/requester/requester.hpp"
 
 #include "mr/sge_list.hpp"
+#include "transport/requester/packetizer.hpp"
 
 namespace uroce::transport {
-namespace {
 
-using namespace std::chrono_literals;
-
-// Each turn's last packet asks for an ACK, so the window is refilled while half is in flight.
-constexpr uint32_t turn_packets = limits::qp_window / 2;
-// A peer that is a process may be off its core for milliseconds, so shorter timeouts are raised.
-constexpr unsigned least_timeout = 12;
-// Packets unanswered for this long have left the peer's ring, one way or the other. A QP whose
-// peer QP is dead must not keep the window from the others.
-constexpr Duration share_lifetime = 50ms;
-
-}  // namespace
-
-Requester::Requester(Channel& channel, WindowShare& share)
-    : channel_(channel), qp_(channel.qp), share_(share), queue_(channel) {
-  if (qp_.send_ring && qp_.type == QpType::rc) awaited_.set_capacity(limits::rd_atomic);
-}
-
-void Requester::start() {
-  first_psn_ = qp_.attributes.sq_psn;
-  acked_ = next_ = sent_ = end_ = share_from_ = 0;
-  retries_ = rnr_retries_ = 0;
-  went_back_ = false;
-  heard_ = "";
-  stray_ = 0;
-  resumed_at_ = 0;
-}
+Requester::Requester(QpContext& context, WindowShare& share)
+    : context_(context),
+      qp_(context.qp),
+      queue_(context),
+      flow_(qp_.attributes, share,
+            qp_.send_ring && qp_.type == QpType::rc ? limits::rd_atomic : 0) {}
 
 void Requester::reset() {
   queue_.discard_all();
-  abandon();
-}
-
-// Forgets the packets under way, once their work is gone.
-void Requester::abandon() {
-  unacked_work_ = next_work_ = queue_.tail();
-  acked_ = next_ = end_ = sent_;
-  first_error_work_ = no_work;
-  awaited_.clear();
-  rnr_waiting_ = false;
-  retry_at_ = release_share_at_ = never;
-  share_.leave();
+  queue_.forget_failure();
+  flow_.abandon(queue_.tail());
 }
 
 bool Requester::take_turn(Burst& out) {
   if (!qp_.send_ring) return false;
-  const bool idle = next_ == acked_;
+  const bool was_idle = flow_.window.in_flight() == 0;
   const wire::Draft* latest = nullptr;
   Step step = Step::sent;
-  const bool admitted = share_.begin_turn();
-  uint64_t wants_window = 0;
-  for (uint32_t budget = turn_packets; budget != 0 && step == Step::sent; --budget) {
+  flow_.pacer.begin_turn();
+  for (uint32_t left = packets_per_turn(out.tuning); left != 0 && step == Step::sent; --left) {
     Work* work = next_work(out);
-    if (work == nullptr || !may_send(*work)) {
+    if (work == nullptr || !may_send(*work, out.tuning)) {
       step = Step::waiting;
     } else if (work->is_local()) {
       execute_local(*work, out);
-    } else if (!admitted || !share_.reserve(packets_of_next(*work))) {
-      wants_window = packets_of_next(*work);
-      step = Step::waiting;
     } else {
-      step = send_piece(*work, latest, out);
+      const bool admitted = flow_.pacer.admits(packets_of_next(*work));
+      step = admitted ? send_piece(*work, latest, out) : Step::waiting;
     }
   }
-  if (latest != nullptr || wants_window == 0) share_.stop_waiting();
-  if (wants_window != 0) share_.wait_for(wants_window);
+  flow_.pacer.end_turn(latest != nullptr);
   if (latest != nullptr && qp_.type == QpType::rc) {
     latest->request_ack();
-    if (idle || retry_at_ == never) restart_timers(out);
-    if (share_.held() != 0)
-      release_share_at_ = std::min(release_share_at_, out.now + share_lifetime);
+    flow_.await_answers(was_idle, out.now, out.tuning);
   }
   return step != Step::waiting;
 }
 
 Work* Requester::next_work(Burst& out) {
-  if (!qp_.can_send() || rnr_waiting_ || next_work_ >= first_error_work_) return nullptr;
-  if (next_work_ == queue_.tail()) {
+  const uint64_t number = flow_.window.next_work();
+  if (!qp_.can_send() || flow_.recovery.waits_out_rnr() || number >= queue_.first_failed()) {
+    return nullptr;
+  }
+  Work& work = queue_[number];
+  if (number == queue_.tail()) {
     // In SQD, what has begun is finished and nothing else is started.
     if (qp_.state() == QpState::sqd || !queue_.can_take()) return nullptr;
-    if (const auto refusal = queue_.take(end_, out.port_mtu)) {
-      refuse(next_work_, queue_[next_work_].status, *refusal, std::nullopt, out);
+    if (const auto refusal =
+            queue_.take(flow_.window.end(), out.port_mtu, packets_per_read(out.tuning))) {
+      queue_.fail(number, work.status, {*refusal}, out);
       return nullptr;
     }
-    end_ = queue_[next_work_].end;
+    flow_.window.extend_to(work.end);
   }
-  return &queue_[next_work_];
+  return &work;
 }
 
-bool Requester::may_send(const Work& work) const {
+bool Requester::may_send(const Work& work, const Tuning& tuning) const {
+  const SendWindow& window = flow_.window;
   // A bind or an invalidate must not overtake what was posted before it.
-  if (work.is_local()) return acked_ == work.first;
-  if (work.has(send_flag::fence) && next_ == work.first && !awaited_.empty()) return false;
-  if (work.needs_response() &&
-      awaited_.size() >= std::max<size_t>(qp_.attributes.max_rd_atomic, 1)) {
+  if (work.is_local()) return window.acked() == work.first;
+  if (work.has(send_flag::fence) && window.next() == work.first && window.awaited() != 0) {
     return false;
   }
-  // After an RNR NAK one packet finds out whether the peer is ready, not a whole window.
-  const uint32_t window = rnr_retries_ != 0 ? 1 : limits::qp_window;
-  return next_ == acked_ || next_ - acked_ + packets_of_next(work) <= window;
+  if (work.needs_response() &&
+      window.awaited() >= std::max<size_t>(qp_.attributes.max_rd_atomic, 1)) {
+    return false;
+  }
+  return flow_.has_room(packets_of_next(work), tuning);
 }
 
 // The most PSNs that the next request takes.
 uint64_t Requester::packets_of_next(const Work& work) const {
-  return work.opcode() == WrOpcode::read ? std::min<uint64_t>(read_piece, work.end - next_) : 1;
+  if (work.opcode() != WrOpcode::read) return 1;
+  return std::min<uint64_t>(work.read_piece, work.end - flow_.window.next());
 }
 
 void Requester::execute_local(Work& work, Burst& out) {
@@ -117,31 +88,34 @@ void Requester::execute_local(Work& work, Burst& out) {
                              : qp_.keys->invalidate(Rkey{work.request.immediate}, qp_.accessor());
   if (refusal) {
     const WcStatus status = binds ? WcStatus::window_bind : WcStatus::local_qp_operation;
-    return refuse(next_work_, status, *refusal, std::nullopt, out);
+    return queue_.fail(flow_.window.next_work(), status, {*refusal}, out);
   }
-  unacked_work_ = ++next_work_;
+  flow_.window.skip_work();
 }
 
 const wire::Route* Requester::route_for(const Work& work) const {
-  if (qp_.type != QpType::ud) return &channel_.route;
-  const auto found = channel_.addresses->find(work.request.datagram.address_handle);
-  return found == channel_.addresses->end() || found->second.pd != qp_.pd ? nullptr
+  if (qp_.type != QpType::ud) return &context_.route;
+  const auto found = context_.addresses->find(work.request.datagram.address_handle);
+  return found == context_.addresses->end() || found->second.pd != qp_.pd ? nullptr
                                                                           : &found->second.route;
 }
 
 Requester::Step Requester::send_piece(Work& work, const wire::Draft*& latest, Burst& out) {
+  SendWindow& window = flow_.window;
+  const uint64_t number = window.next_work();
   const wire::Route* route = route_for(work);
   if (route == nullptr) {
-    const Refusal refusal{Reason::work_request_invalid, 0, work.request.datagram.address_handle, 0,
-                          "address handle"};
-    refuse(next_work_, WcStatus::local_qp_operation, refusal, std::nullopt, out);
+    const Refusal refusal{.reason = Reason::work_request_invalid,
+                          .actual = work.request.datagram.address_handle,
+                          .field = "address handle"};
+    queue_.fail(number, WcStatus::local_qp_operation, {refusal}, out);
     return Step::waiting;
   }
-  Piece piece = piece_of(work, next_, qp_);
-  piece.headers.psn = psn_of(next_);
+  Piece piece = piece_of(work, window.next(), qp_);
+  piece.headers.psn = window.psn_of(window.next());
   const PacketId id{piece.headers.opcode, piece.headers.psn};
   const wire::Draft* draft =
-      out.frame(channel_, stream_, *route, piece.headers, piece.payload_bytes);
+      out.frame(context_, stream_, *route, piece.headers, piece.payload_bytes);
   if (draft == nullptr) return Step::no_room;
 
   if (work.is_inline()) {
@@ -150,96 +124,42 @@ Requester::Step Requester::send_piece(Work& work, const wire::Draft*& latest, Bu
                  mr::walk(*qp_.keys, qp_.pd, 0, work.sges(), piece.offset, piece.payload_bytes,
                           [&](mr::Place place, size_t done, size_t length) {
                             out.copies.read(place, {draft->payload() + done, length}, stream_,
-                                            out.tag_for_frame(id, next_work_));
+                                            out.tag_for_frame(id, number));
                           })) {
     out.cancel_frame();
-    refuse(next_work_, WcStatus::local_protection, *refusal, id, out);
+    queue_.fail(number, WcStatus::local_protection, {*refusal, id}, out);
     return Step::waiting;
   }
 
   latest = draft;
-  if (next_ < sent_) {
-    ++channel_.counters.retransmitted;
-    if (next_ == acked_) resumed_at_ = next_;
-  }
-  next_ += piece.packets;
-  sent_ = std::max(sent_, next_);
-  if (work.needs_response()) awaited_.push_back(next_);
-  if (next_ == work.end) ++next_work_;
-  if (qp_.type != QpType::rc) {
-    acked_ = next_;
-    unacked_work_ = next_work_;
-  }
-  update_share();
+  if (window.next() < window.sent()) ++context_.counters.retransmitted;
+  window.on_sent(piece.packets, work.end, work.needs_response());
+  if (qp_.type != QpType::rc) window.acknowledge_all();
+  flow_.pacer.recount();
   return Step::sent;
-}
-
-void Requester::update_share() { share_.hold(next_ - std::clamp(share_from_, acked_, next_)); }
-
-void Requester::restart_timers(Burst& out) {
-  const unsigned timeout = qp_.attributes.timeout;
-  const bool waits = next_ != acked_ && timeout != 0;
-  retry_at_ = waits ? out.now + ack_timeout() : never;
-  release_share_at_ = share_.held() != 0 ? out.now + share_lifetime : never;
-}
-
-Duration Requester::ack_timeout() const {
-  return ib_timeout(std::max<unsigned>(qp_.attributes.timeout, least_timeout));
-}
-
-// Marks a work as failed. The QP fails once all the work before it has completed.
-void Requester::refuse(uint64_t work, WcStatus status, const Refusal& refusal,
-                       std::optional<PacketId> packet, Burst& out) {
-  if (work >= first_error_work_) return;
-  queue_[work].status = status;
-  first_error_work_ = work;
-  first_error_ = {refusal, packet};
-  Incident incident = channel_.incident(refusal, packet);
-  incident.answer = Answer::completion;
-  incident.outgoing = true;
-  incident.fatal = qp_.type == QpType::rc;
-  out.report(incident);
 }
 
 bool Requester::settle(Burst& out) {
   if (!qp_.send_ring) return false;
-  if (const auto failed = std::exchange(stream_.failed, std::nullopt)) {
-    refuse(failed->message, WcStatus::local_protection, {Reason::memory_fault},
-           PacketId{failed->opcode, failed->psn}, out);
-    // The frames that were dropped with it may have held the only request for an ACK.
-    if (qp_.type == QpType::rc) go_back();
-  }
-  while (qp_.can_send() && queue_.head() < std::min(unacked_work_, first_error_work_)) {
-    if (queue_[queue_.head()].is_send()) ++channel_.counters.sends_completed;
-    complete(WcStatus::success, out);
-    unblocked_ = true;
-  }
-  if (qp_.can_send() && queue_.head() == first_error_work_) {
-    const WcStatus status = queue_[first_error_work_].status;
-    // The state changes first: a program that sees the error must find the QP failed.
-    if (qp_.type == QpType::rc) {
-      qp_.fail(first_error_);
-    } else {
-      qp_.set_state(QpState::sqe);
-    }
-    complete(status, out);
-  }
-  if (qp_.state() == QpState::error || qp_.state() == QpState::sqe) flush(out);
-  return std::exchange(unblocked_, false) && qp_.can_send() &&
-         (next_work_ != queue_.tail() || queue_.can_take());
+  const bool unblocked = completer_.settle(out);
+  check_invariants(out.tuning);
+  return unblocked && qp_.can_send() &&
+         (flow_.window.next_work() != queue_.tail() || queue_.can_take());
 }
 
-void Requester::complete(WcStatus status, Burst& out) {
-  const bool wanted = status != WcStatus::success || qp_.signal_all ||
-                      queue_[queue_.head()].has(send_flag::signaled);
-  const Completion completion = queue_.pop(status);
-  if (wanted) out.post(channel_, *qp_.send_cq, completion);
-}
-
-void Requester::flush(Burst& out) {
-  while (!is_drained()) complete(WcStatus::flushed, out);
-  for (uint32_t left = qp_.send_ring.posted(); left != 0; --left) complete(WcStatus::flushed, out);
-  abandon();
+void Requester::check_invariants(const Tuning& tuning) const {
+  flow_.check_invariants(tuning);
+  const SendWindow& window = flow_.window;
+  const uint64_t unacked = window.unacked_work();
+  const uint64_t next = window.next_work();
+  invariant(queue_.head() <= unacked && unacked <= next && next <= queue_.tail(),
+            "oldest work <= unacknowledged work <= next work <= work taken");
+  const auto holds = [&](uint64_t work, Sequence packet) {
+    if (work == queue_.tail()) return packet == window.end();
+    return queue_[work].first <= packet && packet <= queue_[work].end;
+  };
+  invariant(holds(unacked, window.acked()), "the unacknowledged work holds the oldest packet");
+  invariant(holds(next, window.next()), "the next work holds the next packet");
 }
 
 }  // namespace uroce::transport

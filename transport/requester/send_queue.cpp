@@ -45,8 +45,8 @@ Refusal invalid(Work& work, const char* field, uint64_t value,
 
 }  // namespace
 
-SendQueue::SendQueue(Channel& channel) : channel_(channel) {
-  const qp::RingShape shape = channel.qp.send_ring.shape();
+SendQueue::SendQueue(QpContext& context) : context_(context) {
+  const qp::RingShape shape = context.qp.send_ring.shape();
   if (shape.slots == 0) return;
   // No more than a window of work can be under way, so no more is copied.
   const size_t entries = std::min(shape.slots, limits::qp_window);
@@ -56,8 +56,8 @@ SendQueue::SendQueue(Channel& channel) : channel_(channel) {
   data_ = std::make_unique_for_overwrite<uint8_t[]>(entries * data_bytes_);
 }
 
-Verdict SendQueue::take(Sequence first, uint32_t port_mtu) {
-  const uint8_t* slot = channel_.qp.send_ring.slot(static_cast<uint32_t>(tail_ - head_));
+Verdict SendQueue::take(Sequence first, uint32_t port_mtu, uint32_t read_piece) {
+  const uint8_t* slot = context_.qp.send_ring.slot(static_cast<uint32_t>(tail_ - head_));
   Work& work = (*this)[tail_];
   work = {.request = load<SendRequest>(slot),
           .length = 0,
@@ -66,26 +66,27 @@ Verdict SendQueue::take(Sequence first, uint32_t port_mtu) {
           .end = first,
           .data = &data_[(tail_ & mask_) * data_bytes_],
           .status = WcStatus::success,
+          .read_piece = read_piece,
           .original = 0};
   ++tail_;
   const auto data = load<WqeData>(slot + offsetof(SendWqe, data));
   if (auto refusal = check(work, data, slot + sizeof(SendWqe), port_mtu)) return refusal;
   if (!work.is_local()) {
-    const bool datagram = channel_.qp.type == QpType::ud;
-    work.end += datagram ? 1 : packets_for(work.length, channel_.qp.attributes.mtu);
+    const bool datagram = context_.qp.type == QpType::ud;
+    work.end += datagram ? 1 : packets_for(work.length, context_.qp.attributes.mtu);
   }
   return std::nullopt;
 }
 
 Verdict SendQueue::check(Work& work, const WqeData& data, const uint8_t* source,
                          uint32_t port_mtu) const {
-  const qp::QueuePair& qp = channel_.qp;
+  const qp::QueuePair& qp = context_.qp;
   if (!is_offered(qp.type, work.opcode())) {
     return invalid(work, "opcode", static_cast<uint32_t>(work.opcode()));
   }
   if (work.is_local()) return std::nullopt;
   if (work.needs_response() && qp.attributes.max_rd_atomic == 0) {
-    return invalid(work, "kind needs max_rd_atomic (initiator_depth with rdma_cm), which", 0);
+    return invalid(work, "QP's max_rd_atomic", 0);
   }
   // ibv_wr_set_inline_data gives a length and no SGEs, and sets no flag.
   if (data.sge_count == 0 && data.length != 0) work.request.flags |= send_flag::inlined;
@@ -101,7 +102,8 @@ Verdict SendQueue::check(Work& work, const WqeData& data, const uint8_t* source,
   }
   if (qp.type == QpType::ud && work.length > port_mtu) {
     work.status = WcStatus::local_length;
-    return Refusal{Reason::datagram_too_long, port_mtu, work.length};
+    return Refusal{
+        .reason = Reason::datagram_too_long, .expected = port_mtu, .actual = work.length};
   }
   return std::nullopt;
 }
@@ -115,15 +117,28 @@ Verdict SendQueue::check_sges(Work& work) const {
   work.length = work.is_atomic() ? 8 : static_cast<uint32_t>(total);
   // As on a NIC, the SGEs of a Read or an atomic are first looked at when its response arrives.
   if (work.needs_response()) return std::nullopt;
-  auto refusal = mr::walk(*channel_.qp.keys, channel_.qp.pd, 0, work.sges(), 0, work.length,
+  auto refusal = mr::walk(*context_.qp.keys, context_.qp.pd, 0, work.sges(), 0, work.length,
                           [](mr::Place, size_t, size_t) {});
   if (refusal) work.status = WcStatus::local_protection;
   return refusal;
 }
 
+[[gnu::cold]] void SendQueue::fail(uint64_t number, WcStatus status, const Cause& cause,
+                                   Burst& out) {
+  if (number >= first_failed_) return;
+  (*this)[number].status = status;
+  first_failed_ = number;
+  first_failure_ = cause;
+  Incident incident = context_.incident(cause.refusal, cause.packet);
+  incident.answer = Answer::completion;
+  incident.outgoing = true;
+  incident.fatal = context_.qp.type == QpType::rc;
+  out.report(incident);
+}
+
 Completion SendQueue::pop(WcStatus status) {
-  qp::Ring& ring = channel_.qp.send_ring;
-  Completion completion{.status = status, .qpn = channel_.qp.qpn};
+  qp::Ring& ring = context_.qp.send_ring;
+  Completion completion{.status = status, .qpn = context_.qp.qpn};
   const bool taken = head_ != tail_;
   const SendRequest request = taken ? (*this)[head_].request : load<SendRequest>(ring.slot());
   completion.wr_id = request.wr_id;
@@ -135,7 +150,7 @@ Completion SendQueue::pop(WcStatus status) {
 
 void SendQueue::discard_all() {
   head_ = tail_;
-  qp::Ring& ring = channel_.qp.send_ring;
+  qp::Ring& ring = context_.qp.send_ring;
   if (ring) ring.consume(ring.posted());
 }
 

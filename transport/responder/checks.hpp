@@ -61,14 +61,20 @@ inline Verdict check_qp_rights(const wire::Packet& request, const qp::Attributes
 inline Verdict check_padding(const wire::Packet& request) {
   const size_t size = request.payload.size();
   if ((size + request.pad) % 4 == 0) return std::nullopt;
-  return Refusal{Reason::padding_invalid, -size & 3, request.pad, size};
+  return Refusal{.reason = Reason::padding_invalid,
+                 .expected = -size & 3,
+                 .actual = request.pad,
+                 .detail = size};
 }
 
 inline Verdict check_mtu(const wire::Packet& request, uint32_t mtu) {
   const size_t size = request.payload.size();
   const bool last = request.info().is_last();
   if (last ? size <= mtu : size == mtu) return std::nullopt;
-  return Refusal{Reason::mtu_mismatch, mtu, size, last ? std::bit_ceil(size) : size};
+  return Refusal{.reason = Reason::mtu_mismatch,
+                 .expected = mtu,
+                 .actual = size,
+                 .detail = last ? std::bit_ceil(size) : size};
 }
 
 inline Verdict check_length(const wire::Packet& request, const Message& message) {
@@ -77,17 +83,19 @@ inline Verdict check_length(const wire::Packet& request, const Message& message)
   const uint64_t size = request.payload.size();
   const uint64_t total = info.is_first() ? size : message.received + size;
   const auto mismatch = [](const char* what, uint64_t expected, uint64_t actual) {
-    return Refusal{Reason::length_mismatch, expected, actual, 0, what};
+    return Refusal{
+        .reason = Reason::length_mismatch, .expected = expected, .actual = actual, .field = what};
   };
   const uint64_t claimed = info.carries(wire::has::reth) ? request.length : total;
   if (claimed > limits::message_bytes) {
-    return Refusal{Reason::message_too_long, limits::message_bytes, claimed};
+    return Refusal{
+        .reason = Reason::message_too_long, .expected = limits::message_bytes, .actual = claimed};
   }
   if (info.operation == write) {
     const uint32_t length = info.is_first() ? request.length : message.length;
     if (info.is_last() && total != length) return mismatch("the RETH's DMA length", length, total);
     if (!info.is_last() && total >= length) {
-      return mismatch("more is to follow and the RETH's DMA length", length, total);
+      return mismatch("the RETH's DMA length for it and the packets still to come", length, total);
     }
   } else if (info.operation == send) {
     if (size == 0 && !info.is_first()) return mismatch("the least in a LAST packet", 1, 0);
@@ -102,7 +110,9 @@ inline Verdict check_length(const wire::Packet& request, const Message& message)
 
 inline Verdict check_alignment(const wire::Packet& request) {
   if (request.address % 8 == 0) return std::nullopt;
-  return Refusal{Reason::atomic_misaligned, request.address & ~uint64_t{7}, request.address};
+  return Refusal{.reason = Reason::atomic_misaligned,
+                 .expected = request.address & ~uint64_t{7},
+                 .actual = request.address};
 }
 
 }  // namespace uroce::transport

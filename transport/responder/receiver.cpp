@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "common/invariant.hpp"
 #include "mr/sge_list.hpp"
 
 namespace uroce::transport {
@@ -28,7 +29,7 @@ std::optional<WcStatus> status_for(const Incident& incident, QpType type) {
 }  // namespace
 
 [[gnu::noinline]] Verdict Receiver::acquire() {
-  const qp::QueuePair& qp = channel_.qp;
+  const qp::QueuePair& qp = context_.qp;
   if (holding_ || qp.leniency.sink) return std::nullopt;
   if (qp.receives == nullptr ||
       !(qp.shared_receives ? qp.receives->take(receive_) : qp.receives->borrow(receive_))) {
@@ -43,11 +44,14 @@ std::optional<WcStatus> status_for(const Incident& incident, QpType type) {
 [[gnu::noinline]] Verdict Receiver::place(uint64_t offset, Bytes bytes, bool ends_message,
                                           const mr::CopyTag& tag, Burst& out) {
   if (!holding_) return std::nullopt;  // A sink.
-  const qp::QueuePair& qp = channel_.qp;
+  const qp::QueuePair& qp = context_.qp;
   if (receive_.malformed)
-    return Refusal{Reason::receive_invalid, 0, receive_.sge_count, 0, "num_sge"};
+    return Refusal{
+        .reason = Reason::receive_invalid, .actual = receive_.sge_count, .field = "num_sge"};
   if (offset + bytes.size() > capacity_) {
-    return Refusal{Reason::receive_too_small, capacity_, offset + bytes.size()};
+    return Refusal{.reason = Reason::receive_too_small,
+                   .expected = capacity_,
+                   .actual = offset + bytes.size()};
   }
   const auto refusal =
       mr::walk(*qp.keys, qp.receives->pd(), rights::local_write, receive_.sges(), offset,
@@ -56,7 +60,7 @@ std::optional<WcStatus> status_for(const Incident& incident, QpType type) {
                  out.copies.write(place, bytes.subspan(done, length), last, stream_, tag);
                });
   if (refusal && refusal->reason == Reason::lkey_invalid)
-    return Refusal{Reason::receive_invalid, 0, refusal->actual, 0, "lkey"};
+    return Refusal{.reason = Reason::receive_invalid, .actual = refusal->actual, .field = "lkey"};
   return refusal;
 }
 
@@ -64,7 +68,7 @@ Completion Receiver::completion(WcStatus status) const {
   return {.wr_id = receive_.wr_id,
           .status = status,
           .opcode = WcOpcode::receive,
-          .qpn = channel_.qp.qpn};
+          .qpn = context_.qp.qpn};
 }
 
 void Receiver::complete(const wire::Packet& last, uint32_t length, uint32_t msn, Burst& out) {
@@ -72,7 +76,7 @@ void Receiver::complete(const wire::Packet& last, uint32_t length, uint32_t msn,
   const wire::OpcodeInfo& info = last.info();
   Completion done = completion(WcStatus::success);
   done.length = length;
-  done.source_qpn = channel_.qp.attributes.dest_qpn;
+  done.source_qpn = context_.qp.attributes.dest_qpn;
   if (info.operation == wire::Operation::write) done.opcode = WcOpcode::receive_write_immediate;
   if (info.carries(wire::has::immediate)) {
     done.flags = wc_flag::immediate;
@@ -87,28 +91,35 @@ void Receiver::complete(const wire::Packet& last, uint32_t length, uint32_t msn,
     // RoCE has no service level. ConnectX puts the network header's type there; UCX relies on it.
     done.service_level = last.is_ipv4() ? 2 : 1;
   }
-  out.complete_receive(channel_, stream_, msn, done, last.solicited);
+  out.complete_receive(context_, stream_, msn, done, last.solicited);
 }
 
 void Receiver::fail(const Incident& incident, uint32_t msn, Burst& out) {
-  const auto status = status_for(incident, channel_.qp.type);
+  const auto status = status_for(incident, context_.qp.type);
   if (!status || !std::exchange(holding_, false)) return;
-  out.complete_receive(channel_, stream_, msn, completion(*status), false);
+  out.complete_receive(context_, stream_, msn, completion(*status), false);
 }
 
 void Receiver::flush(WcStatus held_status, Burst& out) {
-  qp::QueuePair& qp = channel_.qp;
-  if (std::exchange(holding_, false)) out.post_receive(channel_, completion(held_status));
+  qp::QueuePair& qp = context_.qp;
+  if (std::exchange(holding_, false)) out.post_receive(context_, completion(held_status));
   if (qp.receives == nullptr || qp.shared_receives) return;
   for (uint32_t left = qp.receives->posted(); left != 0 && qp.receives->borrow(receive_); --left) {
-    out.post_receive(channel_, completion(WcStatus::flushed));
+    out.post_receive(context_, completion(WcStatus::flushed));
   }
 }
 
 void Receiver::reset() {
   holding_ = false;
-  const qp::QueuePair& qp = channel_.qp;
+  const qp::QueuePair& qp = context_.qp;
   if (qp.receives != nullptr && !qp.shared_receives) qp.receives->discard_all();
+}
+
+void Receiver::check_invariants() const {
+  const qp::QueuePair& qp = context_.qp;
+  if (qp.receives == nullptr || qp.shared_receives) return;
+  invariant(qp.receives->borrowed() == (holding_ ? 1U : 0U),
+            "the only receive that is borrowed from the ring is the one being filled");
 }
 
 }  // namespace uroce::transport

@@ -7,7 +7,7 @@ namespace uroce::transport {
 
 class Receiver {
  public:
-  Receiver(Channel& channel, mr::CopyStream& stream) : channel_(channel), stream_(stream) {}
+  Receiver(QpContext& context, mr::CopyStream& stream) : context_(context), stream_(stream) {}
 
   // Makes sure that a receive is held. One that a lost UC message left behind is used again.
   Verdict acquire();
@@ -23,10 +23,13 @@ class Receiver {
   void flush(WcStatus held_status, Burst& out);
   void reset();
 
+  // After the burst's commit.
+  void check_invariants() const;
+
  private:
   Completion completion(WcStatus status) const;
 
-  Channel& channel_;
+  QpContext& context_;
   mr::CopyStream& stream_;
   bool holding_ = false;
   uint64_t capacity_ = 0;

@@ -1,5 +1,6 @@
 #include "transport/responder/responder.hpp"
 
+#include "common/invariant.hpp"
 #include "mr/local_memory.hpp"
 
 namespace uroce::transport {
@@ -9,7 +10,7 @@ using wire::Operation;
 using wire::Packet;
 
 Refusal about_psn(Reason reason, Psn expected, const Packet& request) {
-  return {reason, expected.value(), request.psn.value()};
+  return {.reason = reason, .expected = expected.value(), .actual = request.psn.value()};
 }
 
 uint8_t syndrome_for(Answer answer) {
@@ -47,16 +48,16 @@ void Responder::on_request(const Packet& request, Burst& out, const Refusal* for
   const QpType type = wire::op::service_of(request.opcode);  // Only the QP's own comes here.
   if (type == QpType::rc && !accept_reliable_psn(request, out)) return;
   if (type == QpType::uc && !accept_unreliable_psn(request, out)) return;
-  if (forced != nullptr) return refuse(channel_.incident(*forced, request), out);
+  if (forced != nullptr) return refuse(context_.incident(*forced, request), out);
   const auto refusal = type == QpType::ud ? serve_datagram(request, out) : serve(request, out);
-  if (refusal) refuse(channel_.incident(*refusal, request), out);
+  if (refusal) refuse(context_.incident(*refusal, request), out);
 }
 
 bool Responder::accept_reliable_psn(const Packet& request, Burst& out) {
   if (qp_.leniency.resync) {
     if (request.psn != expected_psn_) {
       out.report(
-          channel_.incident(about_psn(Reason::psn_resynced, expected_psn_, request), request));
+          context_.incident(about_psn(Reason::psn_resynced, expected_psn_, request), request));
       expected_psn_ = settled_psn_ = request.psn;
       message_ = {};
     }
@@ -81,9 +82,9 @@ bool Responder::accept_unreliable_psn(const Packet& request, Burst& out) {
     Refusal refusal =
         about_psn(Reason::message_lost, missing != 0 ? unseen : expected_psn_, request);
     refusal.detail = missing;
-    Incident incident = channel_.incident(refusal, request);
+    Incident incident = context_.incident(refusal, request);
     incident.count = std::max(missing, 1U);
-    channel_.counters.lost_packets += missing;
+    context_.counters.lost_packets += missing;
     out.report(incident);
     message_ = {};
   }
@@ -108,7 +109,7 @@ uint32_t Responder::count_missing(Psn psn) {
   if (!is_fetch) responses_.acknowledge(expected_psn_.previous(), wire::syndrome::ack, msn_, out);
 
   const Reason usual = is_fetch && !saved ? Reason::psn_already_used : Reason::psn_duplicate;
-  Incident incident = channel_.incident(about_psn(usual, expected_psn_, request), request);
+  Incident incident = context_.incident(about_psn(usual, expected_psn_, request), request);
   if (!saved && expected_psn_.since(request.psn) > far_psns) {
     incident.refusal.reason = Reason::psn_far_behind;
   } else if (!saved && is_before_first(request.psn)) {
@@ -120,14 +121,14 @@ uint32_t Responder::count_missing(Psn psn) {
 
 // Each PSN is one packet in or out, so with fewer packets than this the PSNs have not wrapped.
 bool Responder::is_before_first(Psn psn) const {
-  return channel_.counters.rx_packets + channel_.counters.tx_packets <= mask24 &&
+  return context_.counters.rx_packets + context_.counters.tx_packets <= mask24 &&
          expected_psn_.since(psn) > expected_psn_.since(qp_.attributes.rq_psn);
 }
 
 [[gnu::cold, gnu::noinline]] void Responder::nak_sequence_once(Packet request, Burst& out) {
   const bool is_far = request.psn.since(expected_psn_) > far_psns;
   const Reason reason = is_far ? Reason::psn_far_ahead : Reason::psn_ahead;
-  Incident incident = channel_.incident(about_psn(reason, expected_psn_, request), request);
+  Incident incident = context_.incident(about_psn(reason, expected_psn_, request), request);
   if (nak_sent_) incident.answer = Answer::drop;
   refuse(incident, out);
 }
@@ -198,7 +199,7 @@ Verdict Responder::execute_read(const Packet& request, Burst& out) {
       return refusal;
     }
   }
-  ++channel_.counters.reads;
+  ++context_.counters.reads;
   advance_with_response(request, place, 0, out);
   return std::nullopt;
 }
@@ -214,7 +215,7 @@ Verdict Responder::execute_atomic(const Packet& request, Burst& out) {
   if (stream_.failed) return std::nullopt;  // settle() goes back to before this request.
   uint64_t original = 0;
   if (!mr::apply(place, atomic_op_of(request), original)) return Refusal{Reason::memory_fault};
-  ++channel_.counters.atomics;
+  ++context_.counters.atomics;
   advance_with_response(request, place, original, out);
   return std::nullopt;
 }
@@ -224,7 +225,8 @@ Verdict Responder::serve_datagram(const Packet& request, Burst& out) {
   static constexpr std::array<uint8_t, wire::grh_bytes - wire::ipv4_bytes> zeros{};
   if (auto refusal = check_opcode_sequence(request, message_)) return refusal;
   if (request.qkey != qp_.attributes.qkey) {
-    return Refusal{Reason::qkey_mismatch, qp_.attributes.qkey, request.qkey};
+    return Refusal{
+        .reason = Reason::qkey_mismatch, .expected = qp_.attributes.qkey, .actual = request.qkey};
   }
   if (auto refusal = check_padding(request)) return refusal;
   if (auto refusal = check_mtu(request, qp_.attributes.mtu)) return refusal;
@@ -254,9 +256,12 @@ void Responder::advance(const Packet& request, Burst& out) {
     if (is_send || info.carries(wire::has::immediate)) {
       receiver_.complete(request, message_.received, msn_, out);
     }
-    ++(is_send ? channel_.counters.sends : channel_.counters.writes);
+    ++(is_send ? context_.counters.sends : context_.counters.writes);
     message_ = {};
     msn_ = (msn_ + 1) & mask24;
+  } else if (info.is_first()) {
+    opening_psn_ = request.psn;
+    opening_msn_ = msn_;
   }
   expected_psn_ = request.psn + 1;
   if (request.ack_request && wire::op::service_of(request.opcode) == QpType::rc) {
@@ -279,7 +284,7 @@ void Responder::advance_with_response(const Packet& request, mr::Place place, ui
 [[gnu::flatten, gnu::noinline]] void Responder::take_turn(Burst& out) {
   if (const auto lapse = responses_.send(out)) {
     responses_.rewind_to(expected_psn_, lapse->psn);
-    refuse(channel_.incident(lapse->refusal, PacketId{wire::op::read_request, lapse->psn}), out);
+    refuse(context_.incident(lapse->refusal, PacketId{wire::op::read_request, lapse->psn}), out);
   }
 }
 
@@ -304,7 +309,7 @@ void Responder::advance_with_response(const Packet& request, mr::Place place, ui
     message_ = {};
     fail(incident);
   }
-  if (incident.answer != Answer::drop) ++channel_.counters.naks_sent;
+  if (incident.answer != Answer::drop) ++context_.counters.naks_sent;
   out.report(incident);
 }
 
@@ -329,6 +334,20 @@ void Responder::settle(Burst& out) {
   settled_psn_ = expected_psn_;
   settled_msn_ = msn_;
   if (qp_.state() == QpState::error) receiver_.flush(held, out);
+  check_invariants();
+}
+
+void Responder::check_invariants() const {
+  invariant(msn_ <= mask24, "the MSN has 24 bits");
+  if (message_.is_open()) {
+    invariant(uint64_t{expected_psn_.since(opening_psn_)} * qp_.attributes.mtu == message_.received,
+              "the expected PSN has moved by one for each MTU of the open message");
+    invariant(msn_ == opening_msn_, "the MSN stands still while a message is open");
+    invariant(message_.operation != Operation::write || message_.received < message_.length,
+              "an open Write is short of its DMA length");
+  }
+  responses_.check_invariants();
+  receiver_.check_invariants();
 }
 
 // Goes back to the packet whose copy failed. A Read from an earlier burst takes back only this
@@ -338,7 +357,7 @@ void Responder::rewind(const mr::CopyTag& failed, Burst& out) {
   expected_psn_ = earlier ? settled_psn_ : failed.psn;
   msn_ = earlier ? settled_msn_ : static_cast<uint32_t>(failed.message);
   responses_.rewind_to(expected_psn_, failed.psn);
-  refuse(channel_.incident({Reason::memory_fault}, PacketId{failed.opcode, failed.psn}), out);
+  refuse(context_.incident({Reason::memory_fault}, PacketId{failed.opcode, failed.psn}), out);
 }
 
 }  // namespace uroce::transport

@@ -10,7 +10,7 @@ namespace uroce::transport {
 
 class Responder {
  public:
-  explicit Responder(Channel& channel) : channel_(channel), qp_(channel.qp) {}
+  explicit Responder(QpContext& context) : context_(context), qp_(context.qp) {}
 
   Psn expected_psn() const { return expected_psn_; }
   uint32_t msn() const { return msn_; }
@@ -52,8 +52,9 @@ class Responder {
   void refuse(Incident incident, Burst& out);
   void fail(Incident& incident);
   void rewind(const mr::CopyTag& failed, Burst& out);
+  void check_invariants() const;
 
-  Channel& channel_;
+  QpContext& context_;
   qp::QueuePair& qp_;
   Psn expected_psn_;
   uint32_t msn_ = 0;
@@ -62,9 +63,11 @@ class Responder {
   Psn unseen_psn_;  // On UC, what follows the highest that came, be it executed or dropped.
   bool nak_sent_ = false;
   Message message_;
+  Psn opening_psn_;  // The PSN and the MSN at the open message's FIRST packet.
+  uint32_t opening_msn_ = 0;
   mr::CopyStream stream_;
-  Responses responses_{channel_, stream_};
-  Receiver receiver_{channel_, stream_};
+  Responses responses_{context_, stream_};
+  Receiver receiver_{context_, stream_};
 };
 
 }  // namespace uroce::transport

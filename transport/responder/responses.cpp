@@ -1,5 +1,7 @@
 #include "transport/responder/responses.hpp"
 
+#include "common/invariant.hpp"
+
 namespace uroce::transport {
 namespace {
 
@@ -46,7 +48,8 @@ Verdict Responses::check_depth() const {
   if (depth == 0) return Refusal{Reason::rd_atomic_depth_zero};
   // A replay may be overwritten: the new request shows that the requester has the original.
   if (owed_ != 0 && saved_.full() && saved_.front().owed && !saved_.front().replayed) {
-    return Refusal{Reason::rd_atomic_depth_exceeded, depth, depth + 1};
+    return Refusal{
+        .reason = Reason::rd_atomic_depth_exceeded, .expected = depth, .actual = depth + 1};
   }
   return std::nullopt;
 }
@@ -65,14 +68,14 @@ Responses::Response& Responses::save(const wire::Packet& request, uint32_t packe
 
 bool Responses::answer_at_once(const wire::Packet& request, uint32_t msn, mr::Place place,
                                uint64_t original, Burst& out) {
-  if (owes() || request.length > channel_.qp.attributes.mtu || !writes_have_landed(out))
+  if (owes() || request.length > context_.qp.attributes.mtu || !writes_have_landed(out))
       [[unlikely]]
     return false;
   const wire::Operation operation = request.info().operation;
   const bool sent = operation == wire::Operation::read
-                        ? send_data(channel_.route, wire::op::read_only, request.psn, msn, place,
+                        ? send_data(context_.route, wire::op::read_only, request.psn, msn, place,
                                     request.length, out)
-                        : send_atomic(channel_.route, operation, request.psn, msn, original, out);
+                        : send_atomic(context_.route, operation, request.psn, msn, original, out);
   if (sent) save(request, 1, original);
   return sent;
 }
@@ -80,7 +83,7 @@ bool Responses::answer_at_once(const wire::Packet& request, uint32_t msn, mr::Pl
 void Responses::add(const wire::Packet& request, uint32_t msn, uint64_t original) {
   if (saved_.full() && saved_.front().owed) --owed_;
   Response& response =
-      save(request, packets_for(request.length, channel_.qp.attributes.mtu), original);
+      save(request, packets_for(request.length, context_.qp.attributes.mtu), original);
   response.aim_at(request, msn, marking());
   response.owed = true;
   ++owed_;
@@ -88,7 +91,7 @@ void Responses::add(const wire::Packet& request, uint32_t msn, uint64_t original
 }
 
 bool Responses::replay(const wire::Packet& request, uint32_t msn) {
-  const uint32_t packets = packets_for(request.length, channel_.qp.attributes.mtu);
+  const uint32_t packets = packets_for(request.length, context_.qp.attributes.mtu);
   const auto match = std::find_if(saved_.rbegin(), saved_.rend(), [&](const Response& response) {
     return response.operation == request.info().operation &&
            request.psn.since(response.first) + uint64_t{packets} <= response.packets;
@@ -103,7 +106,7 @@ bool Responses::replay(const wire::Packet& request, uint32_t msn) {
 }
 
 void Responses::acknowledge(Psn psn, uint8_t syndrome, uint32_t msn, Burst& out) {
-  if (!owes() && send_acknowledgement(channel_.route, {psn, syndrome, msn}, out)) [[likely]]
+  if (!owes() && send_acknowledgement(context_.route, {psn, syndrome, msn}, out)) [[likely]]
     return;
   // A waiting NAK says all that a duplicate's ACK would.
   if (!acknowledgement_ || acknowledgement_->psn != psn + 1)
@@ -131,10 +134,24 @@ std::optional<Responses::Lapse> Responses::send(Burst& out) {
   return std::nullopt;
 }
 
+// The ring is walked only while something is owed, which a short request seldom is.
+void Responses::check_invariants() const {
+  if (owed_ == 0) return;
+  uint32_t owed = 0;
+  for (const Response& response : saved_) {
+    if (!response.owed) continue;
+    ++owed;
+    const uint64_t left = packets_for(response.remaining, context_.qp.attributes.mtu);
+    invariant(response.next.since(response.first) + left <= response.packets,
+              "a response stays within the PSNs of its request");
+  }
+  invariant(owed == owed_, "the count of owed responses is that of the replay ring");
+}
+
 // A static QP's route follows its latest request, and an answer that has waited follows its own.
 const wire::Route& Responses::route_with(wire::Marking wanted,
                                          std::optional<wire::Route>& spare) const {
-  return wanted == marking() ? channel_.route : spare.emplace(channel_.route.path().with(wanted));
+  return wanted == marking() ? context_.route : spare.emplace(context_.route.path().with(wanted));
 }
 
 Responses::Response& Responses::oldest_owed() {
@@ -153,10 +170,10 @@ bool Responses::send_acknowledgement(const wire::Route& route,
                                      const Acknowledgement& acknowledgement, Burst& out) {
   const wire::Headers headers{.opcode = wire::op::acknowledge,
                               .syndrome = acknowledgement.syndrome,
-                              .dest_qpn = channel_.qp.attributes.dest_qpn,
+                              .dest_qpn = context_.qp.attributes.dest_qpn,
                               .psn = acknowledgement.psn,
                               .msn = acknowledgement.msn};
-  return out.frame(channel_, stream_, route, headers, 0) != nullptr;
+  return out.frame(context_, stream_, route, headers, 0) != nullptr;
 }
 
 bool Responses::send_atomic(const wire::Route& route, wire::Operation operation, Psn psn,
@@ -166,21 +183,21 @@ bool Responses::send_atomic(const wire::Route& route, wire::Operation operation,
   const wire::Headers headers{
       .opcode = is_write ? wire::op::read_only : wire::op::atomic_acknowledge,
       .syndrome = wire::syndrome::ack,
-      .dest_qpn = channel_.qp.attributes.dest_qpn,
+      .dest_qpn = context_.qp.attributes.dest_qpn,
       .psn = psn,
       .msn = msn,
       .operand = original};
-  return out.frame(channel_, stream_, route, headers, 0) != nullptr;
+  return out.frame(context_, stream_, route, headers, 0) != nullptr;
 }
 
 bool Responses::send_data(const wire::Route& route, uint8_t opcode, Psn psn, uint32_t msn,
                           mr::Place from, uint32_t size, Burst& out) {
   const wire::Headers headers{.opcode = opcode,
                               .syndrome = wire::syndrome::ack,
-                              .dest_qpn = channel_.qp.attributes.dest_qpn,
+                              .dest_qpn = context_.qp.attributes.dest_qpn,
                               .psn = psn,
                               .msn = msn};
-  if (out.frame(channel_, stream_, route, headers, size) == nullptr) [[unlikely]]
+  if (out.frame(context_, stream_, route, headers, size) == nullptr) [[unlikely]]
     return false;
   if (size != 0) {
     const PacketId id{wire::op::read_request, psn};
@@ -191,7 +208,7 @@ bool Responses::send_data(const wire::Route& route, uint8_t opcode, Psn psn, uin
 
 Verdict Responses::send_read(const wire::Route& route, Response& response, uint32_t& budget,
                              Burst& out) {
-  const qp::QueuePair& qp = channel_.qp;
+  const qp::QueuePair& qp = context_.qp;
   mr::Place place;
   if (response.remaining != 0) {
     if (auto refusal = qp.keys->check_remote(response.rkey, qp.accessor(), response.address,

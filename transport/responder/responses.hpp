@@ -16,7 +16,7 @@ class Responses {
     Psn psn;
   };
 
-  Responses(Channel& channel, mr::CopyStream& stream) : channel_(channel), stream_(stream) {}
+  Responses(QpContext& context, mr::CopyStream& stream) : context_(context), stream_(stream) {}
 
   void set_depth(uint32_t depth);
   void clear();
@@ -39,6 +39,8 @@ class Responses {
 
   // Sends a slice of what is owed.
   std::optional<Lapse> send(Burst& out);
+
+  void check_invariants() const;
 
  private:
   struct Response {
@@ -72,7 +74,7 @@ class Responses {
   Response& save(const wire::Packet& request, uint32_t packets, uint64_t original);
   Response& oldest_owed();
   bool writes_have_landed(Burst& out);
-  wire::Marking marking() const { return channel_.route.path().marking(); }
+  wire::Marking marking() const { return context_.route.path().marking(); }
   const wire::Route& route_with(wire::Marking wanted, std::optional<wire::Route>& spare) const;
   bool send_acknowledgement(const wire::Route& route, const Acknowledgement& acknowledgement,
                             Burst& out);
@@ -82,7 +84,7 @@ class Responses {
                  uint32_t size, Burst& out);
   Verdict send_read(const wire::Route& route, Response& response, uint32_t& budget, Burst& out);
 
-  Channel& channel_;
+  QpContext& context_;
   mr::CopyStream& stream_;
   boost::circular_buffer<Response> saved_;
   uint32_t owed_ = 0;

@@ -231,11 +231,22 @@ template <int Distance>
 
 #endif
 
+[[gnu::cold, gnu::noinline]] CrcWay last_way() { return crc_ways().back(); }
+
 }  // namespace
 
+const CrcWay& table_crc() {
+  static constexpr CrcWay table{with_masked_copy<by_table>, after_copying<by_table>};
+  return table;
+}
+
+const CrcWay& fastest_crc() {
+  static const CrcWay fastest = last_way();
+  return fastest;
+}
+
 std::vector<CrcWay> crc_ways() {
-  std::vector<CrcWay> ways{{with_masked_copy<by_table>, after_copying<by_table>},
-                           {with_masked_copy<by_isa_l>, after_copying<by_isa_l>}};
+  std::vector<CrcWay> ways{table_crc(), {with_masked_copy<by_isa_l>, after_copying<by_isa_l>}};
 #ifdef __x86_64__
   __builtin_cpu_init();
   if (__builtin_cpu_supports("pclmul")) ways.push_back({block_by_block, after_copying<>});

@@ -23,5 +23,8 @@ struct CrcWay {
 
 // The ways that this CPU offers: first a table, and last the fastest on real hardware.
 std::vector<CrcWay> crc_ways();
+// The first and the last of those.
+const CrcWay& table_crc();
+const CrcWay& fastest_crc();
 
 }  // namespace uroce::wire

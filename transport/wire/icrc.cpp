@@ -1,6 +1,5 @@
 #include "transport/wire/icrc.hpp"
 
-#include "transport/wire/crc.hpp"
 #include "transport/wire/inet.hpp"
 #include "transport/wire/opcode.hpp"
 
@@ -27,36 +26,33 @@ constexpr auto ipv6_mask = [] {
   return mask;
 }();
 
-CrcWay crc = crc_ways().back();
-
 bool is_ipv4(Bytes ip) { return ip[0] >> 4 == 4; }
 
-uint32_t crc_of_start(Bytes start) {
+uint32_t crc_of_start(Bytes start, const CrcWay& crc) {
   return crc.of_short(after_dummy_lrh, start, is_ipv4(start) ? ipv4_mask : ipv6_mask);
 }
 
 // The start is as short as the masks allow, which leaves a full packet's payload whole. With a step
 // less, ISA-L would end in a loop that adds over a third to its time.
-[[gnu::noinline]] uint32_t crc_of_long(Bytes covered) {
+[[gnu::noinline]] uint32_t crc_of_long(Bytes covered, const CrcWay& crc) {
   const size_t masked = (is_ipv4(covered) ? ipv4_bytes : ipv6_bytes) + udp_bytes + bth_bytes;
   const size_t start = masked + (covered.size() - masked) % crc_step;
-  return crc.of_long(crc_of_start(covered.first(start)), covered.subspan(start), nullptr);
+  return crc.of_long(crc_of_start(covered.first(start), crc), covered.subspan(start), nullptr);
 }
 
 }  // namespace
 
-void use_for_icrc(const CrcWay& way) { crc = way; }
-
-uint32_t compute_icrc(Bytes ip) {
+uint32_t compute_icrc(Bytes ip, const CrcWay& crc) {
   const Bytes covered = ip.first(ip.size() - icrc_bytes);
-  return covered.size() <= longest_short_crc ? crc_of_start(covered) : crc_of_long(covered);
+  return covered.size() <= longest_short_crc ? crc_of_start(covered, crc)
+                                             : crc_of_long(covered, crc);
 }
 
-void fill_and_seal(MutableBytes ip, Bytes payload) {
+void fill_and_seal(MutableBytes ip, Bytes payload, const CrcWay& crc) {
   const size_t pad = -payload.size() & 3;
   const MutableBytes end = ip.last(pad + icrc_bytes);
   const MutableBytes headers = ip.first(ip.size() - payload.size() - end.size());
-  uint32_t icrc = crc.of_long(crc_of_start(headers), payload, &ip[headers.size()]);
+  uint32_t icrc = crc.of_long(crc_of_start(headers, crc), payload, &ip[headers.size()]);
   if (pad != 0) icrc = crc.of_long(icrc, end.first(pad), nullptr);
   store(&end[pad], icrc);
 }

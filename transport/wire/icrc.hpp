@@ -1,21 +1,18 @@
 // The invariant CRC that ends every RoCEv2 packet.
 #pragma once
 
-#include "common/bytes.hpp"
+#include "transport/wire/crc.hpp"
 
 namespace uroce::wire {
 
-struct CrcWay;
-
-// In place of the last of crc_ways(). It changes the speed, never the result.
-void use_for_icrc(const CrcWay& way);
-
 // The ICRC that an IP packet should end in. `ip` is the whole packet, its last four bytes
 // included, with at least a BTH and no IP options. The value is stored little-endian.
-uint32_t compute_icrc(Bytes ip);
+uint32_t compute_icrc(Bytes ip, const CrcWay& crc = fastest_crc());
 
-inline void seal(MutableBytes ip) { store(&ip[ip.size() - 4], compute_icrc(ip)); }
+inline void seal(MutableBytes ip, const CrcWay& crc = fastest_crc()) {
+  store(&ip[ip.size() - 4], compute_icrc(ip, crc));
+}
 // The same for a packet that has all but its payload, which is copied in as the CRC passes over it.
-void fill_and_seal(MutableBytes ip, Bytes payload);
+void fill_and_seal(MutableBytes ip, Bytes payload, const CrcWay& crc = fastest_crc());
 
 }  // namespace uroce::wire

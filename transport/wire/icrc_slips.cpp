@@ -75,7 +75,11 @@ struct Suspect {
   // A sender with one slip may well have the byte order wrong too.
   bool has(uint32_t icrc) const { return sent == icrc || sent == __builtin_bswap32(icrc); }
   Refusal refusal(Reason reason, const char* field = "", uint64_t detail = 0) const {
-    return {reason, shown_icrc(right), shown_icrc(sent), detail, field};
+    return {.reason = reason,
+            .expected = shown_icrc(right),
+            .actual = shown_icrc(sent),
+            .detail = detail,
+            .field = field};
   }
 
   Bytes ip;

@@ -6,11 +6,12 @@ namespace {
 constexpr Refusal not_roce{Reason::not_roce};
 
 Refusal truncated(const char* what, size_t needed, size_t present) {
-  return {Reason::frame_truncated, needed, present, 0, what};
+  return {.reason = Reason::frame_truncated, .expected = needed, .actual = present, .field = what};
 }
 
 Refusal bad_ip(const char* field, uint64_t expected, uint64_t actual) {
-  return {Reason::ip_header_invalid, expected, actual, 0, field};
+  return {
+      .reason = Reason::ip_header_invalid, .expected = expected, .actual = actual, .field = field};
 }
 
 Verdict parse_ethernet(Bytes frame, Envelope& out) {
@@ -114,10 +115,12 @@ Verdict parse_transport(Bytes bytes, Packet& out) {
   out.dest_qpn = Qpn{load_be32(bth + 4) & mask24};
   parse_psn(bth, out);
 
-  if (const unsigned version = bth[1] & 15) return Refusal{Reason::header_version, 0, version};
+  if (const unsigned version = bth[1] & 15)
+    return Refusal{.reason = Reason::header_version, .actual = version};
   // The top bit is membership: this port is a full member, so it admits limited ones.
   const uint16_t pkey = load_be16(bth + 2);
-  if ((pkey | 0x8000) != default_pkey) return Refusal{Reason::pkey_mismatch, default_pkey, pkey};
+  if ((pkey | 0x8000) != default_pkey)
+    return Refusal{.reason = Reason::pkey_mismatch, .expected = default_pkey, .actual = pkey};
 
   const OpcodeInfo& info = out.info();
   const size_t overhead = info.header_bytes + out.pad + icrc_bytes;
@@ -163,9 +166,11 @@ Verdict parse(Bytes frame, Packet& packet) {
   const Bytes udp = packet.ip_payload();
   if (udp.size() < udp_bytes) return truncated("UDP header", udp_bytes, udp.size());
   const uint16_t port = load_be16(&udp[2]);
-  if (port != roce_port) return Refusal{Reason::wrong_udp_port, roce_port, port};
+  if (port != roce_port)
+    return Refusal{.reason = Reason::wrong_udp_port, .expected = roce_port, .actual = port};
   const uint16_t length = load_be16(&udp[4]);
-  if (length != udp.size()) return Refusal{Reason::udp_length_mismatch, udp.size(), length};
+  if (length != udp.size())
+    return Refusal{.reason = Reason::udp_length_mismatch, .expected = udp.size(), .actual = length};
   return parse_transport(udp.subspan(udp_bytes), packet);
 }
 

@@ -45,8 +45,9 @@ wire::Packet parse_sound(Bytes frame) {
 }
 
 Host::Host(unsigned host_number, size_t memory_bytes,
-           std::shared_ptr<transport::PeerWindows> windows, unsigned lcore)
-    : number(host_number), memory(memory_bytes), engine(*this, std::move(windows), lcore) {
+           std::shared_ptr<transport::PeerWindows> windows, unsigned lcore,
+           const transport::Tuning& tuning)
+    : number(host_number), memory(memory_bytes), engine(*this, std::move(windows), lcore, tuning) {
   engine.set_port(mac_of(number), limits::mtu);
 }
 

@@ -43,7 +43,7 @@ class Host : public transport::Outlet {
   // Hosts that share `windows` stand for the lcores of one device.
   Host(unsigned host_number, size_t memory_bytes,
        std::shared_ptr<transport::PeerWindows> windows = std::make_shared<transport::PeerWindows>(),
-       unsigned lcore = 0);
+       unsigned lcore = 0, const transport::Tuning& tuning = {});
 
   // Registers memory under its own address. With no `space`, it is this host's `memory`.
   mr::Region& add_region(uint64_t address, uint64_t length, Access access = all_rights,

@@ -1,4 +1,4 @@
-#include "transport/requester/peer_window.hpp"
+#include "transport/flow/peer_window.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -16,7 +16,7 @@ LcoreSet with(LcoreSet set, LcoreSet bit, bool member) {
 
 }  // namespace
 
-struct PeerWindows::Window {
+struct PeerWindows::Peer {
   std::shared_ptr<PeerWindows> device;
   alignas(64) std::atomic<WindowLedger> ledger{};
   std::deque<WindowCredit> credits{};  // By lcore.
@@ -93,11 +93,12 @@ std::shared_ptr<WindowCredit> PeerWindows::credit_for(const Ip& peer, unsigned l
     std::erase_if(windows_, [](const auto& entry) { return entry.second.expired(); });
     windows_after_sweep_ = windows_.size();
   }
-  std::weak_ptr<Window>& entry = windows_[peer];
-  std::shared_ptr<Window> window = entry.lock();
+  std::weak_ptr<Peer>& entry = windows_[peer];
+  std::shared_ptr<Peer> window = entry.lock();
   if (!window) {
-    entry = window = std::make_shared<Window>();
+    entry = window = std::make_shared<Peer>();
     window->device = shared_from_this();
+    window->ledger = WindowLedger{.free = static_cast<uint16_t>(packets_)};
     for (unsigned i = 0; i < lcores_; ++i) window->credits.emplace_back(*this, window->ledger, i);
   }
   return {window, &window->credits[lcore]};

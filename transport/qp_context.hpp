@@ -1,4 +1,4 @@
-// What a QP's requester and responder share.
+// A QP's context: what its requester and responder share.
 #pragma once
 
 #include <unordered_map>
@@ -72,8 +72,9 @@ struct AddressHandle {
 // One client's address handles, by the number that its UD work requests give.
 using AddressBook = std::unordered_map<uint32_t, AddressHandle>;
 
-struct Channel {
-  explicit Channel(const qp::Setup& setup, const AddressBook* book) : qp(setup), addresses(book) {}
+struct QpContext {
+  explicit QpContext(const qp::Setup& setup, const AddressBook* book)
+      : qp(setup), addresses(book) {}
 
   // An incident of this QP, for the caller to complete and report.
   [[gnu::cold, gnu::noinline]] Incident incident(const Refusal& refusal,

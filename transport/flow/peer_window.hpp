@@ -11,7 +11,8 @@
 #include <utility>
 
 #include "common/address.hpp"
-#include "common/limits.hpp"
+#include "common/invariant.hpp"
+#include "transport/tuning.hpp"
 
 namespace uroce::transport {
 
@@ -30,9 +31,9 @@ static_assert(limits::lcores <= 16);
 
 // What the lcores share of one peer's window.
 struct alignas(8) WindowLedger {
-  uint16_t free = limits::peer_window;  // Packets that are no lcore's credit.
-  LcoreSet holders = 0;                 // These have credit.
-  LcoreSet in_line = 0;                 // These wait for some, and get it in rotation.
+  uint16_t free = 0;     // Packets that are no lcore's credit.
+  LcoreSet holders = 0;  // These have credit.
+  LcoreSet in_line = 0;  // These wait for some, and get it in rotation.
   uint16_t last_served = 0;
 
   // `in_line` must not be empty.
@@ -85,8 +86,12 @@ class alignas(64) WindowCredit {
 // A device's windows. A call that names an lcore must come from that lcore.
 class PeerWindows : public std::enable_shared_from_this<PeerWindows> {
  public:
-  explicit PeerWindows(unsigned lcores = 1) : lcores_(lcores) {}
+  explicit PeerWindows(unsigned lcores = 1, const Tuning& tuning = {})
+      : lcores_(lcores), packets_(tuning.checked().peer_window) {}
   virtual ~PeerWindows() = default;
+
+  // The size of each peer's window.
+  uint32_t packets() const { return packets_; }
 
   // For Modify QP. It is the one call that lcores must not make at the same time.
   virtual std::shared_ptr<WindowCredit> credit_for(const Ip& peer, unsigned lcore);
@@ -111,7 +116,7 @@ class PeerWindows : public std::enable_shared_from_this<PeerWindows> {
 
  private:
   friend class WindowCredit;
-  struct Window;
+  struct Peer;
 
   struct alignas(64) Desk {
     std::atomic<bool> called = false;
@@ -122,8 +127,9 @@ class PeerWindows : public std::enable_shared_from_this<PeerWindows> {
   void call(LcoreSet callees, unsigned caller);
 
   const unsigned lcores_;
+  const uint32_t packets_;
   std::array<Desk, limits::lcores> desks_;
-  std::map<Ip, std::weak_ptr<Window>> windows_;
+  std::map<Ip, std::weak_ptr<Peer>> windows_;
   size_t windows_after_sweep_ = 0;
 };
 
@@ -163,6 +169,16 @@ class WindowShare {
 
   // Call this after each change, as it also lets other lcores have what this one can spare.
   Endpoint* next_in_line() { return credit_ ? credit_->next_in_line() : nullptr; }
+
+  // `counted` is how many of the QP's packets should count against the window.
+  void check_invariants(uint64_t counted) const {
+    if (!credit_) return;
+    invariant(held_ == counted, "a QP's share of the peer's window is what it has in flight");
+    invariant(held_ <= credit_->in_flight_ && credit_->in_flight_ <= credit_->credit_,
+              "an lcore has credit for all that it has in flight to a peer");
+    invariant(credit_->credit_ <= credit_->device_.packets(),
+              "an lcore's credit fits the peer's window");
+  }
 
  private:
   std::shared_ptr<WindowCredit> credit_;

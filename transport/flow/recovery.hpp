@@ -1,0 +1,67 @@
+// When an RC requester tries again, and when it gives up: its ACK timer, RNR wait and retries.
+#pragma once
+
+#include "qp/attributes.hpp"
+#include "transport/tuning.hpp"
+
+namespace uroce::transport {
+
+class Recovery {
+ public:
+  enum class Expiry { none, rnr_wait, ack_timeout };
+
+  explicit Recovery(const qp::Attributes& attributes) : attributes_(attributes) {}
+
+  bool waits_out_rnr() const { return waits_out_rnr_; }
+  // These two tell what has happened since the last progress.
+  bool has_met_rnr() const { return stall_.rnr_retries != 0; }
+  bool has_gone_back() const { return stall_.has_gone_back; }
+
+  void on_progress() {
+    stall_ = {};
+    waits_out_rnr_ = false;
+  }
+  void on_going_back() {
+    stall_.has_gone_back = true;
+    if (!waits_out_rnr_) retry_at_ = never;
+  }
+  // A response to nothing had a PSN this far past the oldest unanswered one.
+  void on_stray(uint32_t distance) { stall_.stray = distance; }
+  void stop() {
+    waits_out_rnr_ = false;
+    retry_at_ = never;
+  }
+
+  // Each of these counts one more try, or refuses it if the QP has none left. `heard` is the
+  // response that showed a loss, or null for a timeout.
+  Verdict spend_retry(const char* heard, const Tuning& tuning);
+  Verdict spend_rnr_retry(Time wait_until);
+
+  Time deadline() const { return retry_at_; }
+  void restart_timer(bool awaits_answer, Time now, const Tuning& tuning) {
+    retry_at_ = awaits_answer && attributes_.timeout != 0 ? now + ack_timeout(tuning) : never;
+  }
+  // Stops the timer if it has run out, and says what it was timing.
+  Expiry expire(Time now);
+
+ private:
+  // What has happened since the last progress.
+  struct Stall {
+    uint32_t retries = 0;
+    uint32_t rnr_retries = 0;
+    uint32_t stray = 0;
+    bool has_gone_back = false;
+    const char* heard = "";
+  };
+
+  Duration ack_timeout(const Tuning& tuning) const {
+    return std::max(ib_timeout(attributes_.timeout), tuning.least_ack_timeout);
+  }
+
+  const qp::Attributes& attributes_;
+  Stall stall_;
+  Time retry_at_ = never;
+  bool waits_out_rnr_ = false;
+};
+
+}  // namespace uroce::transport
