@@ -33,6 +33,8 @@ class SysfsTree {
   // The folder follows the devices as they come and go, and lasts until `most_views` others have
   // been asked for since.
   std::filesystem::path folder_for(const View& view);
+  // That of such a folder. Any other path gives the default view.
+  View view_at(const std::filesystem::path& folder) const;
 
  private:
   void refresh(sysfs::ViewFolder& folder) const;

@@ -97,7 +97,7 @@ class ContextSession : public Session {
       std::tie(owner, hello) = read_open_request(request, peer_);
       clients_ = opening_.clients_of(hello);
       if (clients_ == nullptr) refuse(ENODEV);
-      auto memory = memory_of(owner, request.fds, opening_.word_copy);
+      auto memory = memory_of(owner, request.fds, opening_.config.word_copy);
       unreached_ = memory.get();
       lease_ = std::make_shared<Lease>(*clients_, clients_->open(owner, std::move(memory)));
     } catch (const verbs::Refused& refused) {
@@ -108,6 +108,7 @@ class ContextSession : public Session {
       throw;
     }
     lease_->session = this;
+    lease_->open->context.arena.page().late_arming = opening_.config.late_arming;
     const auto reply = std::make_shared<Message>();
     reply->fds.push_back(lease_->open->context.arena.file().duplicate());
     reply->fds.push_back(lease_->open->wake.duplicate());

@@ -14,7 +14,7 @@ struct ContextOpening {
   std::function<Clients*(const protocol::Open&)> clients_of;
   // For what goes wrong before the device is known.
   std::function<void(const Incident&)> report;
-  mr::WordCopy word_copy;
+  const DaemonConfig& config;
 };
 
 std::unique_ptr<Session> context_session(ContextOpening opening, const Credentials& peer);

@@ -28,7 +28,7 @@ Section::Keys fault_keys() {
 
 Section::Forms forms() {
   return {
-      {"daemon", 1, {"lcores", "poll", "group", "metrics", "crc", "word_copy", "relisten_grace"}},
+      {"daemon", 1, {"lcores", "poll", "group", "metrics", "crc", "word_copy", "late_arming", "relisten_grace"}},
       port_form(),
       {"neighbour", 4096, {"ip", "mac", "device"}},
       {"mr",
@@ -88,6 +88,7 @@ DaemonConfig read_daemon(const Section& section) {
     daemon.word_copy = section.choice("word_copy", {"file", "call"}) == 0 ? mr::WordCopy::file
                                                                           : mr::WordCopy::call;
   }
+  daemon.late_arming = static_cast<LateArming>(section.choice("late_arming", {"auto", "event", "none"}));
   if (const auto text = section.scalar("relisten_grace")) {
     // A peer asks again after that.
     daemon.relisten_grace =

@@ -90,6 +90,7 @@ struct DaemonConfig {
   std::optional<MetricsAddress> metrics{};
   bool crc_by_table = false;
   mr::WordCopy word_copy = mr::default_word_copy;
+  LateArming late_arming = LateArming::automatic;
   std::optional<Duration> relisten_grace{};
 };
 

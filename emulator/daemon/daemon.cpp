@@ -122,7 +122,7 @@ std::unique_ptr<Session> Daemon::context_session(const Credentials& peer) {
   };
   return emulator::context_session(
       {clients_of, [this](const Incident& incident) { journal_.report(std::nullopt, incident); },
-       config().word_copy},
+       config()},
       peer);
 }
 

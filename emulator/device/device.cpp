@@ -64,8 +64,8 @@ void Device::set_down(bool down) {
 void Device::remove() {
   is_present_ = false;
   clients_.on_removal();
+  shared_.cm.remove_device(number());  // It tells the peers, while frames still leave.
   host_.interface().disable(true);
-  shared_.cm.remove_device(number());
   hw_counters_.set_listed(false);
   shared_.tree.remove(number());
   log::info(name() + " was removed");
