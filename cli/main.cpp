@@ -69,7 +69,8 @@ class CommandLine {
     std::vector<std::pair<CLI::Option*, dpdk::PortKind>> kinds;
     const auto add_kind = [&](dpdk::PortKind kind, const char* flag, const char* value,
                               const char* help) {
-      CLI::Option* option = command.add_option(flag, help)->take_all()->type_name(value);
+      CLI::Option* option =
+          command.add_option(flag)->description(help)->take_all()->type_name(value);
       for (const auto& other : kinds) option->excludes(other.first);
       kinds.emplace_back(option, kind);
     };

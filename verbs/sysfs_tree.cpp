@@ -89,6 +89,11 @@ std::filesystem::path SysfsTree::folder_for(const View& view) {
   return views_.back().path();
 }
 
+View SysfsTree::view_at(const std::filesystem::path& folder) const {
+  const auto known = std::ranges::find(views_, folder, &sysfs::ViewFolder::path);
+  return known != views_.end() ? known->view() : View{};
+}
+
 void SysfsTree::refresh(sysfs::ViewFolder& folder) const {
   std::vector<const sysfs::DeviceFolder*> visible;
   for (const auto& [number, device] : devices_) {

@@ -8,7 +8,7 @@
 #include <fstream>
 
 #include "cli/doctor/checks.hpp"
-#include "emulator/clients/shim_path.hpp"
+#include "emulator/daemon/shim_path.hpp"
 
 namespace uroce::cli::doctor {
 namespace {

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <iconv.h>
 
+#include "common/fd.hpp"
 #include "common/values.hpp"
 #include "emulator/config/config.hpp"
 #include "emulator/config/outline.hpp"

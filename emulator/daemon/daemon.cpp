@@ -19,11 +19,9 @@ unsigned buffers_for(const Config& config) {
 }
 
 ServeOptions checked(ServeOptions options) {
-  unsigned ports_left = ports_in(options.config);
   for (DeviceConfig& device : options.config.devices) {
     check_port(device.port);
     device.port.options.queues = options.config.daemon.lcores;
-    if (!device.port.is_on_switch()) device.port.options.ports_to_come = --ports_left;
   }
   return options;
 }
