@@ -37,12 +37,12 @@ class LinkQueue final : public MemifQueue {
 LinkPort::LinkPort(const PortOptions& options, Pool& pool)
     : LinkEnd{Link(options.name)},
       MemifPort(options, pool, make_own_vdev(end.devargs(), options.name)) {
-  queues_.push_back(std::make_unique<LinkQueue>(*gate_, end));
+  queues_.push_back(std::make_unique<LinkQueue>(gate_, end));
   if (end.is_first()) {
     start();
     return;
   }
-  gate_->shut();
+  gate_.shut();
   for (int tries = 0; tries < 1000 && !is_link_up(id_); ++tries) {
     if (tries % 100 == 0) connect();
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
@@ -52,10 +52,10 @@ LinkPort::LinkPort(const PortOptions& options, Pool& pool)
 // A memif client connects only as its port starts.
 void LinkPort::connect() {
   if (!end.server_is_listening()) return;
-  gate_->shut();
+  gate_.shut();
   if (std::exchange(started_, false)) rte_eth_dev_stop(id_);
   started_ = rte_eth_dev_start(id_) == 0;
-  if (started_) gate_->open();
+  if (started_) gate_.open();
 }
 
 LinkStatus LinkPort::link() {

@@ -1,12 +1,13 @@
 #include "dpdk/memif_port.hpp"
 
-#include <rte_alarm.h>
+#include <rte_interrupts.h>
+#include <sys/eventfd.h>
 
-#include <future>
+#include <mutex>
+#include <semaphore>
 
 #include "common/limits.hpp"
 #include "dpdk/devargs.hpp"
-#include "dpdk/handover.hpp"
 #include "dpdk/memif_chains.hpp"
 
 namespace uroce::dpdk {
@@ -60,18 +61,20 @@ uint16_t make_memif(const std::string& devargs) {
       devargs, has_sibling ? ". Two memif ports of one role must differ in `socket` or `id`" : "");
 }
 
-// Returns when `work` is done. If DPDK can set no alarm, the calling thread does it.
-void on_interrupt_thread(const std::function<void()>& work) {
-  using Task = std::packaged_task<void()>;
-  Task task(work);
-  const std::future<void> done = task.get_future();
-  const auto run = [](void* pending) {
-    note_taken(pending);
-    Task(std::move(*static_cast<Task*>(pending)))();
+// DPDK cannot end its interrupt thread, so that is given a callback that never returns. If the
+// kernel has no descriptor or memory for it, the thread runs on.
+void park_interrupt_thread() {
+  static std::binary_semaphore parked(0);
+  const auto park = [](void*) {
+    parked.release();
+    while (true) pause();
   };
-  note_given(&task);
-  if (rte_eal_alarm_set(1, run, &task) != 0) task();
-  done.wait();
+  // The handle and its descriptor are DPDK's until the process ends.
+  rte_intr_handle* handle = rte_intr_instance_alloc(RTE_INTR_INSTANCE_F_PRIVATE);
+  if (handle != nullptr && rte_intr_fd_set(handle, eventfd(1, EFD_CLOEXEC)) == 0 &&
+      rte_intr_type_set(handle, RTE_INTR_HANDLE_EXT) == 0 &&
+      rte_intr_callback_register(handle, park, nullptr) == 0)
+    parked.acquire();
 }
 
 }  // namespace
@@ -87,7 +90,7 @@ size_t MemifQueue::transmit(std::span<const nic::Frame> frames) {
 }
 
 MemifPort::MemifPort(const PortOptions& options, Pool& pool, uint16_t id)
-    : EthdevPort(options, id, limits::link_mtu), gate_(std::make_unique<MemifGate>(id)) {
+    : EthdevPort(options, id, limits::link_mtu) {
   configure(1);
   set_up_queues(1, pool.native());
   receive_all_multicast();
@@ -97,18 +100,19 @@ MemifPort::MemifPort(const PortOptions& options, Pool& pool)
     : MemifPort(options, pool, make_memif(options.name)) {
   const std::optional<uint32_t> own = memif_client_buffer_bytes(name_);
   if (own.value_or(0) < limits::frame_bytes) {
-    queues_.push_back(std::make_unique<ChainingMemifQueue>(*gate_, own));
+    queues_.push_back(std::make_unique<ChainingMemifQueue>(gate_, own));
   } else {
-    queues_.push_back(std::make_unique<MemifQueue>(*gate_));
+    queues_.push_back(std::make_unique<MemifQueue>(gate_));
   }
   start();
 }
 
-// The driver frees the rings with no lock, both here and on DPDK's interrupt thread when the peer
-// leaves. A peer in this process has always just left, so that thread closes the port too.
+// Closing is not safe beside DPDK's interrupt thread. When the peer leaves, that thread frees the
+// same rings, with no lock. And the driver frees a server's listener but leaves it registered, so
+// the thread would crash when the next port closes.
 MemifPort::~MemifPort() {
-  gate_.reset();
-  on_interrupt_thread([this] { close(); });
+  static std::once_flag once;
+  std::call_once(once, park_interrupt_thread);
 }
 
 }  // namespace uroce::dpdk

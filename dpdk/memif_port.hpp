@@ -28,7 +28,7 @@ class MemifPort : public EthdevPort {
   // Sets the device `id` up, but neither starts it nor gives it a Queue.
   MemifPort(const PortOptions& options, Pool& pool, uint16_t id);
 
-  std::unique_ptr<MemifGate> gate_;  // Until the port closes.
+  MemifGate gate_{id_};
 };
 
 }  // namespace uroce::dpdk

@@ -1,5 +1,6 @@
 // An Ethernet port, started, and its queues. A process may have several, of any kinds. All are
-// opened before the lcores start, and destroyed after they have stopped.
+// opened before the lcores start, and destroyed together once those have stopped: after the first
+// has gone, the others may no longer hear of their links.
 #pragma once
 
 #include <memory>
