@@ -51,7 +51,8 @@ bool has_address(const ifaddrs* list, const SocketAddress& wanted) {
 }
 
 // Code that looks for an interface for TCP must pass these over, as the kernel may not have them.
-// So none is IFF_RUNNING, and none has a subnet.
+// So none is IFF_RUNNING, and none has a subnet. With IFF_LOOPBACK, libfabric's verbs provider
+// would pass them over too.
 bool read_entry(FILE* file, Entry& entry) {
   static_assert(IFNAMSIZ == 16 && INET6_ADDRSTRLEN == 46);
   char text[INET6_ADDRSTRLEN];
@@ -66,7 +67,7 @@ bool read_entry(FILE* file, Entry& entry) {
   } else {
     return false;
   }
-  entry.fields.ifa_flags = IFF_UP | (is_loopback(entry.address) ? IFF_LOOPBACK : 0);
+  entry.fields.ifa_flags = IFF_UP;
   return true;
 }
 

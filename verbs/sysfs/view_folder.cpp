@@ -47,7 +47,6 @@ ViewFolder::ViewFolder(Files& files, const fs::path& host, const View& view)
     : files_(files), host_(host), view_(view), top_(top_of(view)) {
   files_.put(at(tree_layout::view_file), std::to_string(view.devices));
   if (view.hides_host) files_.put(at(tree_layout::hides_host_file), "");
-  if (!top_.empty()) files_.link(at("/devices"), "../../devices");
   files_.make_folder(at("/class/infiniband"));
   files_.put(at("/class/infiniband_verbs/abi_version"), "6");
   files_.put(at("/class/misc/rdma_cm/abi_version"), "4");
@@ -58,18 +57,19 @@ ViewFolder::~ViewFolder() {
   if (!top_.empty()) files_.erase(at(""));
 }
 
-// A device hides one of the machine's that has its name, but not a real PCI function.
+// A device hides one of the machine's that has its name, but not a real PCI function. The links
+// are absolute, as realpath(1) would follow a relative one from /sys/class into the real /sys.
 ViewFolder::Links ViewFolder::links_for(const std::vector<const DeviceFolder*>& devices) const {
+  const fs::path& root = files_.root();
   Links links;
   std::set<std::string> names;
   for (const DeviceFolder* device : devices) {
     const DeviceInfo& info = device->info();
     names.insert(info.name);
-    links.emplace("/class/infiniband/" + info.name, "../../" + device->class_folder());
-    links.emplace("/class/infiniband_verbs/" + device->node_name(),
-                  "../../" + device->verbs_folder());
+    links.emplace("/class/infiniband/" + info.name, root / device->class_folder());
+    links.emplace("/class/infiniband_verbs/" + device->node_name(), root / device->verbs_folder());
     if (std::error_code ignored; !fs::exists(host_ / "bus/pci/devices" / info.pci_address, ignored))
-      links.emplace("/bus/pci/devices/" + info.pci_address, "../../../" + device->pci_folder());
+      links.emplace("/bus/pci/devices/" + info.pci_address, root / device->pci_folder());
   }
   if (view_.hides_host) return links;
   for (const fs::path& other : entries_of(host_ / "class/infiniband"))

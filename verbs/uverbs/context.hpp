@@ -32,7 +32,8 @@ class Context {
   // Back on the control thread, after withdraw().
   void release_qpns();
 
-  // The device is being removed. On the lcore: every QP enters the error state, for good.
+  // The device is being removed. On the lcore: every QP enters the error state, but for those in
+  // RESET, from which there is no such step. None changes its state again.
   void fail_qps(transport::Engine& engine);
   // Back on the control thread, after fail_qps(). The program gets IBV_EVENT_DEVICE_FATAL, its
   // waits for events end, and it can only clean up. That still takes the host and the engine.

@@ -176,7 +176,6 @@ Job create_qp(Call& call) {
     context.endpoints.resize(std::max<size_t>(context.endpoints.size(), handle + 1));
     context.endpoints[handle] = &endpoint;
     engine.add(endpoint);
-    if (context.has_failed) context.fail_qps(engine);
   });
 }
 
