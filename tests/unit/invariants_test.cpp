@@ -55,7 +55,7 @@ class Unruly {
                    qp::attr::address | qp::attr::max_rd_atomic | qp::attr::max_dest_rd_atomic,
                    {.max_rd_atomic = depth, .max_dest_rd_atomic = depth}, path_between(1, 2));
     }
-    b_.host.move(b_.qp, QpState::rts);
+    if (b_.qp.state() == QpState::sqd) b_.host.move(b_.qp, QpState::rts);  // It may have failed.
   }
 
   void revive() {
