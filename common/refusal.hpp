@@ -27,8 +27,9 @@ struct Refusal {
   }
 };
 
-// A refusal, or none. It tells the compiler that refusals are rare: it would take the path that
-// passes forty checks for the unlikely one, and make that small rather than fast.
+// A refusal, or none; in an `if`, it is true when the check refuses. It tells the compiler that
+// refusals are rare: it would take the path that passes forty checks for the unlikely one, and make
+// that small rather than fast.
 struct Verdict : std::optional<Refusal> {
   Verdict() = default;
   Verdict(std::nullopt_t) {}

@@ -56,6 +56,17 @@ TEST_CASE("packets sent to an old peer do not count against a new one's window")
   CHECK(b.run().size() == 4);
 }
 
+TEST_CASE("a new Read takes the place of a replay that is still owed") {
+  qp::Attributes attributes = default_attributes;
+  attributes.max_dest_rd_atomic = 1;
+  Bench b({}, attributes);
+  b.run({b.request(op::read_request, 100)});
+  b.host.room = 0;
+  b.pass({b.request(op::read_request, 100), b.request(op::read_request, 101)});
+  b.host.room = Host::unlimited;
+  CHECK(b.run() == Packets{{op::read_only, 101, syndrome::ack, 2}});
+}
+
 TEST_CASE("a broken invariant names itself") {
   transport::SendWindow window(0);
   window.extend_to(2);
