@@ -83,7 +83,7 @@ endforeach()
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_BUILD_TYPE STREQUAL Release AND NOT UROCE_SANITIZE)
   set(UROCE_LTO -flto=auto)
   file(GLOB data_path mr/*.cpp qp/*.cpp transport/*.cpp transport/re*/*.cpp transport/wire/*.cpp
-       transport/flow/*.cpp nic/*.cpp)
+       transport/flow/*.cpp nic/pipeline.cpp nic/*gress.cpp nic/transmitter.cpp)
   set_source_files_properties(${data_path} DIRECTORY mr qp transport nic
                               PROPERTIES COMPILE_OPTIONS ${UROCE_LTO})
 endif()

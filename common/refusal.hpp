@@ -30,10 +30,10 @@ struct Refusal {
 // A refusal, or none; in an `if`, it is true when the check refuses. It tells the compiler that
 // refusals are rare: it would take the path that passes forty checks for the unlikely one, and make
 // that small rather than fast.
-struct Verdict : std::optional<Refusal> {
-  Verdict() = default;
-  Verdict(std::nullopt_t) {}
-  Verdict(const Refusal& refusal) : optional(refusal) { is_rare(); }
+struct Objection : std::optional<Refusal> {
+  Objection() = default;
+  Objection(std::nullopt_t) {}
+  Objection(const Refusal& refusal) : optional(refusal) { is_rare(); }
 
   explicit operator bool() const { return __builtin_expect(has_value() ? 1 : 0, 0) != 0; }
 

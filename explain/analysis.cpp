@@ -69,7 +69,7 @@ Event Analysis::enter(Flow& flow, const Frame& frame) {
 }
 
 void Analysis::report_framing(const Frame& frame, const Event& event, Flow* flow) {
-  for (const Verdict& verdict : {std::cref(frame.wrong_icrc), std::cref(frame.malformed)}) {
+  for (const Objection& verdict : {std::cref(frame.wrong_icrc), std::cref(frame.malformed)}) {
     Finding* finding = verdict ? findings_.add(*verdict, event, flow) : nullptr;
     if (finding == nullptr) continue;
     finding->source = frame.source;
@@ -88,7 +88,7 @@ void Analysis::take_datagram(Flow& flow, const Frame& frame, const Event& event)
   ++flow.totals.sends;
   flow.totals.bytes += frame.payload.size();
   plot(flow.timeline.sent, event, frame.psn.value());
-  Verdict fault = transport::check_opcode_sequence(frame, {});
+  Objection fault = transport::check_opcode_sequence(frame, {});
   if (!fault) fault = check_size(flow, frame);
   if (fault) findings_.add(*fault, event, &flow);
   if (flow.peer != nullptr || !frame.has_headers) return;
@@ -99,7 +99,7 @@ void Analysis::take_datagram(Flow& flow, const Frame& frame, const Event& event)
 }
 
 // Without the CM, the first FIRST or MIDDLE packet shows the MTU.
-Verdict Analysis::check_size(Flow& flow, const Frame& frame) {
+Objection Analysis::check_size(Flow& flow, const Frame& frame) {
   if (auto fault = transport::check_padding(frame)) return fault;
   if (flow.mtu != 0) return transport::check_mtu(frame, flow.mtu);
   if (frame.info().is_last()) return transport::check_mtu(frame, limits::mtu);

@@ -42,7 +42,7 @@ class Analysis {
   Event enter(Flow& flow, const Frame& frame);
   void report_framing(const Frame& frame, const Event& event, Flow* flow);
   void take_datagram(Flow& flow, const Frame& frame, const Event& event);
-  Verdict check_size(Flow& flow, const Frame& frame);
+  Objection check_size(Flow& flow, const Frame& frame);
   void finish();
   void write_notes();
   void plot(Sample& sample, const Event& event, Position position) const;
@@ -53,7 +53,7 @@ class Analysis {
   void take_new_request(Flow& flow, const Frame& frame, const Event& event, Position position);
   void take_repeat(Flow& flow, const Frame& frame, Event& event, Request& earlier);
   void report_resend(Flow& flow, Event& event, const Request* earlier);
-  Verdict check_request(Flow& flow, const Frame& frame, Position position);
+  Objection check_request(Flow& flow, const Frame& frame, Position position);
   void report_unanswered(Flow& flow, Nanoseconds end);
   void judge_silence(Flow& flow, const Event& event, const char* what, uint32_t tries,
                      Nanoseconds waited);

@@ -86,7 +86,7 @@ bool Decoder::decode(const Record& record, Frame& frame) {
 void Decoder::parse(Frame& frame) {
   wire::Packet& packet = frame;
   uint8_t* const ip = &buffer_[ethernet_bytes];
-  Verdict verdict = wire::parse(buffer_, packet);
+  Objection verdict = wire::parse(buffer_, packet);
   if (verdict && verdict->field == std::string_view("checksum")) {
     frame.malformed = verdict;
     store_be16(ip + 10, static_cast<uint16_t>(verdict->expected));
@@ -104,7 +104,7 @@ void Decoder::parse(Frame& frame) {
 // If the lengths leave the ICRC out, that is the frame's one fault, and they are put right.
 void Decoder::take_in_icrc(Frame& frame, Bytes held) {
   const bool is_ipv4 = frame.is_ipv4();
-  const Verdict slip = check_lengths_count_icrc(held, is_ipv4);
+  const Objection slip = check_lengths_count_icrc(held, is_ipv4);
   if (!slip) return;
   frame.wrong_icrc = slip;
   frame.malformed.reset();

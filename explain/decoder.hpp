@@ -13,8 +13,8 @@ namespace uroce::explain {
 struct Frame : wire::Packet {
   uint64_t number = 0;
   Nanoseconds time = 0;
-  Verdict malformed{};
-  Verdict wrong_icrc{};
+  Objection malformed{};
+  Objection wrong_icrc{};
   bool parsed = false;
   // What the snap length left. Bytes beyond it read as 0, and sizes are those on the wire.
   bool whole = true;

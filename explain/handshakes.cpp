@@ -33,7 +33,7 @@ bool Analysis::take_cm(const Frame& frame) {
   if (!frame.parsed || frame.is_damaged() || frame.payload_held < attribute_end) return false;
   if (frame.payload[1] != cm_class) return false;
   cm::Message message;
-  if (const Verdict fault = cm::decode(frame, message)) {
+  if (const Objection fault = cm::decode(frame, message)) {
     if (fault->reason == Reason::cm_unsupported) return false;
     Flow& flow = flows_.of(frame);
     flow.type = "UD";

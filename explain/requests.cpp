@@ -135,7 +135,7 @@ void Analysis::take_new_request(Flow& flow, const Frame& frame, const Event& eve
   request.follows_seen = stream.message_next == position;
   if (frame.is_damaged()) {
     stream.message_next.reset();
-  } else if (const Verdict fault = check_request(flow, frame, position)) {
+  } else if (const Objection fault = check_request(flow, frame, position)) {
     findings_.add(*fault, event, &flow);
     request.fault = fault->reason;
   }
@@ -206,14 +206,14 @@ void Analysis::report_resend(Flow& flow, Event& event, const Request* earlier) {
 }
 
 // The responder's own checks. Those on the message apply only if it was seen from its start.
-Verdict Analysis::check_request(Flow& flow, const Frame& frame, Position position) {
+Objection Analysis::check_request(Flow& flow, const Frame& frame, Position position) {
   Stream& stream = *flow.stream;
   const wire::OpcodeInfo& info = frame.info();
   const bool in_step = std::exchange(stream.message_next, std::nullopt) == position;
   if (!in_step) stream.message = {};
   const bool is_known = (in_step || info.is_first()) && frame.has_headers;
 
-  Verdict fault;
+  Objection fault;
   if (is_known) fault = transport::check_opcode_sequence(frame, stream.message);
   if (!fault) fault = check_size(flow, frame);
   if (!fault && is_known) fault = transport::check_length(frame, stream.message);

@@ -122,7 +122,7 @@ void Analysis::take_read_response(Flow& flow, const Frame& frame, const Event& e
   flow.next_response = frame.psn + 1;
   flow.in_response = !info.is_last();
 
-  if (const Verdict fault = check_size(flow, frame)) {
+  if (const Objection fault = check_size(flow, frame)) {
     findings_.add(*fault, event, &flow);
     return;
   }

@@ -17,7 +17,7 @@ void AlteredPages::set(uint64_t start, uint64_t end, Fate fate) {
   if (fate.released_by != nullptr || fate.shift != 0) runs_.emplace(end, Run{start, fate});
 }
 
-[[gnu::cold, gnu::noinline]] Verdict AlteredPages::check(Place& place, uint64_t length) {
+[[gnu::cold, gnu::noinline]] Objection AlteredPages::check(Place& place, uint64_t length) {
   for (auto next = runs_.upper_bound(place.address); next != runs_.end(); ++next) {
     const Run& run = next->second;
     const uint64_t first = std::max(run.start, place.address);

@@ -24,7 +24,7 @@ class AlteredPages final : public Memory {
   size_t runs() const { return runs_.size(); }
 
   // Refuses an access that touches a released page, and leads one that touches a moved page here.
-  Verdict check(Place& place, uint64_t length);
+  Objection check(Place& place, uint64_t length);
 
   size_t copy(Direction direction, std::span<const iovec> buffers,
               std::span<const iovec> ranges) override;

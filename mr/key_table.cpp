@@ -8,7 +8,7 @@ Refusal about(Rkey key, Reason reason, const char* field = "") {
 }
 
 // The copy lets the usual path keep `place` in registers.
-Verdict check_pages(const Region& region, Place& place, uint64_t length) {
+Objection check_pages(const Region& region, Place& place, uint64_t length) {
   if (region.altered == nullptr) [[likely]]
     return std::nullopt;
   Place checked = place;
@@ -17,16 +17,16 @@ Verdict check_pages(const Region& region, Place& place, uint64_t length) {
   return std::nullopt;
 }
 
-void unbind(Window& window) {
+void unbind(MemoryWindow& window) {
   if (window.region != nullptr) --window.region->windows;
   window.region = nullptr;
   window.bound_hook.unlink();
 }
 
-const char* objection_to_bind(const SendRequest::Bind& request, const Window& window,
+const char* objection_to_bind(const SendRequest::Bind& request, const MemoryWindow& window,
                               const Region* region, Pd pd) {
   if (window.pd != pd) return "it is in another protection domain";
-  if (window.type == Window::Type::two) {
+  if (window.type == MemoryWindow::Type::two) {
     if (window.region != nullptr) return "a type 2 window must be invalidated first";
     if (request.length == 0) return "a type 2 window cannot be empty";
   } else if ((request.access & rights::zero_based) != 0) {
@@ -50,26 +50,26 @@ Region* KeyTable::find_region(Rkey key) const {
   return found == regions_.end() ? nullptr : found->second;
 }
 
-[[gnu::noinline]] Window* KeyTable::find_window(Rkey key) const {
+[[gnu::noinline]] MemoryWindow* KeyTable::find_window(Rkey key) const {
   const auto found = windows_.find(index_of(key));
   return found == windows_.end() || found->second->key != key ? nullptr : found->second;
 }
 
-void KeyTable::remove(Window& window) {
+void KeyTable::remove(MemoryWindow& window) {
   unbind(window);
   windows_.erase(index_of(window.key));
 }
 
-Verdict KeyTable::check_remote(Rkey key, Accessor by, uint64_t address, uint64_t length,
-                               Access right, Place& place) const {
+Objection KeyTable::check_remote(Rkey key, Accessor by, uint64_t address, uint64_t length,
+                                 Access right, Place& place) const {
   const Grant* grant = nullptr;
   const Region* region = find_region(key);
   if (region != nullptr) [[likely]] {
     if (!region->valid.load(std::memory_order_relaxed)) return about(key, Reason::rkey_invalidated);
     grant = region;
-  } else if (const Window* window = find_window(key)) {
+  } else if (const MemoryWindow* window = find_window(key)) {
     if (window->region == nullptr) return about(key, Reason::rkey_invalidated);
-    if (window->type == Window::Type::two && window->qpn != by.qpn) {
+    if (window->type == MemoryWindow::Type::two && window->qpn != by.qpn) {
       return about(key, Reason::pd_mismatch, "QP");
     }
     grant = window;
@@ -91,8 +91,8 @@ Verdict KeyTable::check_remote(Rkey key, Accessor by, uint64_t address, uint64_t
   return check_pages(*region, place, length);
 }
 
-Verdict KeyTable::check_local(const Sge& sge, uint64_t offset, uint64_t length, Pd pd, Access right,
-                              Place& place) const {
+Objection KeyTable::check_local(const Sge& sge, uint64_t offset, uint64_t length, Pd pd,
+                                Access right, Place& place) const {
   const auto refuse = [&](const char* why) { return about(sge.lkey, Reason::lkey_invalid, why); };
   const Region* region = find_region(sge.lkey);
   if (region == nullptr) return refuse("no region has that key");
@@ -103,13 +103,13 @@ Verdict KeyTable::check_local(const Sge& sge, uint64_t offset, uint64_t length, 
   return check_pages(*region, place, length);
 }
 
-Verdict KeyTable::bind(const SendRequest::Bind& request, Accessor by) {
+Objection KeyTable::bind(const SendRequest::Bind& request, Accessor by) {
   // By index alone: libibverbs leaves a type 2 window's `rkey` field for the program to update.
   const auto found = windows_.find(index_of(request.window));
   if (found == windows_.end()) {
     return about(request.window, Reason::bind_refused, "no window has that key");
   }
-  Window& window = *found->second;
+  MemoryWindow& window = *found->second;
   Region* region = find_region(request.region);
   if (const char* objection = objection_to_bind(request, window, region, by.pd)) {
     return about(request.window, Reason::bind_refused, objection);
@@ -124,11 +124,11 @@ Verdict KeyTable::bind(const SendRequest::Bind& request, Accessor by) {
   window.qpn = by.qpn;
   window.region = region;
   ++region->windows;
-  if (window.type == Window::Type::two) bound_by_qp_.insert(window);
+  if (window.type == MemoryWindow::Type::two) bound_by_qp_.insert(window);
   return std::nullopt;
 }
 
-[[gnu::noinline]] Verdict KeyTable::invalidate(Rkey key, Accessor by) {
+[[gnu::noinline]] Objection KeyTable::invalidate(Rkey key, Accessor by) {
   const auto refuse = [&](const char* why) { return about(key, Reason::invalidate_refused, why); };
   if (Region* region = find_region(key)) {
     if (region->pd != by.pd) return refuse("it is in another protection domain");
@@ -136,10 +136,10 @@ Verdict KeyTable::bind(const SendRequest::Bind& request, Accessor by) {
     region->valid.store(false, std::memory_order_relaxed);
     return std::nullopt;
   }
-  Window* window = find_window(key);
+  MemoryWindow* window = find_window(key);
   if (window == nullptr) return refuse("no region or window has it");
   if (window->pd != by.pd) return refuse("it is in another protection domain");
-  if (window->type == Window::Type::one) return refuse("it names a type 1 window");
+  if (window->type == MemoryWindow::Type::one) return refuse("it names a type 1 window");
   unbind(*window);
   return std::nullopt;
 }

@@ -38,7 +38,7 @@ struct Region : Grant {
   std::unique_ptr<AlteredPages> altered{};  // Null while all pages are as they were registered.
 };
 
-struct Window : Grant {
+struct MemoryWindow : Grant {
   enum class Type : uint8_t { one = 1, two = 2 };
 
   Type type = Type::one;
@@ -59,20 +59,20 @@ struct Accessor {
 class KeyTable {
  public:
   void add(Region& region) { regions_.emplace(region.key, &region); }
-  void add(Window& window) { windows_.emplace(index_of(window.key), &window); }
+  void add(MemoryWindow& window) { windows_.emplace(index_of(window.key), &window); }
   void remove(const Region& region) { regions_.erase(region.key); }
-  void remove(Window& window);
+  void remove(MemoryWindow& window);
 
   // Checks a peer's access, and sets `place`.
-  Verdict check_remote(Rkey key, Accessor by, uint64_t address, uint64_t length, Access right,
-                       Place& place) const;
+  Objection check_remote(Rkey key, Accessor by, uint64_t address, uint64_t length, Access right,
+                         Place& place) const;
   // Checks an SGE, and sets `place` to that of the `length` bytes at `offset` in it. `right` is
   // local write access, or none.
-  Verdict check_local(const Sge& sge, uint64_t offset, uint64_t length, Pd pd, Access right,
-                      Place& place) const;
+  Objection check_local(const Sge& sge, uint64_t offset, uint64_t length, Pd pd, Access right,
+                        Place& place) const;
 
-  Verdict bind(const SendRequest::Bind& request, Accessor by);
-  Verdict invalidate(Rkey key, Accessor by);
+  Objection bind(const SendRequest::Bind& request, Accessor by);
+  Objection invalidate(Rkey key, Accessor by);
   // Unbinds the type 2 windows of a QP that goes away.
   void release(Qpn qpn);
 
@@ -82,18 +82,19 @@ class KeyTable {
  private:
   struct QpnOf {
     using type = Qpn;
-    Qpn operator()(const Window& window) const { return window.qpn; }
+    Qpn operator()(const MemoryWindow& window) const { return window.qpn; }
   };
 
   Region* find_region(Rkey key) const;
-  Window* find_window(Rkey key) const;
+  MemoryWindow* find_window(Rkey key) const;
 
   IdMap<Rkey, Region> regions_;
-  std::unordered_map<uint32_t, Window*> windows_;
+  std::unordered_map<uint32_t, MemoryWindow*> windows_;
   // Intrusive, since a bind is on the data path.
   boost::intrusive::multiset<
-      Window,
-      boost::intrusive::member_hook<Window, decltype(Window::bound_hook), &Window::bound_hook>,
+      MemoryWindow,
+      boost::intrusive::member_hook<MemoryWindow, decltype(MemoryWindow::bound_hook),
+                                    &MemoryWindow::bound_hook>,
       boost::intrusive::key_of_value<QpnOf>, boost::intrusive::constant_time_size<false>>
       bound_by_qp_;
 };

@@ -14,8 +14,8 @@ inline uint64_t total_length(std::span<const Sge> sges) {
 // Calls `visit(place, done, length)` for each piece of the `length` bytes that start `offset`
 // bytes into the list. Keys are checked on every walk, as a region may go away at any time.
 template <class Visit>
-Verdict walk(const KeyTable& keys, Pd pd, Access right, std::span<const Sge> sges, uint64_t offset,
-             size_t length, Visit visit) {
+Objection walk(const KeyTable& keys, Pd pd, Access right, std::span<const Sge> sges,
+               uint64_t offset, size_t length, Visit visit) {
   size_t done = 0;
   for (const Sge& sge : sges) {
     if (done == length) break;

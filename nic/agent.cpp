@@ -53,7 +53,7 @@ void Agent::collect_frames(Time now) {
 // Only this thread knows whose a CM frame is, so the frame meets the faults and observers here.
 void Agent::take(Time now, Frame frame, bool was_delayed) {
   wire::Packet packet;
-  const Verdict parsed = wire::parse(frame.bytes(), packet);
+  const Objection parsed = wire::parse(frame.bytes(), packet);
   Party party{.qpn = packet.dest_qpn, .device = backplane_.device};
   const auto free_frame = [this](const Frame* spent) { worker_.pool.free(*spent); };
   std::unique_ptr<const Frame, decltype(free_frame)> owned(&frame, free_frame);

@@ -1,5 +1,7 @@
 #include "nic/egress.hpp"
 
+#include <utility>
+
 namespace uroce::nic {
 
 using wire::Reach;
@@ -41,7 +43,7 @@ void Egress::discard(const transport::Frame& frame) {
     }
     unreserve(frame.reach);
     if (is_watched) [[unlikely]] {
-      const qp::QueuePair& qp = frame.channel->qp;
+      const qp::QueuePair& qp = frame.sender->qp;
       send_watched(pool.frame_at(draft.data, draft.length),
                    {Direction::tx,
                     {qp.owner, qp.qpn, state_.backplane.device},
@@ -60,8 +62,8 @@ void Egress::discard(const transport::Frame& frame) {
                          .actual = draft.ip().size(),
                          .field = "outgoing"};
   Incident incident =
-      frame.channel->incident(state_.port.disabled ? Refusal{Reason::device_down} : too_long,
-                              PacketId{draft.opcode(), draft.psn()});
+      frame.sender->incident(state_.port.disabled ? Refusal{Reason::device_down} : too_long,
+                             PacketId{draft.opcode(), draft.psn()});
   incident.outgoing = true;
   report(incident);
   discard(frame);

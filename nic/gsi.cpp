@@ -1,5 +1,7 @@
 #include "nic/gsi.hpp"
 
+#include <utility>
+
 namespace uroce::nic {
 
 // A message is answered the way it came, so a tagged REQ gets a tagged REP, and an initiator

@@ -33,7 +33,7 @@ wire::Reach origin_of(const Frame& frame) {
 // Returns the frame's QP, if that would take a train of such frames.
 [[gnu::flatten, gnu::noinline]] transport::Endpoint* Ingress::accept(Frame& frame) {
   packet_ = wire::blank_packet;
-  const Verdict parsed = wire::parse(frame.bytes(), packet_);
+  const Objection parsed = wire::parse(frame.bytes(), packet_);
   if (steering_.sends_away(frame, packet_, parsed)) return nullptr;
   state_.worker.stock.spend(frame);
   if (frame.label.has_order()) [[unlikely]] {
@@ -43,7 +43,7 @@ wire::Reach origin_of(const Frame& frame) {
   return passes_screening(parsed) ? engine_.receive(packet_, origin_of(frame)) : nullptr;
 }
 
-[[gnu::cold, gnu::noinline]] void Ingress::obey(const Frame& frame, const Verdict& parsed) {
+[[gnu::cold, gnu::noinline]] void Ingress::obey(const Frame& frame, const Objection& parsed) {
   const Refusal fault = frame.label.fault();
   if (frame.label.order == Label::Order::fail_qp) {
     fail_qp(engine_, *engine_.find(packet_.dest_qpn), fault, packet_.id());
@@ -52,7 +52,7 @@ wire::Reach origin_of(const Frame& frame) {
   }
 }
 
-bool Ingress::passes_screening(const Verdict& parsed) {
+bool Ingress::passes_screening(const Objection& parsed) {
   return nic::passes_screening(packet_, parsed, state_.port, crc_,
                                [this](const Refusal& refusal) { refuse(refusal); });
 }
@@ -80,7 +80,7 @@ Crossing Ingress::crossing_of(const wire::Packet& packet) const {
   size_t kept = 0;
   for (Frame& frame : frames) {
     wire::Packet packet;
-    const Verdict parsed = wire::parse(frame.bytes(), packet);
+    const Objection parsed = wire::parse(frame.bytes(), packet);
     if (steering_.sends_away(frame, packet, parsed)) continue;
     frame.steered = true;
     if (parsed ||

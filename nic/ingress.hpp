@@ -25,8 +25,8 @@ class Ingress {
   void accept_observed(std::span<Frame> frames);
   void accept_all(std::span<Frame> frames);
   transport::Endpoint* accept(Frame& frame);
-  void obey(const Frame& frame, const Verdict& parsed);
-  bool passes_screening(const Verdict& parsed);
+  void obey(const Frame& frame, const Objection& parsed);
+  bool passes_screening(const Objection& parsed);
   void refuse(const Refusal& refusal);
   Crossing crossing_of(const wire::Packet& packet) const;
 

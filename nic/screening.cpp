@@ -4,8 +4,8 @@ namespace uroce::nic {
 namespace {
 
 // The sender's slip with its ICRC, if that is why the frame was refused or only tolerated.
-Verdict find_icrc_slip(Reason reason, const wire::Packet& packet, wire::SlipFinder& slips,
-                       Time now) {
+Objection find_icrc_slip(Reason reason, const wire::Packet& packet, wire::SlipFinder& slips,
+                         Time now) {
   const bool is_tolerated = reason == Reason::icrc_tolerated;
   const bool is_wrong = is_tolerated || reason == Reason::icrc_mismatch;
   const bool is_short = reason == Reason::frame_truncated || reason == Reason::udp_length_mismatch;
@@ -16,14 +16,14 @@ Verdict find_icrc_slip(Reason reason, const wire::Packet& packet, wire::SlipFind
   if (auto slip = wire::check_lengths_count_icrc(held, packet.is_ipv4())) return slip;
   if (!is_wrong) return std::nullopt;
   const Refusal slip = slips.name(packet.ip, packet.is_ipv4(), now);
-  return slip.reason == Reason::icrc_mismatch ? Verdict() : slip;
+  return slip.reason == Reason::icrc_mismatch ? Objection() : slip;
 }
 
 }  // namespace
 
 Incident screening_incident(const Refusal& refusal, const wire::Packet& packet,
                             transport::Endpoint* endpoint, wire::SlipFinder& slips, Time now) {
-  const Verdict slip = find_icrc_slip(refusal.reason, packet, slips, now);
+  const Objection slip = find_icrc_slip(refusal.reason, packet, slips, now);
   const bool is_taken = describe(refusal.reason).answer == Answer::accepted;
   const Refusal& named = slip && !is_taken ? *slip : refusal;
   Incident incident = endpoint != nullptr ? endpoint->incident(named) : Incident{named};

@@ -17,8 +17,8 @@ inline uint64_t as_number(const Mac& mac) {
 
 // `parsed` is what wire::parse() said. Another host's frame is called that, whatever else is
 // wrong with it, and the other traffic on a link is nobody's mistake.
-inline Verdict check_addresses(const wire::Packet& packet, const Verdict& parsed,
-                               const PortState& port) {
+inline Objection check_addresses(const wire::Packet& packet, const Objection& parsed,
+                                 const PortState& port) {
   if (!parsed && packet.destination_mac() == port.mac && port.find(packet.destination) != nullptr &&
       packet.ip.size() <= port.link_mtu && !port.disabled) [[likely]] {
     return std::nullopt;
@@ -27,7 +27,7 @@ inline Verdict check_addresses(const wire::Packet& packet, const Verdict& parsed
   const Mac mac = packet.destination_mac();
   const bool for_group = packet.destination.is_multicast();
   const bool has_ip = !packet.destination.is_unspecified() || packet.has_bth;
-  Verdict refusal;
+  Objection refusal;
   if (!port.owns(mac) && !mac.is_group()) {
     refusal = Refusal{
         .reason = Reason::wrong_mac, .expected = as_number(port.mac), .actual = as_number(mac)};
@@ -48,7 +48,8 @@ inline Verdict check_addresses(const wire::Packet& packet, const Verdict& parsed
 }
 
 // The reason's answer says whether the packet is still taken.
-inline Verdict check_icrc(const wire::Packet& packet, IcrcPolicy policy, const wire::CrcWay& crc) {
+inline Objection check_icrc(const wire::Packet& packet, IcrcPolicy policy,
+                            const wire::CrcWay& crc) {
   if (policy == IcrcPolicy::ignore) return Refusal{Reason::icrc_ignored};
   const uint32_t expected = wire::compute_icrc(packet.ip, crc);
   const uint32_t actual = packet.icrc();
@@ -59,13 +60,13 @@ inline Verdict check_icrc(const wire::Packet& packet, IcrcPolicy policy, const w
 
 // Makes both checks, and calls `refuse` with what they find. Returns whether the packet goes on.
 template <class Refuse>
-bool passes_screening(const wire::Packet& packet, const Verdict& parsed, const PortState& port,
+bool passes_screening(const wire::Packet& packet, const Objection& parsed, const PortState& port,
                       const wire::CrcWay& crc, Refuse refuse) {
-  if (const Verdict refusal = check_addresses(packet, parsed, port)) {
+  if (const Objection refusal = check_addresses(packet, parsed, port)) {
     refuse(*refusal);
     return false;
   }
-  const Verdict refusal = check_icrc(packet, port.icrc, crc);
+  const Objection refusal = check_icrc(packet, port.icrc, crc);
   if (refusal) refuse(*refusal);
   return !refusal || describe(refusal->reason).answer == Answer::accepted;
 }

@@ -5,10 +5,10 @@
 namespace uroce::nic {
 
 [[gnu::noinline]] bool Steering::steer(Frame& frame, const wire::Packet& packet,
-                                       const Verdict& parsed) {
+                                       const Objection& parsed) {
   frame.steered = true;
   if (parsed || packet.dest_qpn == gsi_qpn) {
-    const Verdict refusal = check_addresses(packet, parsed, state_.port);
+    const Objection refusal = check_addresses(packet, parsed, state_.port);
     if (!refusal) {
       to_agent(state_.mailbox.for_cm, frame, "connection manager's");
       return true;

@@ -11,7 +11,7 @@ class Steering {
   explicit Steering(PipelineState& state) : state_(state), is_alone_(state.mailbox.lanes.empty()) {}
 
   // `parsed` is what wire::parse() said of `packet`. Returns true if the frame has gone.
-  bool sends_away(Frame& frame, const wire::Packet& packet, const Verdict& parsed) {
+  bool sends_away(Frame& frame, const wire::Packet& packet, const Objection& parsed) {
     const bool stays = frame.steered || (is_alone_ && !parsed && packet.dest_qpn != gsi_qpn);
     return !stays && steer(frame, packet, parsed);
   }
@@ -19,7 +19,7 @@ class Steering {
   bool has_room() const { return is_alone_ || lanes_have_room(); }
 
  private:
-  bool steer(Frame& frame, const wire::Packet& packet, const Verdict& parsed);
+  bool steer(Frame& frame, const wire::Packet& packet, const Objection& parsed);
   bool lanes_have_room() const;
   void to_pipeline(unsigned pipeline, const Frame& frame);
   template <class AgentsQueue>

@@ -1,5 +1,7 @@
 #include "nic/switch.hpp"
 
+#include <utility>
+
 namespace uroce::nic {
 
 size_t Switch::Port::receive(std::span<Frame> frames) {

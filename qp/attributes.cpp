@@ -106,7 +106,7 @@ void Attributes::round_depths() {
   }
 }
 
-Verdict check_transition(QpType type, QpState from, QpState to, uint32_t mask) {
+Objection check_transition(QpType type, QpState from, QpState to, uint32_t mask) {
   const auto refuse = [&](Reason reason, const char* field) {
     return Refusal{.reason = reason,
                    .expected = static_cast<uint64_t>(from),
@@ -127,7 +127,7 @@ Verdict check_transition(QpType type, QpState from, QpState to, uint32_t mask) {
   return std::nullopt;
 }
 
-Verdict check_values(const Attributes& changes, uint32_t mask) {
+Objection check_values(const Attributes& changes, uint32_t mask) {
   struct Bound {
     uint32_t bit;
     uint32_t value;

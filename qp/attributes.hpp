@@ -52,9 +52,9 @@ struct Attributes {
 };
 
 // Checks that a QP may take this step, with all the attributes it needs and no others.
-Verdict check_transition(QpType type, QpState from, QpState to, uint32_t mask);
+Objection check_transition(QpType type, QpState from, QpState to, uint32_t mask);
 // Checks the range of each field that `mask` names.
-Verdict check_values(const Attributes& changes, uint32_t mask);
+Objection check_values(const Attributes& changes, uint32_t mask);
 
 // The wait that an RNR NAK's 5-bit timer stands for.
 Duration rnr_delay(uint8_t timer);

@@ -13,7 +13,7 @@ namespace uroce::transport {
 
 struct Frame {
   wire::Draft draft;
-  QpContext* channel;  // The QP that sends it.
+  QpContext* sender;
   const mr::CopyStream* stream;
   uint32_t position;
   wire::Reach reach;

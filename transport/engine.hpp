@@ -30,7 +30,7 @@ class Engine {
   void set_port(Mac mac, uint32_t rdma_mtu);
   void add(Endpoint& endpoint);
   void remove(Endpoint& endpoint);
-  Verdict modify(Endpoint& endpoint, const Modification& change);
+  Objection modify(Endpoint& endpoint, const Modification& change);
   // Takes a QP that no program drives through RESET to RTS.
   void configure(Endpoint& endpoint, const qp::Attributes& attributes, const wire::Path& path);
   // Puts a QP in the error state, as a fault of the device would.

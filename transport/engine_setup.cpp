@@ -49,7 +49,7 @@ Counters Engine::totals() const {
   return totals;
 }
 
-Verdict Engine::modify(Endpoint& endpoint, const Modification& change) {
+Objection Engine::modify(Endpoint& endpoint, const Modification& change) {
   qp::QueuePair& qp = endpoint.qp;
   const QpState to = (change.mask & qp::attr::state) != 0 ? change.state : qp.state();
   if (auto refusal = qp::check_transition(qp.type, qp.state(), to, change.mask)) return refusal;

@@ -139,7 +139,7 @@ std::shared_ptr<void> Clients::watch(int fd, const Owner& owner, std::function<v
   return watch;
 }
 
-Verdict Clients::claim_qpn(unsigned lcore, const Owner& owner, Qpn& qpn) {
+Objection Clients::claim_qpn(unsigned lcore, const Owner& owner, Qpn& qpn) {
   size_t& count = qps_by_user_[owner.uid];
   const auto claimed =
       count < qps_per_user ? host_.nic().directory().claim_any(lcore) : std::nullopt;

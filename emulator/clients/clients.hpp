@@ -63,7 +63,7 @@ class Clients final : public verbs::Host {
   bool fails_allocation(const Owner& owner, std::string_view object) override {
     return faults_.fails_allocation(host_, owner, object);
   }
-  Verdict claim_qpn(unsigned lcore, const Owner& owner, Qpn& qpn) override;
+  Objection claim_qpn(unsigned lcore, const Owner& owner, Qpn& qpn) override;
   void release_qpn(Qpn qpn, const Owner& owner) override;
 
  private:

@@ -47,7 +47,7 @@ struct Device {
   rig::Rq srq{7};
   rig::Host host;
   Rkey key = host.add_region(base, region_bytes).key;
-  Rkey window = host.add_window(mr::Window::Type::two).key;
+  Rkey window = host.add_window(mr::MemoryWindow::Type::two).key;
   std::vector<rig::Qp*> qps;
 };
 

@@ -89,7 +89,7 @@ Op Planner::make_reliable_op() {
       random_.pick({write, write, write, write_immediate, send, send, send_immediate, read, read,
                     read, fetch_add, fetch_add, compare_swap, atomic_write, bind_window});
   if (opcode == bind_window) {
-    const Rkey window = side_.node->host.add_window(mr::Window::Type::one).key;
+    const Rkey window = side_.node->host.add_window(mr::MemoryWindow::Type::one).key;
     Op op = make_op(opcode, 0);
     op.wr.bind = {layout::source, 64, side_.node->key, window, window, rights::remote_read};
     return op;

@@ -70,7 +70,7 @@ TEST_CASE("rxe's REJ for a port with no listener decodes", "[cm]") {
 TEST_CASE("a malformed MAD is refused with the field that is wrong", "[cm]") {
   Mad mad = encode({});
   Message message;
-  const auto field = [](const Verdict& verdict) {
+  const auto field = [](const Objection& verdict) {
     return std::string(verdict.value_or(Refusal{}).field);
   };
   CHECK(field(decode(Bytes(mad).first(255), message)) == "length");

@@ -9,16 +9,18 @@ namespace uroce::rig {
 namespace {
 
 using Lengths = std::vector<size_t>;
-using Type = mr::Window::Type;
+using Type = mr::MemoryWindow::Type;
 
-std::string id_of(const Verdict& verdict) { return verdict ? describe(verdict->reason).id : "ok"; }
+std::string id_of(const Objection& verdict) {
+  return verdict ? describe(verdict->reason).id : "ok";
+}
 
 struct Keys {
   std::string reach(Rkey key, uint64_t address, uint64_t length = 8,
                     Access right = rights::remote_write) {
     return id_of(host.keys.check_remote(key, by, address, length, right, place));
   }
-  SendRequest::Bind bind_of(const mr::Window& window) const {
+  SendRequest::Bind bind_of(const mr::MemoryWindow& window) const {
     return {base + 64, 32, region.key, window.key, Rkey{0x5a}, rights::remote_write};
   }
 
@@ -36,7 +38,7 @@ TEST_CASE_METHOD(Keys, "a region with an iova is reached under that name alone")
 }
 
 TEST_CASE_METHOD(Keys, "a bound window has its own key, bounds and rights, and is no lkey") {
-  const mr::Window& window = host.add_window(GENERATE(Type::one, Type::two));
+  const mr::MemoryWindow& window = host.add_window(GENERATE(Type::one, Type::two));
   const Rkey old_key = window.key;
   CHECK(reach(old_key, base + 64) == "rkey_invalidated");
   REQUIRE(!host.keys.bind(bind_of(window), by));
@@ -53,7 +55,7 @@ TEST_CASE_METHOD(Keys, "a bound window has its own key, bounds and rights, and i
 }
 
 TEST_CASE_METHOD(Keys, "a type 1 window is bound again at will, and unbound by a length of 0") {
-  const mr::Window& window = host.add_window(Type::one);
+  const mr::MemoryWindow& window = host.add_window(Type::one);
   SendRequest::Bind bind = bind_of(window);
   for (int i = 0; i < 2; ++i) REQUIRE(!host.keys.bind(bind, by));
   CHECK(region.windows == 1);
@@ -64,7 +66,7 @@ TEST_CASE_METHOD(Keys, "a type 1 window is bound again at will, and unbound by a
 }
 
 TEST_CASE_METHOD(Keys, "a type 2 window may be zero-based, and holds its region until it ends") {
-  mr::Window& window = host.add_window(Type::two);
+  mr::MemoryWindow& window = host.add_window(Type::two);
   SendRequest::Bind bind = bind_of(window);
   bind.access |= rights::zero_based;
   REQUIRE(!host.keys.bind(bind, by));
@@ -86,7 +88,7 @@ TEST_CASE_METHOD(Keys, "a QP that goes away unbinds its own type 2 windows, and 
   for (const mr::Accessor& binder : {by, other, by})
     REQUIRE(!host.keys.bind(bind_of(host.add_window(Type::two)), binder));
   REQUIRE(!host.keys.bind(bind_of(host.add_window(Type::one)), by));
-  const mr::Window& moved = host.add_window(Type::two);
+  const mr::MemoryWindow& moved = host.add_window(Type::two);
   REQUIRE(!host.keys.bind(bind_of(moved), by));
   REQUIRE(!host.keys.invalidate(moved.key, by));
   REQUIRE(!host.keys.bind(bind_of(moved), other));
@@ -97,7 +99,7 @@ TEST_CASE_METHOD(Keys, "a QP that goes away unbinds its own type 2 windows, and 
 }
 
 TEST_CASE_METHOD(Keys, "a bind that breaks a rule changes nothing") {
-  mr::Window& window = host.add_window(Type::one);
+  mr::MemoryWindow& window = host.add_window(Type::one);
   const Rkey key = window.key;
   SendRequest::Bind bind = bind_of(window);
   SECTION("no such window") { bind.window = Rkey{1}; }
@@ -304,7 +306,7 @@ TEST_CASE("a QP takes only the steps of the state machine") {
       INFO(name(from) << " to " << name(to));
       const bool allowed =
           to == reset || (to == error && from != reset) || steps.contains({from, to});
-      const Verdict verdict = qp::check_transition(QpType::uc, from, to, qp::attr::state);
+      const Objection verdict = qp::check_transition(QpType::uc, from, to, qp::attr::state);
       CHECK((id_of(verdict) != "qp_transition_invalid") == allowed);
     }
   }
@@ -315,7 +317,7 @@ TEST_CASE("a missing or foreign attribute is named, and the QP stays as it was")
   Host host(1, 0);
   const auto refusal_of = [&](QpType type, uint32_t mask) {
     Qp& qp = host.add_qp({.type = type});
-    const Verdict verdict =
+    const Objection verdict =
         host.engine.modify(qp.endpoint, {state | mask, QpState::init, default_attributes});
     CHECK(qp.state() == QpState::reset);
     CHECK(qp.endpoint.qp.attributes.access == 0);

@@ -27,7 +27,7 @@ struct Registered {
     const protocol::AlterPages pages{1, {{region, call, start, end, shift}}};
     return device.call(protocol::AlterPages::command, pages).error;
   }
-  Verdict check(uint64_t address, uint64_t length) {
+  Objection check(uint64_t address, uint64_t length) {
     return device.context.keys.check_remote(key, {}, address, length, rights::remote_write, place);
   }
   rig::FakeMemory& memory() { return static_cast<rig::FakeMemory&>(*device.context.memory); }
@@ -44,7 +44,7 @@ TEST_CASE_METHOD(Registered, "exactly the released pages are refused, by the cal
   CHECK_FALSE(check(2 * page, page));
   for (const auto& [address, length] :
        {std::pair{page - 1, 2UL}, {2 * page - 1, 1}, {0, 3 * page}}) {
-    const Verdict refusal = check(address, length);
+    const Objection refusal = check(address, length);
     REQUIRE(refusal);
     CHECK(refusal->reason == Reason::memory_released);
     CHECK(refusal->actual / page == 1);

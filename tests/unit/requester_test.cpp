@@ -77,7 +77,7 @@ TEST_CASE("each operation completes under its own opcode, with its effect") {
   CHECK(received.length == 8);
   CHECK(p.b.memory.word(base + 8) == 77);
 
-  const mr::Window& window = p.a.add_window(mr::Window::Type::two);
+  const mr::MemoryWindow& window = p.a.add_window(mr::MemoryWindow::Type::two);
   const Wr bind{.opcode = bind_window,
                 .bind = {base, 8, p.a_key, window.key, window.key, rights::remote_read}};
   finish(bind, WcOpcode::bind_window);
@@ -143,7 +143,7 @@ TEST_CASE("only signalled work completes, unless the QP signals all") {
 
 TEST_CASE("fenced work waits for earlier Reads, and a bind for all earlier work") {
   Bench b;
-  const mr::Window& window = b.host.add_window(mr::Window::Type::one);
+  const mr::MemoryWindow& window = b.host.add_window(mr::MemoryWindow::Type::one);
   b.post(read);
   b.post(write);
   b.post(write, 8, send_flag::fence);

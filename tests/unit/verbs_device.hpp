@@ -40,7 +40,7 @@ struct VerbsDevice final : verbs::Host {
   std::shared_ptr<void> watch(int, const Owner&, std::function<void()>) override { return nullptr; }
   std::shared_ptr<void> join(const Ip&) override { return nullptr; }
   bool fails_allocation(const Owner&, std::string_view) override { return false; }
-  Verdict claim_qpn(unsigned, const Owner&, Qpn& qpn) override {
+  Objection claim_qpn(unsigned, const Owner&, Qpn& qpn) override {
     qpns.insert(qpn = Qpn{++latest_qpn});
     return std::nullopt;
   }

@@ -96,7 +96,7 @@ TEST_CASE("each way in which a frame is malformed has its reason") {
     store(&frame[ip + 10], wire::checksum_finish(wire::checksum_add({&frame[ip], udp - ip})));
   }
   wire::Packet packet;
-  const Verdict verdict = wire::parse(frame, packet);
+  const Objection verdict = wire::parse(frame, packet);
   CHECK((verdict ? describe(verdict->reason).id : "ok") == reason);
 }
 

@@ -45,7 +45,7 @@ Message mra(const Connection& c) {
 void Manager::receive(Time now, const wire::Packet& packet, const wire::Path& back) {
   const bool can_answer = packet.source_qpn != Qpn{} && packet.source_qpn != multicast_qpn;
   Arrival in{now, {}, back, can_answer ? packet.source_qpn : gsi_qpn};
-  if (const Verdict refusal = decode(packet, in.message)) {
+  if (const Objection refusal = decode(packet, in.message)) {
     output_.incidents.push_back(
         {.refusal = *refusal, .qpn = gsi_qpn, .packet = packet.id(), .peer = back.destination});
     return;

@@ -134,7 +134,7 @@ Mad encode(const Message& message) {
   return mad;
 }
 
-Verdict decode(Bytes mad, Message& message) {
+Objection decode(Bytes mad, Message& message) {
   if (mad.size() != sizeof(Mad)) return malformed("length", sizeof(Mad), mad.size());
   for (size_t i = 0; i < fixed_bytes.size(); ++i) {
     const auto [field, value] = fixed_bytes[i];
@@ -160,7 +160,7 @@ Verdict decode(Bytes mad, Message& message) {
   return std::nullopt;
 }
 
-Verdict decode(const wire::Packet& packet, Message& message) {
+Objection decode(const wire::Packet& packet, Message& message) {
   constexpr uint8_t opcode = wire::op::ud | wire::op::send_only;
   if (packet.opcode != opcode) return malformed("opcode", opcode, packet.opcode);
   if (packet.qkey != gsi_qkey) return malformed("Q_Key", gsi_qkey, packet.qkey);

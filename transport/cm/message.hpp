@@ -109,9 +109,9 @@ struct Message {
 };
 
 Mad encode(const Message& message);
-Verdict decode(Bytes mad, Message& message);
+Objection decode(Bytes mad, Message& message);
 // Also checks the opcode and the Q_Key of a packet for QP 1.
-Verdict decode(const wire::Packet& packet, Message& message);
+Objection decode(const wire::Packet& packet, Message& message);
 
 const char* name(Type type);
 const char* name(Rej reason);

@@ -9,7 +9,7 @@ constexpr uint32_t endless_rnr_retries = 7;
 
 }  // namespace
 
-Verdict Recovery::spend_retry(const char* heard, const Tuning& tuning) {
+Objection Recovery::spend_retry(const char* heard, const Tuning& tuning) {
   if (heard != nullptr) stall_.heard = heard;
   if (stall_.retries >= attributes_.retry_count) {
     const auto timeout = ack_timeout(tuning) / std::chrono::milliseconds(1);
@@ -24,7 +24,7 @@ Verdict Recovery::spend_retry(const char* heard, const Tuning& tuning) {
   return std::nullopt;
 }
 
-Verdict Recovery::spend_rnr_retry(Time wait_until) {
+Objection Recovery::spend_rnr_retry(Time wait_until) {
   const uint32_t allowed = attributes_.rnr_retry;
   if (allowed != endless_rnr_retries && stall_.rnr_retries >= allowed) {
     return Refusal{.reason = Reason::rnr_retry_exceeded, .actual = stall_.rnr_retries + 1U};

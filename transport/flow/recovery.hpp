@@ -34,8 +34,8 @@ class Recovery {
 
   // Each of these counts one more try, or refuses it if the QP has none left. `heard` is the
   // response that showed a loss, or null for a timeout.
-  Verdict spend_retry(const char* heard, const Tuning& tuning);
-  Verdict spend_rnr_retry(Time wait_until);
+  Objection spend_retry(const char* heard, const Tuning& tuning);
+  Objection spend_rnr_retry(Time wait_until);
 
   Time deadline() const { return retry_at_; }
   void restart_timer(bool awaits_answer, Time now, const Tuning& tuning) {

@@ -99,7 +99,7 @@ void Completer::on_rnr_nak(const wire::Packet& response, Burst& out) {
 }
 
 // `response` has the oldest unanswered PSN, which lies in `work`.
-Verdict Completer::check_response(const wire::Packet& response, const Work& work) const {
+Objection Completer::check_response(const wire::Packet& response, const Work& work) const {
   const auto invalid = [](const char* field, uint64_t expected, uint64_t actual) {
     return Refusal{
         .reason = Reason::response_invalid, .expected = expected, .actual = actual, .field = field};

@@ -27,7 +27,7 @@ class Completer {
   void advance_to(Sequence packet, Burst& out);
   void on_acknowledge(const wire::Packet& response, Sequence packet, Burst& out);
   void on_rnr_nak(const wire::Packet& response, Burst& out);
-  Verdict check_response(const wire::Packet& response, const Work& work) const;
+  Objection check_response(const wire::Packet& response, const Work& work) const;
   void on_data(const wire::Packet& response, Burst& out);
   void retry(const char* heard, Burst& out);
   void go_back();

@@ -56,7 +56,7 @@ SendQueue::SendQueue(QpContext& context) : context_(context) {
   data_ = std::make_unique_for_overwrite<uint8_t[]>(entries * data_bytes_);
 }
 
-Verdict SendQueue::take(Sequence first, uint32_t port_mtu, uint32_t read_piece) {
+Objection SendQueue::take(Sequence first, uint32_t port_mtu, uint32_t read_piece) {
   const uint8_t* slot = context_.qp.send_ring.slot(static_cast<uint32_t>(tail_ - head_));
   Work& work = (*this)[tail_];
   work = {.request = load<SendRequest>(slot),
@@ -78,8 +78,8 @@ Verdict SendQueue::take(Sequence first, uint32_t port_mtu, uint32_t read_piece) 
   return std::nullopt;
 }
 
-Verdict SendQueue::check(Work& work, const WqeData& data, const uint8_t* source,
-                         uint32_t port_mtu) const {
+Objection SendQueue::check(Work& work, const WqeData& data, const uint8_t* source,
+                           uint32_t port_mtu) const {
   const qp::QueuePair& qp = context_.qp;
   if (!is_offered(qp.type, work.opcode())) {
     return invalid(work, "opcode", static_cast<uint32_t>(work.opcode()));
@@ -108,7 +108,7 @@ Verdict SendQueue::check(Work& work, const WqeData& data, const uint8_t* source,
   return std::nullopt;
 }
 
-Verdict SendQueue::check_sges(Work& work) const {
+Objection SendQueue::check_sges(Work& work) const {
   // The WQE's own total is not used: some versions of the provider get it wrong.
   const uint64_t total = mr::total_length(work.sges());
   if (total > limits::message_bytes || (work.is_atomic() && total < 8)) {

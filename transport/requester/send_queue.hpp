@@ -59,7 +59,7 @@ class SendQueue {
   }
   // Takes the next work request, whose packets start at `first`. If it is refused, it has no
   // packets, and its status says so.
-  Verdict take(Sequence first, uint32_t port_mtu, uint32_t read_piece);
+  Objection take(Sequence first, uint32_t port_mtu, uint32_t read_piece);
 
   // Marks a work as failed, and reports it. The QP fails once all the work before it has completed.
   void fail(uint64_t number, WcStatus status, const Cause& cause, Burst& out);
@@ -76,8 +76,8 @@ class SendQueue {
  private:
   static constexpr uint64_t no_work = ~uint64_t{0};
 
-  Verdict check(Work& work, const WqeData& data, const uint8_t* source, uint32_t port_mtu) const;
-  Verdict check_sges(Work& work) const;
+  Objection check(Work& work, const WqeData& data, const uint8_t* source, uint32_t port_mtu) const;
+  Objection check_sges(Work& work) const;
 
   QpContext& context_;
   uint64_t mask_ = 0;

@@ -34,7 +34,7 @@ constexpr Access right_for(wire::Operation operation) {
   return operation == send ? 0 : rights::remote_atomic;
 }
 
-inline Verdict check_opcode_sequence(const wire::Packet& request, const Message& message) {
+inline Objection check_opcode_sequence(const wire::Packet& request, const Message& message) {
   const wire::OpcodeInfo& info = request.info();
   const auto refuse = [](const char* what) {
     return Refusal{.reason = Reason::opcode_sequence, .field = what};
@@ -52,13 +52,13 @@ inline Verdict check_opcode_sequence(const wire::Packet& request, const Message&
   return std::nullopt;
 }
 
-inline Verdict check_qp_rights(const wire::Packet& request, const qp::Attributes& attributes) {
+inline Objection check_qp_rights(const wire::Packet& request, const qp::Attributes& attributes) {
   const Access right = right_for(request.info().operation);
   if ((attributes.access & right) == right) return std::nullopt;
   return Refusal{.reason = Reason::qp_access_denied, .field = rights::name(right)};
 }
 
-inline Verdict check_padding(const wire::Packet& request) {
+inline Objection check_padding(const wire::Packet& request) {
   const size_t size = request.payload.size();
   if ((size + request.pad) % 4 == 0) return std::nullopt;
   return Refusal{.reason = Reason::padding_invalid,
@@ -67,7 +67,7 @@ inline Verdict check_padding(const wire::Packet& request) {
                  .detail = size};
 }
 
-inline Verdict check_mtu(const wire::Packet& request, uint32_t mtu) {
+inline Objection check_mtu(const wire::Packet& request, uint32_t mtu) {
   const size_t size = request.payload.size();
   const bool last = request.info().is_last();
   if (last ? size <= mtu : size == mtu) return std::nullopt;
@@ -77,7 +77,7 @@ inline Verdict check_mtu(const wire::Packet& request, uint32_t mtu) {
                  .detail = last ? std::bit_ceil(size) : size};
 }
 
-inline Verdict check_length(const wire::Packet& request, const Message& message) {
+inline Objection check_length(const wire::Packet& request, const Message& message) {
   using enum wire::Operation;
   const wire::OpcodeInfo& info = request.info();
   const uint64_t size = request.payload.size();
@@ -108,7 +108,7 @@ inline Verdict check_length(const wire::Packet& request, const Message& message)
   return std::nullopt;
 }
 
-inline Verdict check_alignment(const wire::Packet& request) {
+inline Objection check_alignment(const wire::Packet& request) {
   if (request.address % 8 == 0) return std::nullopt;
   return Refusal{.reason = Reason::atomic_misaligned,
                  .expected = request.address & ~uint64_t{7},

@@ -28,7 +28,7 @@ std::optional<WcStatus> status_for(const Incident& incident, QpType type) {
 
 }  // namespace
 
-[[gnu::noinline]] Verdict Receiver::acquire() {
+[[gnu::noinline]] Objection Receiver::acquire() {
   const qp::QueuePair& qp = context_.qp;
   if (holding_ || qp.leniency.sink) return std::nullopt;
   if (qp.receives == nullptr ||
@@ -41,8 +41,8 @@ std::optional<WcStatus> status_for(const Incident& incident, QpType type) {
   return std::nullopt;
 }
 
-[[gnu::noinline]] Verdict Receiver::place(uint64_t offset, Bytes bytes, bool ends_message,
-                                          const mr::CopyTag& tag, Burst& out) {
+[[gnu::noinline]] Objection Receiver::place(uint64_t offset, Bytes bytes, bool ends_message,
+                                            const mr::CopyTag& tag, Burst& out) {
   if (!holding_) return std::nullopt;  // A sink.
   const qp::QueuePair& qp = context_.qp;
   if (receive_.malformed)

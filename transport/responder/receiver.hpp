@@ -10,10 +10,10 @@ class Receiver {
   Receiver(QpContext& context, mr::CopyStream& stream) : context_(context), stream_(stream) {}
 
   // Makes sure that a receive is held. One that a lost UC message left behind is used again.
-  Verdict acquire();
+  Objection acquire();
   // Places `bytes` at `offset` of the held receive.
-  Verdict place(uint64_t offset, Bytes bytes, bool ends_message, const mr::CopyTag& tag,
-                Burst& out);
+  Objection place(uint64_t offset, Bytes bytes, bool ends_message, const mr::CopyTag& tag,
+                  Burst& out);
   // Completes the held receive for a message of `length` bytes that ended in `last`.
   void complete(const wire::Packet& last, uint32_t length, uint32_t msn, Burst& out);
   // Completes the held receive with an error, if the refusal is one that uses it up.

@@ -133,7 +133,7 @@ bool Responder::is_before_first(Psn psn) const {
   refuse(incident, out);
 }
 
-Verdict Responder::serve(const Packet& request, Burst& out) {
+Objection Responder::serve(const Packet& request, Burst& out) {
   if (auto refusal = check_opcode_sequence(request, message_)) return refusal;
   if (auto refusal = check_qp_rights(request, qp_.attributes)) return refusal;
   if (auto refusal = check_resources(request)) return refusal;
@@ -148,7 +148,7 @@ Verdict Responder::serve(const Packet& request, Burst& out) {
   }
 }
 
-Verdict Responder::check_resources(const Packet& request) {
+Objection Responder::check_resources(const Packet& request) {
   const wire::OpcodeInfo& info = request.info();
   if (needs_response(info.operation)) return responses_.check_depth();
   if (info.operation == Operation::send || info.carries(wire::has::immediate)) {
@@ -157,7 +157,7 @@ Verdict Responder::check_resources(const Packet& request) {
   return std::nullopt;
 }
 
-Verdict Responder::execute_send(const Packet& request, Burst& out) {
+Objection Responder::execute_send(const Packet& request, Burst& out) {
   const wire::OpcodeInfo& info = request.info();
   if (auto refusal = receiver_.place(message_.received, request.payload, info.is_last(),
                                      out.tag(request.id(), msn_), out)) {
@@ -171,7 +171,7 @@ Verdict Responder::execute_send(const Packet& request, Burst& out) {
   return std::nullopt;
 }
 
-Verdict Responder::execute_write(const Packet& request, Burst& out) {
+Objection Responder::execute_write(const Packet& request, Burst& out) {
   const wire::OpcodeInfo& info = request.info();
   if (info.is_first()) {
     message_ = {.address = request.address, .rkey = request.rkey, .length = request.length};
@@ -191,7 +191,7 @@ Verdict Responder::execute_write(const Packet& request, Burst& out) {
   return std::nullopt;
 }
 
-Verdict Responder::execute_read(const Packet& request, Burst& out) {
+Objection Responder::execute_read(const Packet& request, Burst& out) {
   mr::Place place;
   if (request.length != 0) {
     if (auto refusal = qp_.keys->check_remote(request.rkey, qp_.accessor(), request.address,
@@ -204,7 +204,7 @@ Verdict Responder::execute_read(const Packet& request, Burst& out) {
   return std::nullopt;
 }
 
-Verdict Responder::execute_atomic(const Packet& request, Burst& out) {
+Objection Responder::execute_atomic(const Packet& request, Burst& out) {
   mr::Place place;
   if (auto refusal = qp_.keys->check_remote(request.rkey, qp_.accessor(), request.address, 8,
                                             right_for(request.info().operation), place)) {
@@ -221,7 +221,7 @@ Verdict Responder::execute_atomic(const Packet& request, Burst& out) {
 }
 
 // The first 40 bytes of a UD receive are for the IP header, which ends where they end.
-Verdict Responder::serve_datagram(const Packet& request, Burst& out) {
+Objection Responder::serve_datagram(const Packet& request, Burst& out) {
   static constexpr std::array<uint8_t, wire::grh_bytes - wire::ipv4_bytes> zeros{};
   if (auto refusal = check_opcode_sequence(request, message_)) return refusal;
   if (request.qkey != qp_.attributes.qkey) {

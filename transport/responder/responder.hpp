@@ -38,13 +38,13 @@ class Responder {
   void replay(wire::Packet request, Burst& out);
   void nak_sequence_once(wire::Packet request, Burst& out);
 
-  Verdict serve(const wire::Packet& request, Burst& out);
-  Verdict check_resources(const wire::Packet& request);
-  Verdict execute_send(const wire::Packet& request, Burst& out);
-  Verdict execute_write(const wire::Packet& request, Burst& out);
-  Verdict execute_read(const wire::Packet& request, Burst& out);
-  Verdict execute_atomic(const wire::Packet& request, Burst& out);
-  Verdict serve_datagram(const wire::Packet& request, Burst& out);
+  Objection serve(const wire::Packet& request, Burst& out);
+  Objection check_resources(const wire::Packet& request);
+  Objection execute_send(const wire::Packet& request, Burst& out);
+  Objection execute_write(const wire::Packet& request, Burst& out);
+  Objection execute_read(const wire::Packet& request, Burst& out);
+  Objection execute_atomic(const wire::Packet& request, Burst& out);
+  Objection serve_datagram(const wire::Packet& request, Burst& out);
   void advance(const wire::Packet& request, Burst& out);
   void advance_with_response(const wire::Packet& request, mr::Place place, uint64_t original,
                              Burst& out);

@@ -43,7 +43,7 @@ void Responses::rewind_to(Psn psn, Psn refused) {
   acknowledgement_.reset();
 }
 
-Verdict Responses::check_depth() const {
+Objection Responses::check_depth() const {
   const size_t depth = saved_.capacity();
   if (depth == 0) return Refusal{Reason::rd_atomic_depth_zero};
   // A replay may be overwritten: the new request shows that the requester has the original.
@@ -206,8 +206,8 @@ bool Responses::send_data(const wire::Route& route, uint8_t opcode, Psn psn, uin
   return true;
 }
 
-Verdict Responses::send_read(const wire::Route& route, Response& response, uint32_t& budget,
-                             Burst& out) {
+Objection Responses::send_read(const wire::Route& route, Response& response, uint32_t& budget,
+                               Burst& out) {
   const qp::QueuePair& qp = context_.qp;
   mr::Place place;
   if (response.remaining != 0) {

@@ -25,7 +25,7 @@ class Responses {
   void rewind_to(Psn psn, Psn refused);
 
   bool owes() const { return owed_ != 0 || acknowledgement_.has_value(); }
-  Verdict check_depth() const;
+  Objection check_depth() const;
 
   // Sends and saves a response of one packet, if nothing is owed and there is room. `place` is
   // what a Read was just allowed to reach, and `original` an atomic's result.
@@ -82,7 +82,7 @@ class Responses {
                    uint64_t original, Burst& out);
   bool send_data(const wire::Route& route, uint8_t opcode, Psn psn, uint32_t msn, mr::Place from,
                  uint32_t size, Burst& out);
-  Verdict send_read(const wire::Route& route, Response& response, uint32_t& budget, Burst& out);
+  Objection send_read(const wire::Route& route, Response& response, uint32_t& budget, Burst& out);
 
   QpContext& context_;
   mr::CopyStream& stream_;

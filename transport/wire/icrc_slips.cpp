@@ -89,7 +89,7 @@ struct Suspect {
 };
 
 // These need no further pass over the packet.
-Verdict slip_in_the_result(const Suspect& packet) {
+Objection slip_in_the_result(const Suspect& packet) {
   if (packet.sent == 0) return packet.refusal(Reason::icrc_zero);
   if (packet.has(packet.right)) return packet.refusal(Reason::icrc_byte_swapped);
   if (packet.has(~packet.right)) return packet.refusal(Reason::icrc_not_inverted);
@@ -98,13 +98,13 @@ Verdict slip_in_the_result(const Suspect& packet) {
   return std::nullopt;
 }
 
-Verdict high_bit_first(const Suspect& packet) {
+Objection high_bit_first(const Suspect& packet) {
   const uint32_t icrc = packet.by({.high_bit_first = true});
   if (!packet.has(icrc) && !packet.has(reverse_bits(icrc))) return std::nullopt;
   return packet.refusal(Reason::icrc_bit_order, "each byte went in highest bit first");
 }
 
-Verdict without_padding(const Suspect& packet) {
+Objection without_padding(const Suspect& packet) {
   const size_t bth = udp_offset(packet.is_ipv4) + udp_bytes;
   const size_t pad = packet.ip[bth + 1] >> 4 & 3;
   if (pad == 0 || packet.ip.size() < bth + bth_bytes + pad + icrc_bytes ||
@@ -114,19 +114,19 @@ Verdict without_padding(const Suspect& packet) {
   return packet.refusal(Reason::icrc_without_padding, "", pad);
 }
 
-Verdict without_prefix(const Suspect& packet) {
+Objection without_prefix(const Suspect& packet) {
   if (!packet.has(packet.by({.prefix = false}))) return std::nullopt;
   return packet.refusal(Reason::icrc_without_prefix);
 }
 
-Verdict over_short_lengths(const Suspect& packet) {
+Objection over_short_lengths(const Suspect& packet) {
   if (!packet.has(packet.by({.claimed_length = packet.ip.size() - icrc_bytes})))
     return std::nullopt;
   return packet.refusal(Reason::icrc_outside_lengths,
                         "it was computed while the IP and UDP lengths still left it out");
 }
 
-Verdict with_no_mask(const Suspect& packet) {
+Objection with_no_mask(const Suspect& packet) {
   if (!packet.has(packet.by({.masks = 0}))) return std::nullopt;
   return packet.refusal(Reason::icrc_unmasked, "all of them");
 }
@@ -143,7 +143,7 @@ const char* name_unmasked(unsigned fields, bool is_ipv4) {
 }
 
 // A CRC is linear, so each field changes it by a value of its own, and five passes try all 30.
-Verdict with_some_masks(const Suspect& packet) {
+Objection with_some_masks(const Suspect& packet) {
   std::array<uint32_t, masked::all> change{};
   for (unsigned fields = 1; fields < masked::all; ++fields) {
     const unsigned lowest = fields & -fields;
@@ -161,7 +161,7 @@ constexpr std::array slips{without_padding, without_prefix, over_short_lengths,
 // Sets `found` to the slip's index, if there is one.
 Refusal search(const Suspect& packet, std::optional<size_t>& found) {
   for (size_t index = 0; index < slips.size(); ++index) {
-    if (const Verdict slip = slips[index](packet)) {
+    if (const Objection slip = slips[index](packet)) {
       found = index;
       return *slip;
     }
@@ -172,7 +172,7 @@ Refusal search(const Suspect& packet, std::optional<size_t>& found) {
 
 }  // namespace
 
-Verdict check_icrc(Bytes ip, bool is_ipv4) {
+Objection check_icrc(Bytes ip, bool is_ipv4) {
   const Suspect packet(ip, is_ipv4);
   if (packet.sent == packet.right) return std::nullopt;
   if (auto slip = slip_in_the_result(packet)) return slip;
@@ -180,7 +180,7 @@ Verdict check_icrc(Bytes ip, bool is_ipv4) {
   return search(packet, found);
 }
 
-Verdict check_lengths_count_icrc(Bytes held, bool is_ipv4) {
+Objection check_lengths_count_icrc(Bytes held, bool is_ipv4) {
   const size_t udp = udp_offset(is_ipv4);
   const size_t least = udp + udp_bytes + bth_bytes + icrc_bytes;
   if (held.size() < least) return std::nullopt;
@@ -214,9 +214,9 @@ void set_lengths(uint8_t* ip, bool is_ipv4, size_t length) {
 
 Refusal SlipFinder::name(Bytes ip, bool is_ipv4, Time now) {
   const Suspect packet(ip, is_ipv4);
-  if (const Verdict slip = slip_in_the_result(packet)) return *slip;
+  if (const Objection slip = slip_in_the_result(packet)) return *slip;
   if (latest_) {
-    if (const Verdict slip = slips[*latest_](packet)) return *slip;
+    if (const Objection slip = slips[*latest_](packet)) return *slip;
   }
   return take_search(now) ? search(packet, latest_) : packet.refusal(Reason::icrc_mismatch);
 }

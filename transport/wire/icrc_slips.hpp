@@ -11,12 +11,12 @@ constexpr uint32_t shown_icrc(uint32_t icrc) { return __builtin_bswap32(icrc); }
 
 // `ip` runs from an IP header with no options to the ICRC's end, and has at least a BTH. The
 // EtherType gives `is_ipv4`, as the version field may be what is damaged.
-Verdict check_icrc(Bytes ip, bool is_ipv4);
+Objection check_icrc(Bytes ip, bool is_ipv4);
 
 // For a frame that has some fault: is that an ICRC which its IP or UDP length leaves out? `held`
 // runs from an IP header with no options to the frame's end. The refusal's `length` is the
 // packet's, with the ICRC.
-Verdict check_lengths_count_icrc(Bytes held, bool is_ipv4);
+Objection check_lengths_count_icrc(Bytes held, bool is_ipv4);
 
 // Writes the IP and UDP lengths of a packet of `length` bytes, and the IPv4 checksum.
 void set_lengths(uint8_t* ip, bool is_ipv4, size_t length);

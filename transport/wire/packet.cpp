@@ -14,7 +14,7 @@ Refusal bad_ip(const char* field, uint64_t expected, uint64_t actual) {
       .reason = Reason::ip_header_invalid, .expected = expected, .actual = actual, .field = field};
 }
 
-Verdict parse_ethernet(Bytes frame, Envelope& out) {
+Objection parse_ethernet(Bytes frame, Envelope& out) {
   if (frame.size() < ethernet_bytes)
     return truncated("Ethernet header", ethernet_bytes, frame.size());
   out.frame = frame;
@@ -31,13 +31,13 @@ Verdict parse_ethernet(Bytes frame, Envelope& out) {
 }
 
 // Ethernet pads short frames, so the IP header decides where the packet ends.
-Verdict cut_to_length(Envelope& out, size_t length) {
+Objection cut_to_length(Envelope& out, size_t length) {
   if (length > out.ip.size()) return truncated("IP packet", length, out.ip.size());
   out.ip = out.ip.first(length);
   return std::nullopt;
 }
 
-Verdict parse_ipv4(Envelope& out) {
+Objection parse_ipv4(Envelope& out) {
   constexpr uint8_t plain_header = 0x45;
   constexpr uint16_t fragment_bits = 0x3fff;
   if (out.ip.size() < ipv4_bytes) return truncated("IPv4 header", ipv4_bytes, out.ip.size());
@@ -62,7 +62,7 @@ Verdict parse_ipv4(Envelope& out) {
   return cut_to_length(out, length);
 }
 
-Verdict parse_ipv6(Envelope& out) {
+Objection parse_ipv6(Envelope& out) {
   if (out.ip.size() < ipv6_bytes) return truncated("IPv6 header", ipv6_bytes, out.ip.size());
   const uint8_t* ip = out.ip.data();
   out.source = Ip::from_v6(ip + 8);
@@ -104,7 +104,7 @@ void parse_extension_headers(const uint8_t* at, const OpcodeInfo& info, Headers&
   if (info.carries(has::immediate | has::ieth)) out.immediate = load_be32(at);
 }
 
-Verdict parse_transport(Bytes bytes, Packet& out) {
+Objection parse_transport(Bytes bytes, Packet& out) {
   constexpr size_t least = bth_bytes + icrc_bytes;
   if (bytes.size() < least) return truncated("BTH with its ICRC", least, bytes.size());
   const uint8_t* bth = bytes.data();
@@ -152,7 +152,7 @@ bool have_same_ipv4_headers(const uint8_t* a, const uint8_t* b) {
 
 const Packet blank_packet;
 
-Verdict parse(Bytes frame, Packet& packet) {
+Objection parse(Bytes frame, Packet& packet) {
   if (auto refusal = parse_ethernet(frame, packet)) return refusal;
   if (packet.ether_type == ether_type::ipv4) {
     if (auto refusal = parse_ipv4(packet)) return refusal;

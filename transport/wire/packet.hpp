@@ -61,7 +61,7 @@ extern const Packet blank_packet;
 
 // Fills a new `packet` as far as the frame allows. Well-formed traffic of other protocols gives
 // Reason::not_roce, with the envelope filled. The ICRC is not checked: see icrc.hpp.
-Verdict parse(Bytes frame, Packet& packet);
+Objection parse(Bytes frame, Packet& packet);
 
 // Has `frame` the size of `packet`, in which parse() found no fault, and its headers up to the PSN?
 // IPv4's identification may differ.

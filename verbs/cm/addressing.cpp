@@ -77,7 +77,7 @@ int CmCommand::resolve_ip(CmId& id, const rdma_ucm_resolve_ip& body) {
   if ((id.state == State::idle ? *source : id.local).family != destination->family) {
     return wrong_state("rdma_resolve_addr: source and destination differ in sa_family");
   }
-  if (const Verdict quota = cm_.check_event_quota(process_)) return refuse(ENOMEM, *quota);
+  if (const Objection quota = cm_.check_event_quota(process_)) return refuse(ENOMEM, *quota);
   if (id.state == State::idle) {
     if (const int error = bind(id, *source)) return error;
   }
@@ -106,7 +106,7 @@ int CmCommand::resolve_route(CmId& id, const rdma_ucm_resolve_route& /*body*/) {
   if (id.state != State::address_resolved) {
     return wrong_state("rdma_resolve_route: it comes once, after ADDR_RESOLVED");
   }
-  if (const Verdict quota = cm_.check_event_quota(process_)) return refuse(ENOMEM, *quota);
+  if (const Objection quota = cm_.check_event_quota(process_)) return refuse(ENOMEM, *quota);
   id.mtu = mtu_code(devices_[id.device].rdma_mtu());
   id.path.traffic_class = id.traffic_class;
   id.path.flow_label = host_.random() & flow_label_mask;
@@ -139,10 +139,11 @@ int CmCommand::join(CmId& id, const rdma_ucm_join_ip_mcast& body) {
                            .expected = cm_.limits_.memberships,
                            .field = "multicast memberships of one process"});
   }
-  if (const Verdict quota = cm_.check_event_quota(process_)) return refuse(ENOMEM, *quota);
+  if (const Objection quota = cm_.check_event_quota(process_)) return refuse(ENOMEM, *quota);
   const uint64_t event =
       channel_.enqueue({&id, nullptr, ucma::join_event(devices_, id, group->ip)}, body.uid);
-  const uint32_t handle = process_.memberships.add({&id, event, devices_[id.device].join(group->ip)});
+  const uint32_t handle =
+      process_.memberships.add({&id, event, devices_[id.device].join(group->ip)});
   id.groups.insert(handle);
   return respond(bytes_of(handle));
 }

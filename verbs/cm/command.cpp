@@ -89,7 +89,10 @@ int CmCommand::dispatch() {
 }
 
 int CmCommand::create_id(const rdma_ucm_create_id& body) {
-  CmId id{.owner = channel_.owner_, .view = channel_.view_, .space = PortSpace{body.ps}, .uid = body.uid};
+  CmId id{.owner = channel_.owner_,
+          .view = channel_.view_,
+          .space = PortSpace{body.ps},
+          .uid = body.uid};
   switch (id.space) {
     case PortSpace::tcp: id.qp_type = QpType::rc; break;
     case PortSpace::udp:
@@ -100,7 +103,7 @@ int CmCommand::create_id(const rdma_ucm_create_id& body) {
   if (id.qp_type < QpType::rc || id.qp_type > QpType::ud) {
     return unsupported("rdma_create_id: qp_type", body.qp_type, EINVAL);
   }
-  if (const Verdict quota = cm_.check_id_quota(process_, id.owner.uid))
+  if (const Objection quota = cm_.check_id_quota(process_, id.owner.uid))
     return refuse(ENOMEM, *quota);
   CmId& made = cm_.create(process_, std::move(id));
   channel_.add(made);
@@ -216,8 +219,9 @@ int CmCommand::wrong_state(const char* what) {
 
 int CmCommand::device_gone(const CmId& id) {
   concerned_ = &devices_[id.device];
-  return refuse(ENXIO, {.reason = Reason::cm_wrong_state,
-                        .field = "rdma_cm: the id's device was removed, so it can only be destroyed"});
+  return refuse(ENXIO,
+                {.reason = Reason::cm_wrong_state,
+                 .field = "rdma_cm: the id's device was removed, so it can only be destroyed"});
 }
 
 }  // namespace uroce::verbs

@@ -25,7 +25,7 @@ int CmCommand::connect(CmId& id, const rdma_ucm_connect& body) {
     return above_limit("rdma_connect: private_data_len", param.private_data_len,
                        cm::private_bytes(request.type) - cm::IpHeader::bytes);
   }
-  if (const Verdict quota = cm_.check_event_quota(process_)) return refuse(ENOMEM, *quota);
+  if (const Objection quota = cm_.check_event_quota(process_)) return refuse(ENOMEM, *quota);
   const auto connection = cm_.manager(id.device).connect(host_.now(), id.owner, id.path, request);
   if (!connection) return ENOMEM;
   cm_.attach(id, *connection);

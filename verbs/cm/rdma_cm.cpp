@@ -68,7 +68,9 @@ CmSnapshot RdmaCm::snapshot() const {
   CmSnapshot snapshot;
   const auto add = [&](const CmId& id) {
     if (id.state == CmId::State::listening) {
-      snapshot.listeners.push_back({id.owner, id.space, id.local, id.backlog, id.unread_requests, id.acceptor != nullptr ? only_device(id.device) : devices_.usable(id)});
+      snapshot.listeners.push_back(
+          {id.owner, id.space, id.local, id.backlog, id.unread_requests,
+           id.acceptor != nullptr ? only_device(id.device) : devices_.usable(id)});
     } else if (id.state == CmId::State::connected) {
       const cm::Connection& c = connection_of(id);
       snapshot.connections.push_back({id.owner, id.space, id.local, id.peer, c.state, c.passive,
@@ -84,7 +86,9 @@ CmSnapshot RdmaCm::snapshot() const {
 }
 
 CmCounts RdmaCm::counts(DeviceSet devices) const {
-  const auto meets = [&](DeviceSet set) { return devices == CmDevices::all || (set & devices) != 0; };
+  const auto meets = [&](DeviceSet set) {
+    return devices == CmDevices::all || (set & devices) != 0;
+  };
   const auto is_counted = [&](const CmId& id) { return meets(devices_.scope(id)); };
   CmCounts counts{.ports = ports_.count(is_counted), .manager = devices_.manager_counts(devices)};
   const auto add = [&](const CmId& id) {
@@ -114,14 +118,14 @@ CmId* RdmaCm::find(unsigned device, cm::Id connection) const {
   return entry != by_connection_.end() ? entry->second : nullptr;
 }
 
-Verdict RdmaCm::check_event_quota(const CmProcess& process) const {
+Objection RdmaCm::check_event_quota(const CmProcess& process) const {
   if (process.queued_events < limits_.queued_events) return std::nullopt;
   return Refusal{.reason = Reason::quota_reached,
                  .expected = limits_.queued_events,
                  .field = "unread rdma_cm events of one process"};
 }
 
-Verdict RdmaCm::check_id_quota(const CmProcess& process, uint32_t uid) {
+Objection RdmaCm::check_id_quota(const CmProcess& process, uint32_t uid) {
   const bool trusted = uid == 0 || uid == limits_.daemon_uid;
   if ((trusted ? process.ids.all().size() : ids_by_user_[uid]) < limits_.ids) return std::nullopt;
   return Refusal{.reason = Reason::quota_reached,

@@ -118,8 +118,8 @@ class RdmaCm {
   // One entry point may act for many owners, so a failure ends only the one that it was for.
   // Returns whether `work` succeeded.
   bool attempt(Owner owner, const std::function<void()>& work);
-  Verdict check_event_quota(const CmProcess& process) const;
-  Verdict check_id_quota(const CmProcess& process, uint32_t uid);
+  Objection check_event_quota(const CmProcess& process) const;
+  Objection check_id_quota(const CmProcess& process, uint32_t uid);
   CmId& create(CmProcess& process, CmId id);
   static void finish_resolving(CmId& id, int error, const wire::Path& path);
   void attach(CmId& id, cm::Id connection);

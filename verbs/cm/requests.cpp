@@ -95,7 +95,7 @@ bool RdmaCm::admit(const CmRequest& request, const CmId& listener) {
   if (listener.unread_requests >= listener.backlog) {
     return reject(cm::Rej::consumer, "the listener's backlog is full");
   }
-  Verdict quota = check_id_quota(*listener.process, listener.owner.uid);
+  Objection quota = check_id_quota(*listener.process, listener.owner.uid);
   if (!quota) quota = check_event_quota(*listener.process);
   return quota ? refuse(cm::Rej::no_resources, *quota) : true;
 }

@@ -1,5 +1,6 @@
 #include "verbs/uverbs/context.hpp"
 
+#include "common/invariant.hpp"
 #include "verbs/uverbs/call.hpp"
 
 namespace uroce::verbs {
@@ -115,6 +116,8 @@ void Call::run_on_lcore(std::function<void(transport::Engine&)> work,
       [this, work = std::move(work)](transport::Engine& engine) {
         try {
           work(engine);
+        } catch (const BrokenInvariant&) {
+          throw;  // No client can go on with that engine.
         } catch (const std::exception&) {
           lcore_failure_ = std::current_exception();
         }

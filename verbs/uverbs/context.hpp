@@ -66,7 +66,7 @@ class Context {
   std::map<uint64_t, std::shared_ptr<CompletionChannel>> channels;  // By inode.
   Handles<ProtectionDomain> pds{limits::objects, "protection domains in one context"};
   Handles<InDomain<mr::Region>> regions{limits::keys, "regions in one context"};
-  Handles<InDomain<mr::Window>> windows{limits::keys, "windows in one context"};
+  Handles<InDomain<mr::MemoryWindow>> windows{limits::keys, "windows in one context"};
   Handles<InDomain<wire::Path>> ahs{limits::objects, "address handles in one context"};
   Handles<Cq> cqs{limits::objects, "CQs in one context"};
   Handles<Srq> srqs{limits::objects, "SRQs in one context"};

@@ -33,7 +33,7 @@ class Host {
 
   // For scripted faults. `object` is such as "qp".
   virtual bool fails_allocation(const Owner& owner, std::string_view object) = 0;
-  virtual Verdict claim_qpn(unsigned lcore, const Owner& owner, Qpn& qpn) = 0;
+  virtual Objection claim_qpn(unsigned lcore, const Owner& owner, Qpn& qpn) = 0;
   virtual void release_qpn(Qpn qpn, const Owner& owner) = 0;
 };
 

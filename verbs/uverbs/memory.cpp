@@ -134,10 +134,11 @@ Job alloc_mw(Call& call) {
   ProtectionDomain& domain = context.pds.at(request.pd_handle, "ibv_alloc_mw: pd");
   require(request.mw_type == 1 || request.mw_type == 2, "ibv_alloc_mw: type", request.mw_type);
   const uint32_t handle = context.windows.next();
-  mr::Window& window = context.windows.add(std::make_unique<InDomain<mr::Window>>(domain)).value;
+  mr::MemoryWindow& window =
+      context.windows.add(std::make_unique<InDomain<mr::MemoryWindow>>(domain)).value;
   window.key = context.claim_key();
   window.pd = domain.pd;
-  window.type = static_cast<mr::Window::Type>(request.mw_type);
+  window.type = static_cast<mr::MemoryWindow::Type>(request.mw_type);
   call.respond(handle, window.key);
   co_await call.on_lcore([&](Engine&) { context.keys.add(window); });
 }
@@ -145,7 +146,7 @@ Job alloc_mw(Call& call) {
 Job dealloc_mw(Call& call) {
   Context& context = call.context;
   const auto handle = call.request<uint32_t>();
-  mr::Window& window = context.windows.doomed(handle, "ibv_dealloc_mw: the handle").value;
+  mr::MemoryWindow& window = context.windows.doomed(handle, "ibv_dealloc_mw: the handle").value;
   co_await call.on_lcore([&](Engine&) { context.keys.remove(window); });
   context.release_key(window.key);
   context.windows.erase(handle);

@@ -190,7 +190,7 @@ Job modify_qp(Call& call) {
                                         request.dest.is_global != 0, request.dest.port_num);
     change.path.source_port = wire::source_port_for(change.path.flow_label, qp.endpoint->qp.qpn);
   }
-  Verdict refusal;
+  Objection refusal;
   bool too_late = false;
   co_await call.on_lcore([&](Engine& engine) {
     too_late = call.context.has_failed;

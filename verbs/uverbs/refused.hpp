@@ -9,7 +9,7 @@
 namespace uroce::verbs {
 
 struct Refused : std::exception {
-  Refused(int errno_value, Verdict why) : error(errno_value), refusal(why) {}
+  Refused(int errno_value, Objection why) : error(errno_value), refusal(why) {}
 
   static Refused invalid(const char* field, uint64_t value) {
     return {EINVAL, Refusal{Reason::verb_invalid, 0, value, 0, field}};
@@ -25,7 +25,7 @@ struct Refused : std::exception {
   }
 
   int error;
-  Verdict refusal;  // Empty if it has already been reported.
+  Objection refusal;  // Empty if it has already been reported.
 };
 
 inline void require(bool holds, const char* field, uint64_t value) {

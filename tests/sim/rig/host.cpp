@@ -7,7 +7,7 @@
 namespace uroce::rig {
 namespace {
 
-void insist(const Verdict& refusal, const char* what) {
+void insist(const Objection& refusal, const char* what) {
   if (refusal) throw std::logic_error(std::string(what) + ": " + describe(refusal->reason).id);
 }
 
@@ -59,8 +59,8 @@ mr::Region& Host::add_region(uint64_t address, uint64_t length, Access access, m
   return region;
 }
 
-mr::Window& Host::add_window(mr::Window::Type type) {
-  mr::Window& window = windows_.emplace_back(mr::Window{{new_key(), default_pd}, type});
+mr::MemoryWindow& Host::add_window(mr::MemoryWindow::Type type) {
+  mr::MemoryWindow& window = windows_.emplace_back(mr::MemoryWindow{{new_key(), default_pd}, type});
   keys.add(window);
   return window;
 }

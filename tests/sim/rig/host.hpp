@@ -48,7 +48,7 @@ class Host : public transport::Outlet {
   // Registers memory under its own address. With no `space`, it is this host's `memory`.
   mr::Region& add_region(uint64_t address, uint64_t length, Access access = all_rights,
                          mr::Memory* space = nullptr);
-  mr::Window& add_window(mr::Window::Type type);
+  mr::MemoryWindow& add_window(mr::MemoryWindow::Type type);
   Qp& add_qp(const QpOptions& options = {});
 
   // Modify QP, with the attributes that each step needs, from RESET up to `state`.
@@ -88,7 +88,7 @@ class Host : public transport::Outlet {
 
   uint32_t keys_made_ = 0;
   std::deque<mr::Region> regions_;
-  std::deque<mr::Window> windows_;
+  std::deque<mr::MemoryWindow> windows_;
   std::deque<Qp> qps_;
   std::vector<std::unique_ptr<FrameBuffer>> free_;
   std::deque<std::unique_ptr<FrameBuffer>> lent_;
