@@ -1,6 +1,6 @@
 # uroce-tsan: the daemon under ThreadSanitizer. Only the folders that two threads can reach are
 # compiled again; the config, the CLI, the CM and the rest come from the plain libraries.
-set(patterns mr qp transport transport/re* nic nic/faults verbs/uverbs dpdk emulator/lcore
+set(patterns mr qp transport transport/re* transport/flow nic nic/faults verbs/uverbs dpdk emulator/lcore
              emulator/host emulator/faults emulator/clients emulator/targets)
 list(TRANSFORM patterns APPEND /*.cpp)
 list(TRANSFORM patterns PREPEND ${PROJECT_SOURCE_DIR}/)
