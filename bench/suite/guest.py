@@ -14,9 +14,11 @@ RELAYED = {ATOMIC: "fetch-add", SEND: "send"}
 PRELUDE = f"""
 set -e
 uroce={shlex.quote(str(UROCE))}
+# On an emulated CPU these two are the quicker ways.
+printf '[daemon]\\ncrc = "table"\\nword_copy = "call"\\n' >/tmp/config.toml
 serve() {{
     rm -f /tmp/log
-    "$uroce" serve --poll "$1" >/tmp/log 2>&1 &
+    "$uroce" serve -c /tmp/config.toml --poll "$1" >/tmp/log 2>&1 &
     daemon=$!
     until grep -qs 'uroce: ready' /tmp/log; do kill -0 $! || exec cat /tmp/log; sleep 0.1; done
 }}

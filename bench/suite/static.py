@@ -54,9 +54,10 @@ def replay(lab: Lab, lcores: int) -> Figures:
     return {"M/s": (after - before) / (end - start) / 1e6}
 
 
-def idle(lab: Lab, on_veth: bool) -> Figures:
+def idle(lab: Lab, on_veth: bool, devices: int = 1) -> Figures:
+    flags = ["--devices", str(devices)]
     with (lab.cable("veth") as (near, _),
-          lab.daemon(*(near if on_veth else []), config=config() if on_veth else "") as daemon):
+          lab.daemon(*(near if on_veth else flags), config=config() if on_veth else "") as daemon):
         proc = Path(f"/proc/{daemon.process.child.pid}")
 
         def cpu_seconds() -> float:
@@ -71,10 +72,11 @@ def idle(lab: Lab, on_veth: bool) -> Figures:
 
 
 def idle_rows() -> list[Row]:
-    return [Row(f"{name}, {port}", unit, source("uroce", unit, idle, port == "af_packet"),
+    return [Row(f"{name}, {port}", unit, source("uroce", unit, idle, port == "af_packet", devices),
                 at_most=limit)
-            for port in ("af_packet", "loopback")
-            for name, unit, limit in [("idle share of a core", "%", 1), ("idle RSS", "MB", 100),
+            for port, devices, most_mb in [("af_packet", 1, 100), ("loopback", 1, 100),
+                                           ("16 devices", 16, 150)]
+            for name, unit, limit in [("idle share of a core", "%", 1), ("idle RSS", "MB", most_mb),
                                       ("start time", "ms", 500)]]
 
 

@@ -95,7 +95,8 @@ Finding check_variables(const std::string& socket_flag,
     return ok("They are set for the daemon on " + socket + ", which was not examined.");
   if (!daemon)
     return fault({"They are set for a daemon on " + socket + ", where none answers.", set_again});
-  if (sysfs != daemon->sysfs) {
+  // A run that names its devices has a folder within that.
+  if (!(sysfs + "/").starts_with(daemon->sysfs + "/")) {
     return fault({fmt::format("{} is {}, but the daemon's folder is {}.", protocol::sysfs_variable,
                               sysfs, daemon->sysfs),
                   set_again});

@@ -17,7 +17,6 @@ HwCounters::HwCounters(EventLoop& loop, NicHost& host, const Clients& clients,
 
 void HwCounters::set_listed(bool listed) {
   listed_ = listed;
-  written_.clear();
   write(NicSnapshot{&host_, {}});
 }
 
@@ -105,13 +104,7 @@ void HwCounters::write(const NicSnapshot& snapshot) {
 }
 
 void HwCounters::write(const std::string& folder, const Values& values) {
-  for (const auto& [name, value] : values) {
-    const std::string path = folder + name;
-    const auto old = written_.find(path);
-    if (old != written_.end() && old->second == value) continue;
-    tree_.set_counter(host_.number(), path, value);
-    written_[path] = value;
-  }
+  for (const auto& [name, value] : values) tree_.set_counter(host_.number(), folder + name, value);
 }
 
 }  // namespace uroce::emulator

@@ -3,8 +3,6 @@
 // the device, and otherwise not at all.
 #pragma once
 
-#include <map>
-
 #include "emulator/clients/clients.hpp"
 #include "emulator/host/snapshot.hpp"
 #include "verbs/sysfs_tree.hpp"
@@ -41,7 +39,6 @@ class HwCounters {
   bool listed_ = false;
   bool following_ = false;
   uint64_t link_downed_ = 0;
-  std::map<std::string, uint64_t> written_;
 };
 
 }  // namespace uroce::emulator

@@ -130,6 +130,13 @@ def test_the_python_module_knows_the_devices():
             daemon.why(device="rxe7")
 
 
+def test_doctor_finds_the_variables_of_a_node_in_order(four):
+    report = json.loads(programs.run(four, str(UROCE), "doctor", "--json", flags=only(2),
+                                     status=None))
+    statuses = {check["name"]: check["status"] for check in report["checks"]}
+    assert (statuses["variables"], statuses["device"]) == ("ok", "ok")
+
+
 def test_doctor_checks_each_interface(network):
     near, far = network.pair()
     near.ip("link add eth1 type veth peer name eth1 netns", far.pid)

@@ -11,10 +11,6 @@ from harness import UROCE, programs
 FOUR = ["rxe0", "rxe1", "rxe2", "rxe3"]
 
 
-def test_a_plain_user_gets_four_devices_from_one_command(plain_user):
-    assert listed(plain_user.run("uroce run --devices 4 -- ibv_devices")) == FOUR
-
-
 def test_a_run_sees_only_what_it_asked_for_and_the_daemon_adds_what_it_lacks(on_demand):
     holder = programs.start(on_demand, "sh", "-c", "echo held; exec sleep 600",
                             flags=["--devices", "2"])

@@ -26,6 +26,7 @@ def test_no_command_is_left_out_here():
 def test_verbs_programs_run(anyone):
     said = anyone.run(commands(CI) + "wait $!", path="")
     assert "PORT_ACTIVE" in said and "ping data: rdma-ping-2" in said
+    assert re.search(r"rxe1\s+state:\s+PORT_DOWN.*rxe3\s+state:\s+PORT_ACTIVE", said, re.S)
 
 
 def test_scapy_reaches_the_target_and_the_output_is_as_shown(anyone):

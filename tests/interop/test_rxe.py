@@ -52,6 +52,21 @@ def test_rping_validates_every_ping(sides, path, size):
     assert_rping_validates(server, client, server.addresses[path], next(ports), size)
 
 
+@interop
+def test_one_daemon_serves_two_interfaces_with_an_rxe_host_on_each(network, rxe, tmp_path):
+    second = network.enter_context(contextlib.closing(Rxe(rxe.host, tmp_path, number=1)))
+    uroce = Uroce(network.daemon(rxe.host, "--iface", "tap0", "--iface", "tap1"))
+
+    def packets():
+        return [device["totals"]["rx_packets"] for device in uroce.daemon.stats()["devices"]]
+
+    for number, guest in enumerate((rxe, second)):
+        before = packets()
+        assert_rping_validates(uroce, guest, f"10.{number}.0.1", next(ports), 3000)
+        assert_rping_validates(guest, uroce, guest.addresses["ipv4"], next(ports), 3000)
+        assert [now > then for now, then in zip(packets(), before)] == [number == 0, number == 1]
+
+
 def test_rxe_writes_to_the_static_listeners_region(rxe, start_uroce):
     uroce = start_uroce(LISTENER)
     address = uroce.addresses["ipv4"]
