@@ -1,5 +1,8 @@
-"""What a daemon reports. Each is a snapshot, and its fields are named as in `uroce ... --json`."""
-from dataclasses import dataclass
+"""What a daemon reports. Each is a snapshot, and its fields are named as in `uroce ... --json`.
+
+A record that is written out with no `device` equals the one that the daemon gives.
+"""
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,7 +16,7 @@ class Qp:
     mtu: int
     expected_psn: int
     msn: int
-    device: str | None = None
+    device: str | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +26,7 @@ class Region:
     addr: int
     size: int
     rkey: int
-    device: str | None = None
+    device: str | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +37,7 @@ class Refusal:
     count: int
     qpn: int | None
     psn: int | None
-    device: str | None = None
+    device: str | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)
