@@ -1,10 +1,11 @@
 # uroce-tsan: the daemon under ThreadSanitizer. Only the folders that two threads can reach are
 # compiled again; the config, the CLI, the CM and the rest come from the plain libraries.
 set(patterns mr qp transport transport/re* transport/flow nic nic/faults verbs/uverbs dpdk emulator/lcore
-             emulator/host emulator/faults emulator/clients emulator/targets)
+             emulator/capture emulator/host emulator/faults emulator/clients emulator/targets)
 list(TRANSFORM patterns APPEND /*.cpp)
 list(TRANSFORM patterns PREPEND ${PROJECT_SOURCE_DIR}/)
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+list(FILTER sources EXCLUDE REGEX /linked_in.cpp$)
 
 add_executable(uroce-tsan EXCLUDE_FROM_ALL ${sources})
 set_target_properties(uroce-tsan PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

@@ -5,8 +5,10 @@ from pathlib import Path
 import pytest
 
 from cm import check
+from devices.lab import address, only, rping, rping_server
 from faults.script import add
 from harness import built, programs
+from observe import captures
 from wire.test_load import TARGETS
 
 OPTIONS = f"halt_on_error=1 suppressions={Path(__file__).with_name('drivers.supp')}"
@@ -48,6 +50,21 @@ def test_connections_come_and_go_over_a_lossy_link(network, sanitized):
     assert "exactly once" in stream.finish(status=None, timeout=120)
     assert client.stats()["lcores"][0]["handed_over"] + client.stats()["lcores"][1]["handed_over"]
     server.stop(), client.stop()
+
+
+def test_devices_come_and_go_beside_traffic_on_the_switch(sanitized, host, tmp_path):
+    daemon = sanitized(host, "--devices", 3)
+    capture = captures.start(daemon, tmp_path / "all.pcapng")
+    add(daemon, "duplicate probability=5%")
+    rping_server(daemon, "-a", address(1), flags=only(1))
+    programs.start(daemon, "rping", "-c", "-a", address(1), "-v", flags=only(2)).wait_for("ping-9")
+    daemon.uroce("device", "add")
+    rping(daemon, server=3, client=0, port=7175)
+    for change in ("down", "up", "remove", "add"):
+        daemon.uroce("device", change, "rxe1")
+    rping(daemon, server=1, client=3, port=7176)
+    captures.stop(capture)
+    daemon.stop()
 
 
 def test_static_qps_on_two_lcores_add_to_one_word(network, sanitized):
