@@ -1,12 +1,16 @@
 // getifaddrs() also lists the visible devices' addresses, as libfabric finds a device by binding
 // to each address in that list.
+#include "verbs/shim/address_hooks.hpp"
+
 #include <arpa/inet.h>
 #include <ifaddrs.h>
 #include <net/if.h>
+#include <netdb.h>
 
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "common/tree_layout.hpp"
 #include "verbs/shim/libc.hpp"
@@ -15,6 +19,9 @@
 using namespace uroce::shim;
 
 namespace {
+
+// Set while the thread's last look-up was for a source named "localhost", and no bind has followed.
+[[gnu::tls_model("initial-exec")]] thread_local bool looked_up_localhost = false;
 
 union SocketAddress {
   sockaddr_in6 v6;
@@ -86,11 +93,30 @@ ifaddrs* join(ifaddrs* from_libc, Entry* entries, size_t count) {
   return &entries[0].fields;
 }
 
+FILE* open_addresses() {
+  return std::fopen(TreePath(uroce::tree_layout::addresses_file).get(), "re");
+}
+
+bool is_localhost(const SocketAddress& address) {
+  if (address.any.sa_family == AF_INET) return ntohl(address.v4.sin_addr.s_addr) == INADDR_LOOPBACK;
+  return address.any.sa_family == AF_INET6 && IN6_IS_ADDR_LOOPBACK(&address.v6.sin6_addr);
+}
+
+// A lone loopback device is not listed, so only the bind to "localhost" can find it.
+bool lists_localhost() {
+  const KeptErrno kept;
+  FILE* file = open_addresses();
+  if (file == nullptr) return false;
+  bool found = false;
+  for (Entry entry; !found && read_entry(file, entry);) found = is_localhost(entry.address);
+  std::fclose(file);
+  return found;
+}
+
 // The kernel has a loopback address only on `lo`, where it is of no use to libfabric.
 ifaddrs* with_device_addresses(ifaddrs* from_libc) {
   const KeptErrno kept;
-  const TreePath path(uroce::tree_layout::addresses_file);
-  FILE* file = std::fopen(path.get(), "re");
+  FILE* file = open_addresses();
   if (file == nullptr) return from_libc;
   Entry* entries = nullptr;
   size_t count = 1;
@@ -106,6 +132,18 @@ ifaddrs* with_device_addresses(ifaddrs* from_libc) {
 }
 
 }  // namespace
+
+bool uroce::shim::binds_to_whole_host(const sockaddr_in6& address) {
+  return std::exchange(looked_up_localhost, false) && address.sin6_port == 0 &&
+         is_localhost({.v6 = address}) && lists_localhost();
+}
+
+UROCE_HOOK(int, getaddrinfo,
+           (const char* node, const char* service, const addrinfo* hints, addrinfo** list)) {
+  looked_up_localhost = node != nullptr && std::strcmp(node, "localhost") == 0 &&
+                        hints != nullptr && (hints->ai_flags & AI_PASSIVE) != 0;
+  return next_getaddrinfo()(node, service, hints, list);
+}
 
 UROCE_HOOK(int, getifaddrs, (ifaddrs * *list)) {
   const int result = next_getifaddrs()(list);

@@ -1,8 +1,10 @@
 // A write() to /dev/infiniband/rdma_cm.
+#include <netinet/in.h>
 #include <rdma/rdma_user_cm.h>
 
 #include <algorithm>
 
+#include "verbs/shim/address_hooks.hpp"
 #include "verbs/shim/file.hpp"
 #include "verbs/shim/libc.hpp"
 
@@ -11,11 +13,24 @@ namespace {
 
 constexpr size_t largest_option = 1024;
 
+struct BindCommand {
+  rdma_ucm_cmd_hdr header;
+  rdma_ucm_bind_ip body;
+};
+
 int forward(File& file, const rdma_ucm_cmd_hdr& header, Bytes command) {
   const Bytes body = command.subspan(sizeof header);
   Bytes extra;
   uint64_t old_channel = 0;
-  if (header.cmd == RDMA_USER_CM_CMD_SET_OPTION && body.size() >= sizeof(rdma_ucm_set_option)) {
+  BindCommand bind{};
+  if (header.cmd == RDMA_USER_CM_CMD_BIND_IP && command.size() == sizeof bind) {
+    bind = load<BindCommand>(command.data());
+    if (binds_to_whole_host(bind.body.addr)) {
+      bind.body.addr = {.sin6_family = bind.body.addr.sin6_family};  // The wildcard.
+      command = bytes_of(bind);
+    }
+  } else if (header.cmd == RDMA_USER_CM_CMD_SET_OPTION &&
+             body.size() >= sizeof(rdma_ucm_set_option)) {
     const auto option = load<rdma_ucm_set_option>(body.data());
     if (option.optlen > largest_option) return EINVAL;
     extra = {reinterpret_cast<const uint8_t*>(option.optval), option.optlen};
