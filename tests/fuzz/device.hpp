@@ -6,14 +6,16 @@
 
 namespace uroce::fuzz {
 
-struct Device {
+template <class Host>
+struct DeviceOn {
   static constexpr uint64_t base = 4096;
   static constexpr uint32_t region_bytes = 4 * 4096;
   static constexpr uint32_t mtu = 256;
   static constexpr size_t verbs_qps = 4;  // The one after them is static.
 
-  // Each QP is connected to its counterpart on host `peer`.
-  Device(unsigned number, unsigned peer) : host(number, 2 * base + region_bytes) {
+  // Each QP is connected to its counterpart on host `peer`. `rest` is for making the Host.
+  template <class... Rest>
+  DeviceOn(unsigned number, unsigned peer, Rest&... rest) : host(number, 2 * base + region_bytes, rest...) {
     host.memory.unmap(base + region_bytes - 1);
     host.addresses[0] = {rig::default_pd, wire::Route(rig::path_between(number, peer))};
     constexpr qp::Leniency lenient{true, true, true, true, true};
@@ -45,10 +47,12 @@ struct Device {
   }
 
   rig::Rq srq{7};
-  rig::Host host;
+  Host host;
   Rkey key = host.add_region(base, region_bytes).key;
   Rkey window = host.add_window(mr::MemoryWindow::Type::two).key;
   std::vector<rig::Qp*> qps;
 };
+
+using Device = DeviceOn<rig::Host>;
 
 }  // namespace uroce::fuzz

@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS rig/*.cpp)
 add_library(uroce_rig STATIC ${sources})
-target_link_libraries(uroce_rig PUBLIC uroce_transport)
+target_link_libraries(uroce_rig PUBLIC uroce_nic)
 uroce_unity(uroce_rig)
 
 find_package(fmt REQUIRED)

@@ -1,19 +1,10 @@
 #include "tests/sim/connector.hpp"
 
-#include <fmt/format.h>
-
-#include <stdexcept>
-
 namespace uroce::sim {
 namespace {
 
 using namespace std::chrono_literals;
 using Kind = cm::Event::Kind;
-
-void require(bool holds, const Side& side, const char* promise) {
-  if (holds) return;
-  throw std::logic_error(fmt::format("qp {:#x}: expected that {}", raw(side.qp->qpn()), promise));
-}
 
 bool is_finished(const Link& link) {
   return std::ranges::all_of(
@@ -40,38 +31,37 @@ void stop_qp(Side& side) {
 
 }  // namespace
 
-Connector::Connector(Scenario& scenario, Random& random) {
-  for (const Node& node : scenario.nodes) {
-    managers_.emplace_back(node.host.number, static_cast<uint32_t>(random.next()));
-  }
+Connector::Connector(Scenario& scenario, Random& random) : scenario_(scenario) {
+  for (Node& node : scenario.nodes)
+    node.host.on_cm = [this, &node] { take_output(node.host.machine.now, node); };
   for (Link& link : scenario.links) {
     if (!link.uses_cm) continue;
-    const uint32_t active = random.below(2);
     const uint32_t closer = random.below(3);  // With 2, their DREQs cross.
     for (uint32_t i = 0; i < 2; ++i) {
-      link.sides[i].open = false;
+      const bool active = link.sides[i].is_active;
       // A slow passive program makes the REQ come again, which gets an MRA.
-      const Duration slow = i != active && random.percent(10) ? 1500ms : 100us;
-      Party& party = parties_.emplace_back(Party{&link.sides[i], i == active, closer != 1 - i,
-                                                 random.percent(5), random.up_to(slow)});
+      const Duration slow = !active && random.percent(10) ? 1500ms : 100us;
+      Party& party = parties_.emplace_back(
+          Party{&link.sides[i], active, closer != 1 - i, random.percent(5), random.up_to(slow)});
       if (party.active) party.due = Time{} + party.delay;
     }
   }
 }
 
 Time Connector::deadline(const Node& node) const {
-  Time next = managers_[node.host.number - 1].deadline();
+  Time next = never;
   for (const Party& party : parties_) {
     if (party.side->node != &node) continue;
     const bool has_data = party.stage == Stage::connecting && !party.side->qp->events.empty();
-    next = std::min(next, has_data || wants_to_leave(party) ? Time{} : party.due);
+    next = std::min(next, has_data || wants_to_leave(party) ? Time{} : due(party));
   }
   return next;
 }
 
 bool Connector::is_done() const {
   return std::ranges::all_of(parties_, [](auto& party) { return party.stage == Stage::over; }) &&
-         std::ranges::all_of(managers_, [](auto& cm) { return cm.counts() == cm::Counts{}; });
+         std::ranges::all_of(scenario_.nodes,
+                             [](Node& node) { return manager_of(node).counts() == cm::Counts{}; });
 }
 
 // On a sound link only the closer leaves, so its peer ends only if it is told.
@@ -81,21 +71,12 @@ bool Connector::wants_to_leave(const Party& party) const {
   return party.stage == Stage::connected && (party.closes || link.cut) && is_finished(link);
 }
 
-void Connector::run(Time now, Node& node, std::vector<rig::Buffer>& frames) {
+void Connector::run(Time now, Node& node) {
   if (parties_.empty()) return;
   cm::Manager& manager = manager_of(node);
-  node.host.engine.begin(now);
-  std::erase_if(frames, [&](const rig::Buffer& frame) {
-    wire::Packet packet;
-    if (wire::parse(frame, packet) || packet.dest_qpn != gsi_qpn) return false;
-    manager.receive(now, packet, wire::Path::back_to(packet, rig::mac_of(node.host.number)));
-    return true;
-  });
-  manager.expire(now);
-  take_output(now, node);
   for (Party& party : parties_) {
     if (party.side->node != &node) continue;
-    if (party.due <= now) {
+    if (due(party) <= now) {
       party.due = never;
       party.active ? connect(now, party) : answer(now, party);
     }
@@ -114,19 +95,8 @@ void Connector::hang_up(Time now, Side& side) {
 }
 
 void Connector::take_output(Time now, Node& node) {
-  for (cm::Output output; !(output = manager_of(node).take_output()).empty();) {
-    for (const cm::Outgoing& out : output.mads) {
-      const wire::Headers headers{.opcode = wire::op::ud | wire::op::send_only,
-                                  .dest_qpn = out.dest_qpn,
-                                  .qkey = cm::gsi_qkey,
-                                  .source_qpn = gsi_qpn};
-      node.host.sent.push_back(rig::make_frame(out.path, headers, out.mad));
-    }
-    for (const Incident& incident : output.incidents) {
-      node.host.incidents.push_back(incident);
-      on_incident(incident);
-    }
-    for (const cm::Event& event : output.events) {
+  for (std::vector<cm::Event> events; !(events = node.host.agent().take_cm_events()).empty();) {
+    for (const cm::Event& event : events) {
       if (event.kind == Kind::request) {
         on_request(now, node, event);
         continue;
@@ -191,9 +161,10 @@ void Connector::on_event(Time now, Party& party, Kind kind) {
 
 void Connector::connect(Time now, Party& party) {
   const Side& side = *party.side;
+  if (side.link->has_no_path) return end(now, party);
   cm::Message request = offer_of(side, cm::Type::req);
   request.service_id = index_of(peer_of(party));
-  party.id = manager_of(*side.node).connect(now, {}, side.path, request).value_or(cm::Id{});
+  party.id = manager_of(*side.node).connect(now, {}, *side.path, request).value_or(cm::Id{});
   party.stage = Stage::connecting;
 }
 

@@ -1,5 +1,5 @@
-// Brings links up and down through real CMs, as programs that use rdma_cm would. It checks that
-// both sides agree on the terms, hear of each step once, and leave nothing behind.
+// Brings links up and down through the NICs' CMs, as programs that use rdma_cm would. It checks
+// that both sides agree on the terms, hear of each step once, and leave nothing behind.
 #pragma once
 
 #include "tests/sim/scenario.hpp"
@@ -11,8 +11,9 @@ class Connector {
  public:
   Connector(Scenario& scenario, Random& random);
 
-  // Takes the frames for QP 1 out of `frames`, and does what is due. MADs join the host's `sent`.
-  void run(Time now, Node& node, std::vector<rig::Buffer>& frames);
+  // The node's programs do what is due.
+  void run(Time now, Node& node);
+  void on_incident(const Incident& incident);
   // The program ends its connection, however far that has come.
   void hang_up(Time now, Side& side);
 
@@ -36,13 +37,16 @@ class Connector {
     cm::Id id{};
   };
 
-  cm::Manager& manager_of(const Node& node) { return managers_[node.host.number - 1]; }
+  static cm::Manager& manager_of(Node& node) { return node.host.agent().cm(); }
+  // The active party connects once it has its path.
+  static Time due(const Party& party) {
+    return party.active && !party.side->path ? never : party.due;
+  }
   const Party& peer_of(const Party& party) const { return parties_[index_of(party) ^ 1]; }
   size_t index_of(const Party& party) const { return &party - parties_.data(); }
   bool wants_to_leave(const Party& party) const;
 
   void take_output(Time now, Node& node);
-  void on_incident(const Incident& incident);
   void on_request(Time now, Node& node, const cm::Event& event);
   void on_event(Time now, Party& party, cm::Event::Kind kind);
   void connect(Time now, Party& party);
@@ -51,7 +55,7 @@ class Connector {
   void leave(Time now, Party& party);
   void end(Time now, Party& party);
 
-  std::deque<cm::Manager> managers_;
+  Scenario& scenario_;
   std::vector<Party> parties_;
 };
 

@@ -1,4 +1,4 @@
-// uroce-sim: runs the transport through seeded scenarios, or replays one with a trace.
+// uroce-sim: runs whole NICs through seeded scenarios, or replays one with a trace.
 #include <fmt/format.h>
 #include <malloc.h>
 #include <unistd.h>
@@ -12,6 +12,7 @@
 namespace {
 
 constexpr uint64_t most_failures = 10;
+constexpr uint64_t seeds_that_reach_all = 2000;
 
 volatile uint64_t current_seed = 0;
 
@@ -40,12 +41,14 @@ int run(uint64_t first, uint64_t count, bool trace) {
       ++failures;
     }
   }
-  fmt::print(
-      "{} seeds, {} failed: {} work requests, {} frames ({} harmed, {} retransmitted, {} RNR "
-      "NAKs, {} CM messages), {} QPs ended in an error\n",
-      done, failures, totals.work_requests, totals.frames, totals.harmed_frames,
-      totals.retransmitted, totals.rnr_naks, totals.cm_messages, totals.failed_qps);
-  return failures == 0 ? 0 : 1;
+  fmt::print("{} seeds, {} failed\n", done, failures);
+  bool has_gap = false;
+  for (const auto& [what, total] : totals) {
+    const bool is_missing = total == 0 && done >= seeds_that_reach_all;
+    fmt::print("{:12} {}{}\n", total, what, is_missing ? "  FAILED: no seed reached this" : "");
+    has_gap |= is_missing;
+  }
+  return failures == 0 && !has_gap ? 0 : 1;
 }
 
 }  // namespace
@@ -55,7 +58,7 @@ int main(int argc, char** argv) {
   uint64_t seeds = 2000;
   uint64_t first = 1;
   uint64_t seed = 0;
-  CLI::App app("Checks uroce's transport against a model, under a fake clock and a bad network.");
+  CLI::App app("Checks uroce's NIC against a model, under a fake clock and a bad network.");
   auto* seeds_option = app.add_option("--seeds", seeds, "How many to run")->capture_default_str();
   auto* first_option = app.add_option("--first", first, "The first seed")->capture_default_str();
   const auto* replay = app.add_option("--seed", seed, "Replay one seed, with a trace")

@@ -59,8 +59,9 @@ bool has_posted_flaw(const Side& side) {
 // Whether the faults so far explain why `op` is the first of its QP to fail, with this status.
 bool is_explained(const Side& side, const Op& op, WcStatus status) {
   const Link& link = *side.link;
-  if (status == status_for(op.flaw)) return true;
-  if (status == WcStatus::flushed) return link.cut || has_posted_flaw(*side.peer);
+  if (status == status_for(op.flaw) || link.forced.contains(status)) return true;
+  if (status == WcStatus::flushed)
+    return link.cut || has_posted_flaw(*side.peer) || !link.forced.empty();
   if (status == WcStatus::rnr_retry_exceeded) return link.saw_rnr && side.attributes.rnr_retry != 7;
   if (status != WcStatus::retry_exceeded) return false;
   if (side.peer->is_down() && (link.harm != 0 || link.cut || side.peer->failed)) return true;
@@ -205,7 +206,8 @@ void Model::on_receive_completion(Side& side, const Completion& completion) {
   const size_t index = reliable ? side.matched++ : completion.immediate;
   require(index < sender.posted, side, "the received message was sent", id);
   Op& op = sender.ops[index];
-  require(++op.arrivals <= 2 && op.flaw == Flaw::none, side, "this message does not arrive", id);
+  require(++op.arrivals <= scenario_.weather.most_copies && op.flaw == Flaw::none, side,
+          "this message does not arrive", id);
   const size_t grh = side.link->type == QpType::ud ? wire::grh_bytes : 0;
   require(completion.length == grh + op.length, side, "the receive has the sent length", id);
   require(((completion.flags & wc_flag::immediate) != 0) == !op.is(WrOpcode::send) &&

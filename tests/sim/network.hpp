@@ -16,10 +16,12 @@ struct Weather {
   Duration longest_delay{};
   Time outage_from = never;  // Everything is lost in between.
   Time outage_until = never;
-  Time calm_at{};
+  Time calm_at{};             // Scripted faults end then too, and every port is up.
+  Duration scripted_delay{};  // That of the faults delay and reorder.
+  unsigned most_copies = 2;   // Of one frame, that may arrive.
 
   // No frame that met a fault is still under way.
-  Time quiet_at() const { return calm_at + longest_delay + latency; }
+  Time quiet_at() const { return calm_at + longest_delay + 2 * scripted_delay + latency; }
 };
 
 enum class Fate : uint8_t { delivered, lost, duplicated, delayed };

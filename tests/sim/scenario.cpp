@@ -1,5 +1,9 @@
 #include "tests/sim/scenario.hpp"
 
+#include <fmt/format.h>
+
+#include <stdexcept>
+
 #include "tests/sim/workload.hpp"
 
 namespace uroce::sim {
@@ -36,6 +40,7 @@ void add_qp(Side& side, Random& random) {
                                      .cq_depth = 127,
                                      .signal_all = random.percent(20),
                                      .srq = shares ? &side.node->srq : nullptr});
+  side.node->sides.push_back(&side);
   side.own.queue = &side.qp->receives;
   side.inbox = shares ? &side.node->shared : &side.own;
   side.attributes = {.access = rights::remote,
@@ -68,11 +73,12 @@ void add_link(Scenario& scenario, bool bulk, Random& random) {
   link.bulk = bulk;
   const auto mtu = bulk ? 256 : random.pick<uint32_t>({256, 256, 256, 256, 512, 1024, 2048, 4096});
   link.uses_cm = link.type == rc && random.percent(30);
-  const bool ipv6 = random.percent(15);
-  const bool windowless = random.percent(10);  // As between two QPs of one device.
+  link.ipv6 = random.percent(15);
+  link.sides[random.below(2)].is_active = true;
   // Every link ends at the first host, so that many share a peer's window.
   link.sides[0].node = &scenario.nodes.front();
   link.sides[1].node = &scenario.nodes[random.between(1, scenario.nodes.size() == 2 ? 1 : 2)];
+  if (random.percent(10)) link.sides[1].node = link.sides[0].node;
   for (size_t i = 0; i < 2; ++i) {
     link.sides[i].link = &link;
     link.sides[i].peer = &link.sides[1 - i];
@@ -80,8 +86,6 @@ void add_link(Scenario& scenario, bool bulk, Random& random) {
   }
   for (Side& side : link.sides) {
     const Side& peer = *side.peer;
-    side.path = rig::path_between(side.node->host.number, peer.node->host.number, ipv6);
-    if (windowless) side.path.reach = wire::Reach::local;
     side.attributes.mtu = mtu;
     side.attributes.dest_qpn = peer.qp->qpn();
     side.attributes.rq_psn = peer.attributes.sq_psn;
@@ -98,21 +102,79 @@ void add_link(Scenario& scenario, bool bulk, Random& random) {
   }
 }
 
+void choose_faults(Scenario& scenario, Random& random) {
+  using enum nic::FaultAction;
+  Weather& weather = scenario.weather;
+  weather.scripted_delay = random.pick<Duration>({100us, 1ms, 30ms});
+  for (uint32_t left = random.between(1, 3); left != 0; --left) {
+    const auto action =
+        random.pick({drop, drop, duplicate, delay, reorder, corrupt, ecn, rnr, nak, fail_qp});
+    if (action == duplicate) weather.most_copies *= 2;
+    scenario.faults.push_back(action);
+  }
+}
+
+void plan_port_failure(Scenario& scenario, Random& random) {
+  Side& side = scenario.links.front().sides[random.below(2)];
+  const Duration storm = scenario.weather.calm_at - Time{};
+  const Duration from = random.up_to(std::min(storm, random.pick<Duration>({200us, 30ms})));
+  scenario.actions.emplace(Time{} + from, Action{Action::Kind::port_down, &side});
+  scenario.actions.emplace(Time{} + from + random.up_to(storm - from),
+                           Action{Action::Kind::port_up, &side});
+}
+
+Node& add_node(Scenario& scenario, bool knows_neighbours, Random& random) {
+  const auto number = static_cast<unsigned>(scenario.nodes.size() + 1);
+  if (!scenario.on_switch || number == 1)
+    scenario.machines.emplace_back(random.pick({1, 1, 1, 1, 2, 3}));
+  rig::Machine& machine = scenario.machines.back();
+  const auto lcores = static_cast<uint32_t>(machine.workers().size());
+  rig::StationOptions options{.on_switch = scenario.on_switch,
+                              .cables = scenario.on_switch ? 1 : random.between(1, lcores),
+                              .seed = static_cast<uint32_t>(random.next())};
+  for (unsigned other = 1; knows_neighbours && other <= 3; ++other) {
+    for (const bool ipv6 : {false, true})
+      options.fixed_neighbours.push_back({rig::ip_of(other, ipv6), rig::mac_of(other)});
+  }
+  Node& node = scenario.nodes.emplace_back(number, machine, options);
+  node.burst = random.pick<size_t>({1, 8, 32, 32, 512});
+  for (rig::Cable& cable : node.host.cables) cable.burst = node.burst;
+  node.scarce = random.percent(scenario.on_switch ? 10 : 25);
+  node.clogged = random.percent(15);
+  return node;
+}
+
 }  // namespace
 
+void require(bool holds, const Side& side, const char* promise) {
+  if (holds) return;
+  throw std::logic_error(fmt::format("qp {:#x}: expected that {}", raw(side.qp->qpn()), promise));
+}
+
 Scenario::Scenario(Random& random)
-    : weather(choose_weather(random)), tick(random.pick<Duration>({1us, 5us})) {
+    : on_switch(random.percent(15)),
+      weather(on_switch ? Weather{} : choose_weather(random)),
+      tick(random.pick<Duration>({1us, 5us})),
+      is_observed(random.percent(12)) {
+  if (random.percent(35)) choose_faults(*this, random);
+  const bool port_fails = random.percent(6);
+  if ((port_fails || !faults.empty()) && weather.calm_at == Time{})
+    weather.calm_at += random.up_to(random.pick<Duration>({1ms, 50ms, 400ms, 5s}));
+  // A lost ARP frame outlasts most storms, so many worlds need none, and their data meets the
+  // storm.
+  const bool knows_neighbours = random.percent(50);
   std::vector<mr::Region*> regions;
-  for (unsigned number = 1, count = random.pick({2, 2, 2, 3}); number <= count; ++number) {
-    Node& node = nodes.emplace_back(number);
-    node.burst = random.pick<size_t>({1, 8, 32, 32, 512});
-    node.scarce = random.percent(30);
+  for (unsigned left = random.pick({2, 2, 2, 3}); left != 0; --left) {
+    Node& node = add_node(*this, knows_neighbours, random);
     regions.push_back(&node.host.add_region(0, 0));
     node.key = regions.back()->key;
   }
   const bool bulk = random.percent(12);
   for (uint32_t left = random.between(bulk ? 3 : 1, 6); left != 0; --left)
     add_link(*this, bulk, random);
+  if (port_fails) plan_port_failure(*this, random);
+  if (!faults.empty())
+    actions.emplace(weather.calm_at, Action{Action::Kind::clear_faults, nullptr});
   for (Node& node : nodes) {
     rig::FakeMemory& memory = node.host.memory;
     memory.bytes = rig::pattern(node.used, random.next());

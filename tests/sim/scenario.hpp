@@ -2,8 +2,10 @@
 // post, and the faults that they will meet. Each part also records how far the run has come.
 #pragma once
 
+#include <set>
+
 #include "tests/sim/network.hpp"
-#include "tests/sim/rig/host.hpp"
+#include "tests/sim/rig/station.hpp"
 
 namespace uroce::sim {
 
@@ -61,19 +63,26 @@ struct Inbox {
   size_t posted = 0;
 };
 
-struct Node {
-  explicit Node(unsigned number) : host(number, 0) {}
+struct Link;
+struct Side;
 
-  rig::Host host;
-  Rkey key{};  // Of all its memory.
+struct Node {
+  Node(unsigned number, rig::Machine& machine, const rig::StationOptions& options)
+      : host(number, 0, machine, options) {}
+
+  rig::Station host;
+  std::vector<Side*> sides;  // In the order of their QPNs.
+  Rkey key{};                // Of all its memory.
   uint64_t used = layout::source + layout::source_bytes;
   rig::Rq srq{31};
   Inbox shared{&srq};
-  size_t burst = 0;     // The most frames that one pass takes.
-  bool scarce = false;  // Its pool of frame buffers is often empty.
-};
+  size_t burst = 0;      // The most frames that its wires take from the network at once.
+  bool scarce = false;   // Its machine's pool of frame buffers is often empty.
+  bool clogged = false;  // Its wires often take few frames, or none.
 
-struct Link;
+  uint64_t drops_while_down = 0;   // Those that its links have been charged with.
+  uint64_t taken_before_down = 0;  // Packets, by its QPs.
+};
 
 // One QP, and the program behind it. An op's wr_id is its index.
 struct Side {
@@ -82,16 +91,17 @@ struct Side {
   Node* node = nullptr;
   rig::Qp* qp = nullptr;
   qp::Attributes attributes{};
-  wire::Path path{};
+  bool is_active = false;  // It sends the REQ, if its link uses the CM.
   std::vector<Op> ops;
   Inbox own;
   Inbox* inbox = nullptr;
 
+  std::optional<wire::Path> path;  // Once the search for it has ended.
   size_t posted = 0;
   size_t completed = 0;
   size_t matched = 0;  // The peer's ops up to here have had their receive completions.
   std::optional<uint64_t> last_receive;
-  bool open = true;     // Its program may post: the QP has reached RTS, or never will.
+  bool open = false;    // Its program may post: the QP has reached RTS, or never will.
   bool failed = false;  // A send has completed with an error.
   bool destroyed = false;
 
@@ -103,15 +113,23 @@ struct Link {
   std::array<Side, 2> sides;
   bool bulk = false;     // Its messages are long enough to fill the windows.
   bool uses_cm = false;  // Otherwise its programs swap their numbers by themselves.
+  bool ipv6 = false;
 
   uint64_t harm = 0;  // Frames that were lost, duplicated or delayed.
   bool saw_rnr = false;
-  bool cut = false;  // A program ended it while it was in use.
+  bool cut = false;  // A program or a fault ended it while it was in use.
+  bool has_no_path = false;
+  std::set<WcStatus> forced;  // What scripted NAKs have told its requesters.
+
+  bool loops() const { return sides[0].node == sides[1].node; }
 };
 
-// Something that a program does to its QP in mid-transfer.
+// Throws std::logic_error, which names the QP, unless the promise holds.
+void require(bool holds, const Side& side, const char* promise);
+
+// Something that happens in mid-transfer: to a QP, to the port of its node, or to all faults.
 struct Action {
-  enum class Kind : uint8_t { pause, resume, fail, destroy };
+  enum class Kind : uint8_t { pause, resume, fail, destroy, port_down, port_up, clear_faults };
 
   Kind kind;
   Side* side;
@@ -120,11 +138,25 @@ struct Action {
 struct Scenario {
   explicit Scenario(Random& random);
 
+  // A sum over all NICs, of a reason or a port counter.
+  template <class What>
+  uint64_t count(What what) {
+    uint64_t sum = 0;
+    for (Node& node : nodes) sum += node.host.count(what);
+    return sum;
+  }
+
+  bool on_switch;  // One machine has all the NICs. Otherwise each has its own, on the network.
   Weather weather;
   Duration tick{};  // The time between two passes of a busy host.
+  bool is_observed;
+  std::vector<nic::FaultAction> faults;  // One for each scripted fault.
+  std::deque<rig::Machine> machines;
   std::deque<Node> nodes;
   std::deque<Link> links;
   std::multimap<Time, Action> actions;
+
+  uint64_t agents_overflows = 0;  // Frames for which an agent had no room.
 };
 
 }  // namespace uroce::sim

@@ -200,19 +200,19 @@ void Planner::plan_reliable(bool flawed) {
   schedule();
 }
 
-// Each message carries its index, as any may be lost, and has two receives, as any may be doubled.
+// Each message carries its index, as any may be lost, and has a receive for each copy of it.
 void Planner::plan_unreliable() {
   const bool datagrams = side_.link->type == QpType::ud;
   const uint32_t most = datagrams ? side_.attributes.mtu : 3 * side_.attributes.mtu;
   const uint32_t handle = raw(side_.qp->qpn());
-  side_.node->host.addresses[handle] = {rig::default_pd, wire::Route(side_.path)};
   for (uint32_t left = random_.below(10); left != 0; --left) {
     const bool writes = !datagrams && random_.percent(50);
     Op op = make_op(writes ? write_immediate : send_immediate, choose_length(most));
     if (writes) op.wr.address = allocate(*peer_.node, op.length);
     op.wr.datagram = {raw(peer_.qp->qpn()), rig::default_qkey, 0, handle};
     side_.ops.push_back(std::move(op));
-    for (int copy = 0; copy < 2; ++copy) add_receive(most + wire::grh_bytes, Time{});
+    for (unsigned copy = 0; copy < weather_.most_copies; ++copy)
+      add_receive(most + wire::grh_bytes, Time{});
   }
   schedule();
 }

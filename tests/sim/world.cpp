@@ -4,8 +4,10 @@
 
 #include <stdexcept>
 
+#include "tests/sim/auditor.hpp"
 #include "tests/sim/connector.hpp"
 #include "tests/sim/model.hpp"
+#include "tests/sim/pathfinder.hpp"
 
 namespace uroce::sim {
 namespace {
@@ -19,9 +21,18 @@ constexpr Duration harmful_backlog = 4ms;
 
 class World {
  public:
-  World(uint64_t seed, bool trace, Totals& totals);
+  World(uint64_t seed, bool trace, bool may_observe);
 
   void run();
+  void add_to(Totals& totals);
+  // A digest of every completion and every frame on a wire, with its time.
+  uint64_t history() const { return history_; }
+  // A frame that a fault drops inside a machine travels on for the observer, and that takes time.
+  bool must_match_unobserved() const {
+    const bool stays_inside =
+        scenario_.on_switch || std::ranges::any_of(scenario_.links, &Link::loops);
+    return scenario_.is_observed && (scenario_.faults.empty() || !stays_inside);
+  }
 
  private:
   template <class... Args>
@@ -31,27 +42,52 @@ class World {
                node.host.number, fmt::format(format, std::forward<Args>(args)...));
   }
 
-  Time next_event(Node& node);
+  struct Tally {
+    uint64_t work_requests = 0;
+    uint64_t frames = 0;
+    uint64_t harmed_frames = 0;
+    uint64_t rnr_naks = 0;
+    uint64_t cm_messages = 0;
+    uint64_t arp_frames = 0;
+    uint64_t nd_frames = 0;
+  };
+
+  Time next_event(const rig::Machine& machine);
   bool is_done() const;
+  void set_time(Time now);
   void act(const Action& action);
-  void step(Node& node);
+  void set_disabled(Node& node, bool disabled);
+  void step(rig::Machine& machine);
+  void prepare(Node& node);
   void post_receives(Inbox& inbox);
   void post_sends(Side& side);
-  void collect(Node& node);
+  void on_incident(Node& node, const Incident& incident, bool of_agent);
+  void charge_drops();
+  void collect(const rig::Machine& machine);
   void transmit(Node& node, rig::Buffer frame);
+  void transmit_discovery(Node& node, const wire::Envelope& envelope, const rig::Buffer& frame);
+  Fate carry(unsigned to, rig::Buffer frame);
   void wind_down();
-  std::vector<Side*>& sides_of(const Node& node) { return sides_[node.host.number - 1]; }
+  void remember(uint64_t value) {
+    history_ = nic::scramble(history_ + value) ^ (now_ - Time{}).count();
+  }
 
   Random random_;
   Scenario scenario_{random_};
   Network network_{scenario_.weather, random_, scenario_.nodes.size()};
   Model model_{scenario_};
+  Script script_{scenario_, random_};
+  Auditor auditor_{scenario_, script_};
   Connector connector_{scenario_, random_};
-  std::vector<std::vector<Side*>> sides_{scenario_.nodes.size()};  // In the order of their QPNs.
+  Pathfinder pathfinder_{scenario_};
   Time now_{};
   bool trace_;
-  Totals& totals_;
+  Tally tally_;
+  uint64_t history_ = 0;
+  uint64_t agents_drops_ = 0;  // Those that have been charged.
 };
+
+constexpr std::array fate_names{"", "  LOST", "  DUPLICATED", "  DELAYED"};
 
 Time next_receive(const Inbox& inbox) {
   const bool waits = inbox.posted < inbox.receives.size() && !inbox.queue->ring.is_full();
@@ -76,49 +112,80 @@ std::string text_of(const wire::Packet& packet) {
                      packet.ack_request ? ", AckReq" : "");
 }
 
-World::World(uint64_t seed, bool trace, Totals& totals)
-    : random_(seed), trace_(trace), totals_(totals) {
-  for (Link& link : scenario_.links) {
-    for (Side& side : link.sides) {
-      sides_of(*side.node).push_back(&side);
-      const qp::Attributes& attributes = side.attributes;
-      note(*side.node,
-           "qp {:#x} is {} to {:#x}: mtu {}, psn {}, retry {}, rnr_retry {}, rd_atomic {}",
-           raw(side.qp->qpn()), name(link.type), raw(attributes.dest_qpn), attributes.mtu,
+uint64_t packets_taken(const Node& node) {
+  uint64_t sum = 0;
+  for (const Side* side : node.sides) sum += side->qp->endpoint.counters.rx_packets;
+  return sum;
+}
+
+// Like RSS, it keeps each flow on one queue, and knows nothing of the QP's pipeline.
+unsigned cable_for(const Node& node, Bytes frame) {
+  const auto cables = static_cast<unsigned>(node.host.cables.size());
+  wire::Packet packet;
+  return cables == 1 || wire::parse(frame, packet) ? 0 : raw(packet.dest_qpn) / 2 % cables;
+}
+
+World::World(uint64_t seed, bool trace, bool may_observe) : random_(seed), trace_(trace) {
+  scenario_.is_observed &= may_observe;
+  for (Node& node : scenario_.nodes) {
+    node.host.on_incident = [this, &node](const Incident& incident, bool of_agent) {
+      on_incident(node, incident, of_agent);
+    };
+    if (scenario_.is_observed) node.host.machine.set_observer(&auditor_);
+    note(node, "is on the {}: {} pipelines, {} wires, scarce {}, clogged {}, observed {}",
+         scenario_.on_switch ? "switch" : "network", node.host.nic.pipeline_count(),
+         node.host.cables.size(), node.scarce, node.clogged, scenario_.is_observed);
+    for (const Side* side : node.sides) {
+      const qp::Attributes& attributes = side->attributes;
+      note(node, "qp {:#x} is {} to {:#x}: mtu {}, psn {}, retry {}, rnr_retry {}, rd_atomic {}",
+           raw(side->qp->qpn()), name(side->link->type), raw(attributes.dest_qpn), attributes.mtu,
            attributes.sq_psn.value(), attributes.retry_count, attributes.rnr_retry,
            attributes.max_rd_atomic);
-      side.node->host.bring_up(*side.qp, attributes, side.path,
-                               link.uses_cm ? QpState::init : QpState::rts);
     }
+  }
+  for (size_t i = 0; trace_ && i < script_.rules().size(); ++i) {
+    fmt::print("fault {}:", i + 1);
+    for (const auto& [field, value] : script_.rules()[i]->spec.fields)
+      fmt::print(" {}={}", field, value);
+    fmt::print("\n");
   }
 }
 
 void World::run() {
   while (!is_done()) {
     Time next = scenario_.actions.empty() ? never : scenario_.actions.begin()->first;
-    for (Node& node : scenario_.nodes) next = std::min(next, next_event(node));
-    if (next > scenario_.weather.quiet_at() + patience) {
+    for (const rig::Machine& machine : scenario_.machines)
+      next = std::min(next, next_event(machine));
+    if (next > scenario_.weather.quiet_at() + patience ||
+        now_ > scenario_.weather.quiet_at() + patience) {
       throw std::logic_error("work is outstanding long after the faults stopped");
     }
-    now_ = std::max(next, now_ + scenario_.tick);
+    set_time(std::max(next, now_ + scenario_.tick));
     while (!scenario_.actions.empty() && scenario_.actions.begin()->first <= now_) {
       act(scenario_.actions.extract(scenario_.actions.begin()).mapped());
     }
     // A host runs only when it has asked to, so a missed wake-up is a hang.
-    for (Node& node : scenario_.nodes) {
-      if (next_event(node) <= now_) step(node);
+    for (rig::Machine& machine : scenario_.machines) {
+      if (next_event(machine) <= now_) step(machine);
     }
   }
   wind_down();
 }
 
-Time World::next_event(Node& node) {
-  const transport::Engine& engine = node.host.engine;
-  if (engine.is_busy()) return now_;
-  Time next = std::min({engine.deadline(), connector_.deadline(node),
-                        network_.next_arrival(node.host.number), next_receive(node.shared)});
-  for (const Side* side : sides_of(node)) {
-    next = std::min({next, next_send(*side), next_receive(side->own)});
+void World::set_time(Time now) {
+  now_ = now;
+  for (rig::Machine& machine : scenario_.machines) machine.now = now;
+}
+
+Time World::next_event(const rig::Machine& machine) {
+  Time next = machine.deadline();
+  for (const Node& node : scenario_.nodes) {
+    if (&node.host.machine != &machine || next <= now_) continue;
+    next = std::min({next, connector_.deadline(node), network_.next_arrival(node.host.number),
+                     next_receive(node.shared)});
+    for (const Side* side : node.sides) {
+      next = std::min({next, next_send(*side), next_receive(side->own)});
+    }
   }
   return next;
 }
@@ -129,16 +196,21 @@ bool World::is_done() const {
       if (!side.destroyed && side.completed < side.ops.size()) return false;
     }
   }
-  return network_.is_empty() && connector_.is_done() && scenario_.actions.empty() &&
-         std::ranges::none_of(scenario_.nodes,
-                              [](auto& node) { return node.host.engine.is_busy(); });
+  return network_.is_empty() && pathfinder_.is_done() && connector_.is_done() &&
+         scenario_.actions.empty() &&
+         std::ranges::all_of(scenario_.machines, &rig::Machine::is_idle);
 }
 
 void World::act(const Action& action) {
   using enum Action::Kind;
+  if (action.kind == clear_faults) {
+    for (rig::Machine& machine : scenario_.machines) machine.set_faults({});
+    return;
+  }
   Side& side = *action.side;
-  rig::Host& host = side.node->host;
-  host.engine.begin(now_);
+  if (action.kind == port_down || action.kind == port_up)
+    return set_disabled(*side.node, action.kind == port_down);
+  rig::Station& host = side.node->host;
   const QpState before = side.qp->state();
   if (action.kind == pause && before == QpState::rts) host.move(*side.qp, QpState::sqd);
   if (action.kind == resume && before == QpState::sqd) host.move(*side.qp, QpState::rts);
@@ -146,29 +218,56 @@ void World::act(const Action& action) {
   if (action.kind == fail && side.link->uses_cm) connector_.hang_up(now_, side);
   if (action.kind == fail) host.move(*side.qp, QpState::error);
   if (action.kind == destroy) {
-    host.engine.remove(side.qp->endpoint);
+    host.destroy(*side.qp);
     side.destroyed = true;
   }
   note(*side.node, "qp {:#x} goes from {} to {}", raw(side.qp->qpn()), name(before),
        name(side.qp->state()));
-  collect(*side.node);
+  collect(host.machine);
 }
 
-void World::step(Node& node) {
-  rig::Host& host = node.host;
+// The pipelines learn of it after their next pass, which is made at once.
+void World::set_disabled(Node& node, bool disabled) {
+  note(node, "its port goes {}", disabled ? "down" : "up");
+  nic::PortState port = node.host.port();
+  port.disabled = disabled;
+  node.host.nic.set_port(port);
+  step(node.host.machine);
+  if (disabled) node.taken_before_down = packets_taken(node);
+  if (packets_taken(node) != node.taken_before_down)
+    throw std::logic_error("a QP took a packet while its port was down");
+}
+
+void World::step(rig::Machine& machine) {
+  for (Node& node : scenario_.nodes) {
+    if (&node.host.machine == &machine) prepare(node);
+  }
+  machine.step();
+  collect(machine);
+}
+
+// The node's programs do what is due, and its wires get the frames that have come.
+void World::prepare(Node& node) {
+  rig::Station& host = node.host;
   post_receives(node.shared);
-  for (Side* side : sides_of(node)) {
+  for (Side* side : node.sides) {
     post_receives(side->own);
     post_sends(*side);
   }
-  if (node.scarce) host.room = random_.pick<size_t>({0, 0, 1, 3, 20});
-  if (network_.next_arrival(host.number) < now_ - harmful_backlog) {
-    for (Side* side : sides_of(node)) ++side->link->harm;
+  connector_.run(now_, node);
+  if (node.scarce) host.machine.ration(random_.pick<size_t>({0, 0, 1, 3, 20}));
+  size_t waiting = 0;
+  for (rig::Cable& cable : host.cables) {
+    if (node.clogged) cable.room = random_.pick<size_t>({0, 0, 1, 3, 20});
+    waiting += cable.arriving.size();
   }
-  std::vector<rig::Buffer> frames = network_.take(now_, host.number, node.burst);
-  connector_.run(now_, node, frames);
-  host.pass(now_, frames);
-  collect(node);
+  if (network_.next_arrival(host.number) < now_ - harmful_backlog) {
+    for (Side* side : node.sides) ++side->link->harm;
+  }
+  for (rig::Buffer& frame : network_.take(now_, host.number, node.burst - waiting)) {
+    const unsigned cable = cable_for(node, frame);
+    host.deliver(std::move(frame), cable);
+  }
 }
 
 void World::post_receives(Inbox& inbox) {
@@ -185,75 +284,198 @@ void World::post_sends(Side& side) {
          op.wr.flags, static_cast<int>(op.flaw));
     op.harm_before = side.link->harm;
     side.node->host.post(*side.qp, op.wr);
-    ++totals_.work_requests;
+    ++tally_.work_requests;
   }
 }
 
-// Takes all that a host has produced.
-void World::collect(Node& node) {
-  for (const Incident& incident : node.host.incidents) {
-    note(node, "qp {:#x} psn {}: {} -> {}", raw(incident.qpn.value_or(Qpn{})),
-         incident.packet.value_or(PacketId{}).psn.value(), describe(incident.refusal.reason).id,
-         name(incident.answer));
+void World::on_incident(Node& node, const Incident& incident, bool of_agent) {
+  const Reason reason = incident.refusal.reason;
+  note(node, "qp {:#x} psn {}: {} -> {}", raw(incident.qpn.value_or(Qpn{})),
+       incident.packet.value_or(PacketId{}).psn.value(), describe(reason).id,
+       name(incident.answer));
+  if (!of_agent) return;
+  if (node.host.port().disabled) {
+    pathfinder_.harm += reason == Reason::not_roce;
+    connector_.harm += reason == Reason::device_down;
   }
-  node.host.incidents.clear();
-  for (rig::Buffer& frame : node.host.sent) transmit(node, std::move(frame));
-  node.host.sent.clear();
-  for (Side* side : sides_of(node)) {
-    for (const Completion& completion : side->qp->receive_cq.poll()) {
-      note(node, "qp {:#x} completes receive {} with status {}", raw(completion.qpn),
-           completion.wr_id, static_cast<int>(completion.status));
-      model_.on_receive_completion(*side, completion);
+  scenario_.agents_overflows += reason == Reason::queue_full;
+  connector_.on_incident(incident);
+}
+
+// A pipeline passes on only some of its incidents, so this goes by its counts. A QP waits for room,
+// and only an agent's frames are lost for want of it.
+void World::charge_drops() {
+  script_.charge(connector_.harm);
+  uint64_t drops = 0;
+  for (Node& node : scenario_.nodes) {
+    const uint64_t while_down = node.host.count(Reason::device_down);
+    if (const uint64_t more = while_down - std::exchange(node.drops_while_down, while_down)) {
+      for (Side* side : node.sides) side->link->harm += more;
     }
-    for (const Completion& completion : side->qp->send_cq.poll()) {
-      note(node, "qp {:#x} completes wr {} with status {}", raw(completion.qpn), completion.wr_id,
-           static_cast<int>(completion.status));
-      model_.on_send_completion(*side, completion);
+    drops += while_down + node.host.count(Reason::queue_full);
+  }
+  const uint64_t more = drops - std::exchange(agents_drops_, drops);
+  connector_.harm += more;
+  pathfinder_.harm += more;
+}
+
+// Takes all that a machine has produced. One step may complete both ends of a message.
+void World::collect(const rig::Machine& machine) {
+  charge_drops();
+  for (Node& node : scenario_.nodes) {
+    if (&node.host.machine != &machine) continue;
+    for (rig::Cable& cable : node.host.cables) {
+      for (rig::Buffer& frame : cable.sent) transmit(node, std::move(frame));
+      cable.sent.clear();
+    }
+    for (Side* side : node.sides) {
+      if (side->link->loops())
+        side->link->saw_rnr |= side->qp->endpoint.counters.rnr_naks_received != 0;
+      for (const Completion& completion : side->qp->receive_cq.poll()) {
+        note(node, "qp {:#x} completes receive {} with status {}", raw(completion.qpn),
+             completion.wr_id, static_cast<int>(completion.status));
+        remember(completion.wr_id << 8 | static_cast<uint64_t>(completion.status));
+        model_.on_receive_completion(*side, completion);
+      }
     }
   }
+  for (Node& node : scenario_.nodes) {
+    if (&node.host.machine != &machine) continue;
+    for (Side* side : node.sides) {
+      for (const Completion& completion : side->qp->send_cq.poll()) {
+        note(node, "qp {:#x} completes wr {} with status {}", raw(completion.qpn), completion.wr_id,
+             static_cast<int>(completion.status));
+        remember(completion.wr_id << 8 | static_cast<uint64_t>(completion.status));
+        model_.on_send_completion(*side, completion);
+      }
+    }
+  }
+}
+
+// The switch has carried its frames already.
+Fate World::carry(unsigned to, rig::Buffer frame) {
+  const Fate fate =
+      scenario_.on_switch ? Fate::delivered : network_.carry(now_, to, std::move(frame));
+  tally_.harmed_frames += fate != Fate::delivered;
+  return fate;
 }
 
 void World::transmit(Node& node, rig::Buffer frame) {
+  ++tally_.frames;
   wire::Packet packet;
-  if (wire::parse(frame, packet)) throw std::logic_error("a frame does not parse");
-  const unsigned to = packet.destination.bytes.back();
+  if (wire::parse(frame, packet)) return transmit_discovery(node, packet, frame);
+  remember(packet.icrc());
+  const unsigned to = packet.destination_mac().bytes.back();
+  if (to == node.host.number) throw std::logic_error("a frame for its own NIC is on the wire");
   const std::string text = trace_ ? text_of(packet) : "";
-  const Fate fate = network_.carry(now_, to, std::move(frame));
+  const Fate fate = carry(to, std::move(frame));
   const bool is_rnr = (packet.syndrome & wire::syndrome::kind_mask) == wire::syndrome::rnr;
   if (packet.dest_qpn == gsi_qpn) {
     connector_.harm += fate != Fate::delivered;
-    ++totals_.cm_messages;
+    ++tally_.cm_messages;
   } else {
-    Link& link = *sides_.at(to - 1).at(raw(packet.dest_qpn) & 0xff)->link;
+    Link& link = *scenario_.nodes.at(to - 1).sides.at(raw(packet.dest_qpn) & 0xff)->link;
     link.saw_rnr |= is_rnr;
     link.harm += fate != Fate::delivered;
   }
-  totals_.rnr_naks += is_rnr;
-  totals_.harmed_frames += fate != Fate::delivered;
-  ++totals_.frames;
-  constexpr const char* fates[] = {"", "  LOST", "  DUPLICATED", "  DELAYED"};
-  note(node, "  > {}{}", text, fates[static_cast<int>(fate)]);
+  tally_.rnr_naks += is_rnr;
+  note(node, "  > {}{}", text, fate_names[static_cast<int>(fate)]);
+}
+
+void World::transmit_discovery(Node& node, const wire::Envelope& envelope,
+                               const rig::Buffer& frame) {
+  const bool is_arp = envelope.ether_type == wire::ether_type::arp;
+  if (!is_arp && envelope.protocol != wire::ip_protocol::icmpv6)
+    throw std::logic_error("a frame does not parse");
+  ++(is_arp ? tally_.arp_frames : tally_.nd_frames);
+  const Mac mac = envelope.destination_mac();
+  for (const Node& other : scenario_.nodes) {
+    const unsigned to = other.host.number;
+    if (mac.is_group() ? &other == &node : mac != rig::mac_of(to)) continue;
+    const Fate fate = carry(to, frame);
+    pathfinder_.harm += fate != Fate::delivered;
+    note(node, "  > {} {} to host {}{}", is_arp ? "ARP" : "ND",
+         mac.is_group() ? "question" : "answer", to, fate_names[static_cast<int>(fate)]);
+  }
 }
 
 // With all work complete the hosts must fall silent. Then their QPs are flushed.
 void World::wind_down() {
-  now_ += 1s;
+  const auto made = [this] {
+    return tally_.frames + scenario_.count(&nic::PortCounters::looped_frames);
+  };
+  const auto settle = [this] {
+    for (rig::Machine& machine : scenario_.machines) {
+      machine.settle();
+      collect(machine);
+    }
+  };
+  const uint64_t made_before = made();
+  set_time(now_ + 1s);
   for (Node& node : scenario_.nodes) {
-    node.host.room = rig::Host::unlimited;
-    node.host.pass(now_);
-    if (!node.host.sent.empty()) throw std::logic_error("a host sends with no work outstanding");
-    for (Side* side : sides_of(node)) {
-      totals_.failed_qps += side->failed;
-      totals_.retransmitted += side->qp->endpoint.counters.retransmitted;
+    node.host.machine.pool.room = rig::HeapPool::unlimited;
+    for (rig::Cable& cable : node.host.cables) cable.room = rig::HeapPool::unlimited;
+    for (unsigned i = 0; i < node.host.nic.pipeline_count(); ++i) node.host.machine.wake(i);
+  }
+  settle();
+  if (made() != made_before) throw std::logic_error("a host sends with no work outstanding");
+  for (Node& node : scenario_.nodes) {
+    for (Side* side : node.sides) {
       if (!side->destroyed) node.host.move(*side->qp, QpState::error);
     }
-    collect(node);
   }
+  settle();
   model_.check_end();
+  if (scenario_.is_observed) auditor_.check_end();
+  for (rig::Machine& machine : scenario_.machines) machine.check_buffers();
+  const bool may_overflow =
+      !scenario_.faults.empty() || std::ranges::any_of(scenario_.nodes, &Node::scarce);
+  if (scenario_.count(Reason::link_down) != 0 ||
+      (!may_overflow && scenario_.count(Reason::queue_full) != 0))
+    throw std::logic_error("a NIC dropped a frame that could have waited");
+}
+
+void World::add_to(Totals& totals) {
+  using Counters = nic::PortCounters;
+  totals["work requests"] += tally_.work_requests;
+  totals["frames on the network"] += scenario_.on_switch ? 0 : tally_.frames;
+  totals["frames on the switch"] += scenario_.on_switch ? tally_.frames : 0;
+  totals["frames harmed by the weather"] += tally_.harmed_frames;
+  totals["frames looped back"] += scenario_.count(&Counters::looped_frames);
+  totals["frames handed to another pipeline"] += scenario_.count(&Counters::handed_over);
+  totals["frames dropped at a disabled port"] += scenario_.count(Reason::device_down);
+  totals["frames shown to an observer"] += auditor_.shown;
+  totals["pauses for room to send"] += scenario_.count(&Counters::tx_pauses);
+  totals["RNR NAKs"] += tally_.rnr_naks;
+  totals["CM messages"] += tally_.cm_messages;
+  totals["ARP frames"] += tally_.arp_frames;
+  totals["ND frames"] += tally_.nd_frames;
+  totals["paths not found"] += pathfinder_.failures;
+  uint64_t& failed = totals["QPs that ended in an error"];
+  uint64_t& retransmitted = totals["frames retransmitted"];
+  for (const Link& link : scenario_.links) {
+    for (const Side& side : link.sides) {
+      failed += side.failed;
+      retransmitted += side.qp->endpoint.counters.retransmitted;
+    }
+  }
+  using enum nic::FaultAction;
+  for (const auto action : {drop, duplicate, delay, reorder, corrupt, ecn, rnr, nak, fail_qp})
+    totals[std::string("scripted faults: ") + name(action)] += script_.applied(action);
 }
 
 }  // namespace
 
-void simulate(uint64_t seed, bool trace, Totals& totals) { World(seed, trace, totals).run(); }
+void simulate(uint64_t seed, bool trace, Totals& totals) {
+  World world(seed, trace, true);
+  world.run();
+  world.add_to(totals);
+  totals["runs repeated with no observer"] += world.must_match_unobserved();
+  if (!world.must_match_unobserved()) return;
+  World unobserved(seed, false, false);
+  unobserved.run();
+  if (unobserved.history() != world.history())
+    throw std::logic_error("the run goes another way with no observer");
+}
 
 }  // namespace uroce::sim

@@ -5,13 +5,6 @@
 #include "transport/wire/icrc.hpp"
 
 namespace uroce::rig {
-namespace {
-
-void insist(const Objection& refusal, const char* what) {
-  if (refusal) throw std::logic_error(std::string(what) + ": " + describe(refusal->reason).id);
-}
-
-}  // namespace
 
 Mac mac_of(unsigned host) { return {{2, 0, 0, 0, 0, static_cast<uint8_t>(host)}}; }
 
@@ -47,56 +40,8 @@ wire::Packet parse_sound(Bytes frame) {
 Host::Host(unsigned host_number, size_t memory_bytes,
            std::shared_ptr<transport::PeerWindows> windows, unsigned lcore,
            const transport::Tuning& tuning)
-    : number(host_number), memory(memory_bytes), engine(*this, std::move(windows), lcore, tuning) {
+    : Program(host_number, memory_bytes), engine(*this, std::move(windows), lcore, tuning) {
   engine.set_port(mac_of(number), limits::mtu);
-}
-
-mr::Region& Host::add_region(uint64_t address, uint64_t length, Access access, mr::Memory* space) {
-  mr::Region& region = regions_.emplace_back();
-  const mr::Place place{space != nullptr ? space : &memory, address};
-  static_cast<mr::Grant&>(region) = {new_key(), default_pd, access, address, length, place};
-  keys.add(region);
-  return region;
-}
-
-mr::MemoryWindow& Host::add_window(mr::MemoryWindow::Type type) {
-  mr::MemoryWindow& window = windows_.emplace_back(mr::MemoryWindow{{new_key(), default_pd}, type});
-  keys.add(window);
-  return window;
-}
-
-Qp& Host::add_qp(const QpOptions& options) {
-  const Qpn qpn{number << 8 | static_cast<uint32_t>(qps_.size())};
-  Qp& qp = qps_.emplace_back(options, qpn, keys, addresses);
-  engine.add(qp.endpoint);
-  return qp;
-}
-
-void Host::bring_up(Qp& qp, const qp::Attributes& attributes, const wire::Path& path,
-                    QpState state) {
-  using namespace qp::attr;
-  const QpType type = qp.endpoint.qp.type;
-  const auto step = [&](QpState to, uint32_t all, uint32_t connected, uint32_t reliable) {
-    if (to > state || to <= qp.state()) return;
-    const uint32_t mask =
-        all | (type != QpType::ud ? connected : 0) | (type == QpType::rc ? reliable : 0);
-    move(qp, to, mask, attributes, path);
-  };
-  step(QpState::init, pkey_index | port | (type == QpType::ud ? qkey : 0), access, 0);
-  step(QpState::rtr, 0, address | path_mtu | dest_qpn | rq_psn, max_dest_rd_atomic | min_rnr_timer);
-  step(QpState::rts, sq_psn, 0, timeout | retry_count | rnr_retry | max_rd_atomic);
-}
-
-void Host::move(Qp& qp, QpState state, uint32_t mask, const qp::Attributes& attributes,
-                const wire::Path& path) {
-  insist(engine.modify(qp.endpoint, {mask | qp::attr::state, state, attributes, path}),
-         "Modify QP");
-}
-
-uint64_t Host::post(Qp& qp, const Wr& wr) {
-  const uint64_t id = qp.enqueue(wr);
-  engine.doorbell(qp.endpoint);
-  return id;
 }
 
 void Host::pass(Time now, std::span<const Buffer> frames, const Refusal* forced) {

@@ -1,0 +1,123 @@
+#include "tests/sim/rig/machine.hpp"
+
+#include <bit>
+#include <stdexcept>
+#include <utility>
+
+namespace uroce::rig {
+
+Machine::Machine(unsigned lcores) {
+  for (unsigned i = 0; i < lcores; ++i) lcores_.emplace_back(pool);
+}
+
+std::vector<nic::Worker*> Machine::workers() {
+  std::vector<nic::Worker*> all;
+  all.reserve(lcores_.size());
+  for (Lcore& lcore : lcores_) all.push_back(&lcore.worker);
+  return all;
+}
+
+void Machine::add(nic::Nic& nic, Time& agent_due) {
+  agents_.emplace_back(&nic.agent(), &agent_due);
+  for (unsigned i = 0; i < lcores_.size(); ++i) {
+    lcores_[i].pipelines.push_back(&nic.pipeline(i));
+    nic.pipeline(i).start_receiving();
+  }
+}
+
+void Machine::post(unsigned lcore, std::function<void()> task) {
+  lcores_[lcore].tasks.push_back(std::move(task));
+  wake(lcore);
+}
+
+void Machine::set_faults(const nic::FaultRules& rules) {
+  for (Lcore& lcore : lcores_) lcore.worker.faults.set(rules);
+  agents_worker_.faults.set(rules);
+}
+
+void Machine::set_observer(nic::FrameObserver* observer) {
+  agents_worker_.observers.assign(observer != nullptr ? 1 : 0, observer);
+  for (Lcore& lcore : lcores_) lcore.worker.observers = agents_worker_.observers;
+}
+
+void Machine::ration(size_t buffers) {
+  for (Lcore& lcore : lcores_) restock(lcore.worker.stock, buffers);
+  pool.room = buffers;
+}
+
+void Machine::restock(nic::Stock& stock, size_t buffers) {
+  std::vector<uint8_t*> spare;
+  for (pool.room = 0; stock.has_spare();) spare.push_back(stock.take());
+  pool.room = HeapPool::unlimited;
+  for (; spare.size() > buffers; spare.pop_back()) pool.free(pool.frame_at(spare.back(), 0));
+  for (uint8_t* data = nullptr; spare.size() < buffers && pool.take({&data, 1});)
+    spare.push_back(data);
+  for (uint8_t* data : spare) stock.put_back(data);
+}
+
+Time Machine::Lcore::deadline() const {
+  if (is_awake) return Time{};
+  Time next = never;
+  for (const nic::Pipeline* pipeline : pipelines) next = std::min(next, pipeline->deadline());
+  return next;
+}
+
+Time Machine::deadline() const {
+  Time next = never;
+  for (const Lcore& lcore : lcores_) next = std::min(next, lcore.deadline());
+  for (const auto& [agent, due] : agents_) next = std::min(next, *due);
+  return next;
+}
+
+bool Machine::is_idle() const {
+  return agents_worker_.faults.next_release() == never &&
+         std::ranges::all_of(lcores_, [](const Lcore& lcore) {
+           return !lcore.is_awake && lcore.worker.faults.next_release() == never;
+         });
+}
+
+void Machine::step() {
+  bool has_news = false;
+  for (Lcore& lcore : lcores_) {
+    if (lcore.deadline() <= now) run(lcore);
+    has_news |= std::exchange(lcore.worker.has_news_for_agents, false);
+  }
+  for (const auto& [agent, due] : agents_) {
+    if (has_news) {
+      agent->collect_incidents();
+      agent->collect_frames(now);
+    }
+    if (*due > now) continue;
+    *due = never;
+    agent->expire(now);
+  }
+}
+
+void Machine::run(Lcore& lcore) {
+  std::vector<nic::Pipeline*>& pipelines = lcore.pipelines;
+  bool worked = !lcore.tasks.empty();
+  bool held_up = false;
+  for (nic::Pipeline* pipeline : pipelines) {
+    worked |= pipeline->pass(now);
+    held_up |= pipeline->is_held_up();
+  }
+  if (held_up) std::rotate(pipelines.begin(), pipelines.begin() + 1, pipelines.end());
+  for (const auto& task : std::exchange(lcore.tasks, {})) task();
+  lcore.is_awake = worked || held_up || std::ranges::any_of(pipelines, &nic::Pipeline::has_mail);
+  for (uint32_t& left = lcore.worker.pipelines_to_wake; left != 0; left &= left - 1)
+    wake(std::countr_zero(left));
+}
+
+void Machine::settle() {
+  for (int left = 100000; deadline() <= now; now += std::chrono::microseconds(1)) {
+    if (--left == 0) throw std::logic_error("a machine never comes to rest");
+    step();
+  }
+}
+
+void Machine::check_buffers() {
+  for (Lcore& lcore : lcores_) restock(lcore.worker.stock, 0);
+  if (pool.lent() != 0) throw std::logic_error(std::to_string(pool.lent()) + " buffers leaked");
+}
+
+}  // namespace uroce::rig
