@@ -6,9 +6,17 @@ namespace uroce::nic {
 
 using wire::Reach;
 
+namespace {
+
+bool has_more_room_than(size_t kept, const FrameRing& tx, const FrameRing& loop, Reach reach) {
+  return (reach == Reach::local || tx.room() > kept) &&
+         (reach == Reach::wire || loop.room() > kept);
+}
+
+}  // namespace
+
 bool Egress::has_room(Reach reach) const {
-  return (reach == Reach::local || tx_ring_.room() != 0) &&
-         (reach == Reach::wire || loop_ring_.room() != 0);
+  return has_more_room_than(kept_for_agent, tx_ring_, loop_ring_, reach);
 }
 
 [[gnu::flatten]] uint8_t* Egress::take_buffer(Reach reach) {
@@ -72,7 +80,8 @@ void Egress::discard(const transport::Frame& frame) {
 void Egress::send_copy(Bytes frame, Reach reach, const Owner& owner) {
   if (state_.port.disabled)
     return report({.refusal = {Reason::device_down}, .owner = owner, .outgoing = true});
-  const Frame copy = has_room(reach) ? state_.worker.pool.copy(frame) : Frame{};
+  const bool fits = has_more_room_than(0, tx_ring_, loop_ring_, reach);
+  const Frame copy = fits ? state_.worker.pool.copy(frame) : Frame{};
   if (copy.buffer == nullptr) return state_.reporter.report_full("transmit", owner);
   if (!state_.worker.is_watched()) return enqueue(copy, reach);
   send_watched(copy, {Direction::tx, {owner, gsi_qpn, state_.backplane.device}, nullptr, reach});

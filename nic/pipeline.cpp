@@ -79,7 +79,8 @@ bool Pipeline::has_mail() const {
   return engine_.is_called() ||
          std::ranges::any_of(state_.mailbox.lanes, [&](const Mailbox::Lane& lane) {
            return lane.received.read_available() != 0 ||
-                  (lane.to_send.read_available() != 0 && transmitter_.ring().room() != 0);
+                  (lane.to_send.read_available() != 0 &&
+                   transmitter_.ring().room() > kept_for_agent);
          });
 }
 

@@ -61,7 +61,7 @@ class Pipeline {
   size_t receive_looped();
 
   PipelineState state_;
-  FrameRing loop_ring_{256};
+  FrameRing loop_ring_{512};
   Transmitter transmitter_;
   Egress egress_;
   transport::Engine engine_;

@@ -14,7 +14,8 @@ constexpr Duration longest_refusal = std::chrono::milliseconds(5);
 size_t Transmitter::transmit() {
   if (state_.wire != nullptr) {
     for (Mailbox::Lane& lane : state_.mailbox.lanes) {
-      for (Frame frame; ring_.room() != 0 && lane.to_send.pop(frame);) ring_.push(frame);
+      for (Frame frame; ring_.room() > kept_for_agent && lane.to_send.pop(frame);)
+        ring_.push(frame);
     }
   }
   size_t total = 0;

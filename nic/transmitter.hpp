@@ -11,7 +11,7 @@ class Transmitter {
  public:
   // The switch has queues of its own, and its many devices share the pool.
   Transmitter(PipelineState& state, bool wire_is_internal)
-      : state_(state), ring_(wire_is_internal ? max_burst : 512) {}
+      : state_(state), ring_(wire_is_internal ? max_burst + kept_for_agent : 512) {}
 
   FrameRing& ring() { return ring_; }
   const FrameRing& ring() const { return ring_; }

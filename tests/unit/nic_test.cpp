@@ -156,6 +156,27 @@ TEST_CASE_METHOD(OneNic,
   CHECK(results == decltype(results)(2, {ETIMEDOUT, 2500ms}));
 }
 
+TEST_CASE("the agent's frames are not lost while QPs fill the way to the switch") {
+  rig::Machine machine(GENERATE(1, 2));
+  rig::Station host(1, 4096, machine, {.on_switch = true});
+  rig::Cable& cable = host.cables.front();
+  cable.room = 0;
+  for (int i = 0; i < 10; ++i) {
+    rig::Qp& qp = host.add_qp({.type = QpType::uc});
+    host.bring_up(qp, rig::default_attributes, rig::path_between(1, 2));
+    for (int j = 0; j < 60; ++j) host.post(qp, {.opcode = WrOpcode::write});
+  }
+  for (int i = 0; i < 20; ++i) machine.step();
+  REQUIRE(host.count(&nic::PortCounters::tx_pauses) != 0);
+  for (unsigned peer = 2; peer < 102; ++peer)
+    host.agent().resolve(machine.now, {}, rig::ip_of(peer), {}, [](int, const wire::Path&) {});
+  machine.step();
+  cable.room = rig::HeapPool::unlimited;
+  machine.settle();
+  CHECK(host.count(Reason::queue_full) == 0);
+  CHECK(cable.sent.size() == 600 + 100);
+}
+
 TEST_CASE_METHOD(OneNic, "a backlog is taken once the wire has run empty") {
   deliver_writes(0, nic::max_burst + 1);
   const nic::Pipeline::Backlog backlog = pipeline.backlog();
