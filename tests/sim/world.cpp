@@ -331,6 +331,7 @@ void World::collect(const rig::Machine& machine) {
     for (Side* side : node.sides) {
       if (side->link->loops())
         side->link->saw_rnr |= side->qp->endpoint.counters.rnr_naks_received != 0;
+      if (side->qp->receive_cq.ring.used() == 0) continue;
       for (const Completion& completion : side->qp->receive_cq.poll()) {
         note(node, "qp {:#x} completes receive {} with status {}", raw(completion.qpn),
              completion.wr_id, static_cast<int>(completion.status));
@@ -342,6 +343,7 @@ void World::collect(const rig::Machine& machine) {
   for (Node& node : scenario_.nodes) {
     if (&node.host.machine != &machine) continue;
     for (Side* side : node.sides) {
+      if (side->qp->send_cq.ring.used() == 0) continue;
       for (const Completion& completion : side->qp->send_cq.poll()) {
         note(node, "qp {:#x} completes wr {} with status {}", raw(completion.qpn), completion.wr_id,
              static_cast<int>(completion.status));

@@ -46,13 +46,9 @@ void Machine::ration(size_t buffers) {
 }
 
 void Machine::restock(nic::Stock& stock, size_t buffers) {
-  std::vector<uint8_t*> spare;
-  for (pool.room = 0; stock.has_spare();) spare.push_back(stock.take());
-  pool.room = HeapPool::unlimited;
-  for (; spare.size() > buffers; spare.pop_back()) pool.free(pool.frame_at(spare.back(), 0));
-  for (uint8_t* data = nullptr; spare.size() < buffers && pool.take({&data, 1});)
-    spare.push_back(data);
-  for (uint8_t* data : spare) stock.put_back(data);
+  for (pool.room = 0; stock.has_spare();) pool.free(pool.frame_at(stock.take(), 0));
+  pool.room = buffers;
+  for (uint8_t* data = nullptr; pool.take({&data, 1});) stock.put_back(data);
 }
 
 Time Machine::Lcore::deadline() const {
