@@ -11,12 +11,12 @@ Agent::Agent(const Setup& setup)
       worker_(setup.worker),
       crc_(setup.crc),
       neighbours_(host_, port_, setup.fixed_neighbours,
-                  [this](FrameBytes frame) { send(std::move(frame)); }),
-      igmp_(port_, true, setup.seed, [this](FrameBytes frame) { send(std::move(frame)); }),
-      mld_(port_, false, ~setup.seed, [this](FrameBytes frame) { send(std::move(frame)); }),
+                  [this](FrameBytes frame) { send({std::move(frame)}); }),
+      igmp_(port_, true, setup.seed, [this](FrameBytes frame) { send({std::move(frame)}); }),
+      mld_(port_, false, ~setup.seed, [this](FrameBytes frame) { send({std::move(frame)}); }),
       gsi_(host_, cm::Manager(setup.guid, setup.seed), crc_,
            [this](FrameBytes frame, wire::Reach reach, const Owner& owner) {
-             send(std::move(frame), reach, owner);
+             send({std::move(frame), reach, owner, true});
            }) {}
 
 void Agent::set_port(const PortState& port) {
@@ -133,10 +133,8 @@ std::vector<cm::Event> Agent::take_cm_events() {
   return events;
 }
 
-void Agent::send(FrameBytes frame, wire::Reach reach, const Owner& owner) {
-  host_.post(0, [frame = std::move(frame), reach, owner](Pipeline& pipeline) {
-    pipeline.send(frame, reach, owner);
-  });
+void Agent::send(AgentFrame frame) {
+  host_.post(0, [frame = std::move(frame)](Pipeline& pipeline) { pipeline.send(frame); });
 }
 
 void Agent::renew_deadline() {

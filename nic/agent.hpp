@@ -11,6 +11,8 @@
 
 namespace uroce::nic {
 
+struct AgentFrame;
+
 class Agent {
  public:
   struct Setup {
@@ -53,7 +55,7 @@ class Agent {
  private:
   void take(Time now, Frame frame, bool was_delayed);
   void hear(Time now, const wire::Envelope& frame);
-  void send(FrameBytes frame, wire::Reach reach = wire::Reach::wire, const Owner& owner = {});
+  void send(AgentFrame frame);
   GroupReporter& reporter_for(bool v4) { return v4 ? igmp_ : mld_; }
   void renew_deadline();
 

@@ -6,17 +6,9 @@ namespace uroce::nic {
 
 using wire::Reach;
 
-namespace {
-
-bool has_more_room_than(size_t kept, const FrameRing& tx, const FrameRing& loop, Reach reach) {
-  return (reach == Reach::local || tx.room() > kept) &&
-         (reach == Reach::wire || loop.room() > kept);
-}
-
-}  // namespace
-
 bool Egress::has_room(Reach reach) const {
-  return has_more_room_than(kept_for_agent, tx_ring_, loop_ring_, reach);
+  return (reach == Reach::local || tx_ring_.room() != 0) &&
+         (reach == Reach::wire || loop_ring_.room() != 0);
 }
 
 [[gnu::flatten]] uint8_t* Egress::take_buffer(Reach reach) {
@@ -77,14 +69,34 @@ void Egress::discard(const transport::Frame& frame) {
   discard(frame);
 }
 
-void Egress::send_copy(Bytes frame, Reach reach, const Owner& owner) {
+void Egress::send_for_agent(const AgentFrame& frame) {
+  // A program that ends has a DREQ for each of its connections. The rest is asked for again.
+  const size_t most_waiting = frame.is_for_cm ? 65'536 : 256;
   if (state_.port.disabled)
-    return report({.refusal = {Reason::device_down}, .owner = owner, .outgoing = true});
-  const bool fits = has_more_room_than(0, tx_ring_, loop_ring_, reach);
-  const Frame copy = fits ? state_.worker.pool.copy(frame) : Frame{};
-  if (copy.buffer == nullptr) return state_.reporter.report_full("transmit", owner);
-  if (!state_.worker.is_watched()) return enqueue(copy, reach);
-  send_watched(copy, {Direction::tx, {owner, gsi_qpn, state_.backplane.device}, nullptr, reach});
+    return report({.refusal = {Reason::device_down}, .owner = frame.owner, .outgoing = true});
+  if (waiting_.empty() && send_copy(frame)) return;
+  if (waiting_.size() >= most_waiting) return state_.reporter.report_full("transmit", frame.owner);
+  try {
+    waiting_.push_back(frame);
+  } catch (const std::bad_alloc&) {
+    state_.reporter.report_full("transmit", frame.owner);
+  }
+}
+
+void Egress::send_waiting() {
+  while (!waiting_.empty() && send_copy(waiting_.front())) waiting_.pop_front();
+}
+
+bool Egress::send_copy(const AgentFrame& frame) {
+  const Frame copy = has_room(frame.reach) ? state_.worker.pool.copy(frame.bytes) : Frame{};
+  if (copy.buffer == nullptr) return false;
+  if (state_.worker.is_watched()) {
+    const Party party{frame.owner, gsi_qpn, state_.backplane.device};
+    send_watched(copy, {Direction::tx, party, nullptr, frame.reach});
+  } else {
+    enqueue(copy, frame.reach);
+  }
+  return true;
 }
 
 [[gnu::noinline]] void Egress::send_watched(Frame frame, const Crossing& crossing) {

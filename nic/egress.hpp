@@ -2,10 +2,20 @@
 // the faults and observers, and puts it in the TX ring or in the ring that loops back.
 #pragma once
 
+#include <deque>
+
 #include "nic/frame_ring.hpp"
 #include "nic/pipeline_state.hpp"
 
 namespace uroce::nic {
+
+// A frame that the agent made.
+struct AgentFrame {
+  std::vector<uint8_t> bytes;
+  wire::Reach reach = wire::Reach::wire;
+  Owner owner{};
+  bool is_for_cm = false;
+};
 
 class Egress final : public transport::Outlet {
  public:
@@ -18,8 +28,10 @@ class Egress final : public transport::Outlet {
         loop_ring_(loop_ring),
         wire_is_internal_(wire_is_internal) {}
 
-  // Sends a frame that the agent made, or counts it as dropped.
-  void send_copy(Bytes frame, wire::Reach reach, const Owner& owner);
+  // The frame waits if there is no room. Past a limit, it is counted as dropped.
+  void send_for_agent(const AgentFrame& frame);
+  bool has_waiting() const { return !waiting_.empty(); }
+  void send_waiting();
   // Sends those that a fault has delayed for long enough.
   void release_held();
 
@@ -30,6 +42,7 @@ class Egress final : public transport::Outlet {
 
  private:
   bool has_room(wire::Reach reach) const;
+  bool send_copy(const AgentFrame& frame);
   void unreserve(wire::Reach reach);
   void refuse(const transport::Frame& frame);
   void send_watched(Frame frame, const Crossing& crossing);
@@ -41,6 +54,7 @@ class Egress final : public transport::Outlet {
   FrameRing& tx_ring_;
   FrameRing& loop_ring_;
   const bool wire_is_internal_;
+  std::deque<AgentFrame> waiting_;
 };
 
 }  // namespace uroce::nic

@@ -10,10 +10,6 @@
 
 namespace uroce::nic {
 
-// The agent's frames cannot wait for room as a QP's do, so QPs leave this much of the TX ring and
-// of the ring that loops back.
-constexpr size_t kept_for_agent = 192;
-
 class FrameRing {
  public:
   // `capacity` is a power of two.

@@ -9,8 +9,9 @@ namespace uroce::nic {
 
 class Ingress {
  public:
-  Ingress(PipelineState& state, transport::Engine& engine, const wire::CrcWay& crc)
-      : state_(state), engine_(engine), crc_(crc), steering_(state) {}
+  Ingress(PipelineState& state, transport::Engine& engine, const wire::CrcWay& crc,
+          bool wire_is_internal)
+      : state_(state), engine_(engine), crc_(crc), steering_(state, wire_is_internal) {}
 
   bool has_room() const { return steering_.has_room(); }
   // At most max_burst frames. Each ends in a QP, in another thread's queue, or in a counter.

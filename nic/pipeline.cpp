@@ -7,11 +7,13 @@ Pipeline::Pipeline(const Setup& setup)
       transmitter_(state_, setup.wire_is_internal),
       egress_(state_, engine_, transmitter_.ring(), loop_ring_, setup.wire_is_internal),
       engine_(egress_, setup.windows, setup.index, setup.tuning),
-      ingress_(state_, engine_, setup.tuning.crc) {}
+      ingress_(state_, engine_, setup.tuning.crc, setup.wire_is_internal) {}
 
 bool Pipeline::pass(Time now) {
   state_.now = now;
   state_.paused = false;
+  if (egress_.has_waiting()) [[unlikely]]
+    egress_.send_waiting();
   engine_.begin(now);
   size_t frames = receive();
   frames += engine_.finish();
@@ -79,8 +81,7 @@ bool Pipeline::has_mail() const {
   return engine_.is_called() ||
          std::ranges::any_of(state_.mailbox.lanes, [&](const Mailbox::Lane& lane) {
            return lane.received.read_available() != 0 ||
-                  (lane.to_send.read_available() != 0 &&
-                   transmitter_.ring().room() > kept_for_agent);
+                  (lane.to_send.read_available() != 0 && transmitter_.ring().room() != 0);
          });
 }
 

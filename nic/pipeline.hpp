@@ -36,7 +36,9 @@ class Pipeline {
     return std::min(engine_.deadline(), state_.worker.faults.next_release());
   }
   // Something waits for room, which nothing will announce.
-  bool is_held_up() const { return state_.paused || !transmitter_.ring().empty(); }
+  bool is_held_up() const {
+    return state_.paused || !transmitter_.ring().empty() || egress_.has_waiting();
+  }
   // Another thread has left work for it.
   bool has_mail() const;
   Backlog backlog() const { return {loop_ring_.pushed(), frames_read_, times_emptied_}; }
@@ -50,10 +52,7 @@ class Pipeline {
   void set_port(const PortState& port);
   // Until then, frames wait on the wire.
   void start_receiving() { receiving_ = true; }
-  // Sends a frame that the agent made, or counts it as dropped.
-  void send(Bytes frame, wire::Reach reach, const Owner& owner) {
-    egress_.send_copy(frame, reach, owner);
-  }
+  void send(const AgentFrame& frame) { egress_.send_for_agent(frame); }
 
  private:
   size_t receive();
@@ -61,7 +60,7 @@ class Pipeline {
   size_t receive_looped();
 
   PipelineState state_;
-  FrameRing loop_ring_{512};
+  FrameRing loop_ring_{256};
   Transmitter transmitter_;
   Egress egress_;
   transport::Engine engine_;

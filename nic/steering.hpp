@@ -8,7 +8,8 @@ namespace uroce::nic {
 
 class Steering {
  public:
-  explicit Steering(PipelineState& state) : state_(state), is_alone_(state.mailbox.lanes.empty()) {}
+  Steering(PipelineState& state, bool wire_is_internal)
+      : state_(state), is_alone_(state.mailbox.lanes.empty()), waits_for_cm_(wire_is_internal) {}
 
   // `parsed` is what wire::parse() said of `packet`. Returns true if the frame has gone.
   bool sends_away(Frame& frame, const wire::Packet& packet, const Objection& parsed) {
@@ -16,7 +17,11 @@ class Steering {
     return !stays && steer(frame, packet, parsed);
   }
   // Frames wait on the wire while another pipeline is behind, rather than being dropped here.
-  bool has_room() const { return is_alone_ || lanes_have_room(); }
+  // Those of the switch also wait for the CM. Where a stranger can flood it, that would stop QPs.
+  bool has_room() const {
+    return (is_alone_ || lanes_have_room()) &&
+           (!waits_for_cm_ || state_.mailbox.for_cm.write_available() >= 2 * max_burst);
+  }
 
  private:
   bool steer(Frame& frame, const wire::Packet& packet, const Objection& parsed);
@@ -27,6 +32,7 @@ class Steering {
 
   PipelineState& state_;
   const bool is_alone_;
+  const bool waits_for_cm_;
 };
 
 }  // namespace uroce::nic

@@ -12,12 +12,8 @@ constexpr Duration longest_refusal = std::chrono::milliseconds(5);
 }  // namespace
 
 size_t Transmitter::transmit() {
-  if (state_.wire != nullptr) {
-    for (Mailbox::Lane& lane : state_.mailbox.lanes) {
-      for (Frame frame; ring_.room() > kept_for_agent && lane.to_send.pop(frame);)
-        ring_.push(frame);
-    }
-  }
+  const size_t lanes = state_.wire != nullptr ? state_.mailbox.lanes.size() : 0;
+  for (size_t i = 0; i < lanes; ++i) take_lane((turn_ + i) % lanes);
   size_t total = 0;
   while (!ring_.empty() && !state_.port.alone) {
     const size_t sent = push_out(ring_.front());
@@ -32,7 +28,14 @@ size_t Transmitter::transmit() {
     stuck_since_ = std::min(stuck_since_, state_.now);
     if (link_is_down() || state_.now - stuck_since_ > longest_stall) drop_all();
   }
+  // This pipeline's own lane is empty. On its turn, the room is left for its next pass.
+  if (total != 0 && lanes != 0) take_lane(turn_ = (turn_ + 1) % lanes);
   return total;
+}
+
+void Transmitter::take_lane(size_t number) {
+  auto& waiting = state_.mailbox.lanes[number].to_send;
+  for (Frame frame; ring_.room() != 0 && waiting.pop(frame);) ring_.push(frame);
 }
 
 bool Transmitter::link_is_down() const {
@@ -64,6 +67,7 @@ bool Transmitter::drop_refused() {
 }
 
 void Transmitter::drop_all() {
+  if (state_.wire != nullptr) state_.wire->withdraw();
   for (; !ring_.empty(); ring_.pop(1)) {
     state_.worker.pool.free(ring_.front(1));
     state_.reporter.report({.refusal = {Reason::link_down}, .outgoing = true});

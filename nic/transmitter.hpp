@@ -11,7 +11,7 @@ class Transmitter {
  public:
   // The switch has queues of its own, and its many devices share the pool.
   Transmitter(PipelineState& state, bool wire_is_internal)
-      : state_(state), ring_(wire_is_internal ? max_burst + kept_for_agent : 512) {}
+      : state_(state), ring_(wire_is_internal ? max_burst : 512) {}
 
   FrameRing& ring() { return ring_; }
   const FrameRing& ring() const { return ring_; }
@@ -19,6 +19,7 @@ class Transmitter {
   size_t transmit();
 
  private:
+  void take_lane(size_t number);
   bool link_is_down() const;
   size_t push_out(std::span<const Frame> frames);
   bool drop_refused();
@@ -27,6 +28,7 @@ class Transmitter {
   PipelineState& state_;
   FrameRing ring_;
   Time stuck_since_ = never;
+  size_t turn_ = 0;  // The pipeline whose frames go first into a ring that was full.
 };
 
 }  // namespace uroce::nic

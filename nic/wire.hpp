@@ -18,6 +18,8 @@ class Wire {
   virtual size_t transmit(std::span<const Frame> frames) = 0;
   // After a transmit() that took nothing: waiting would not help its first frame.
   virtual bool refused_frame() const { return false; }
+  // The frames that it did not take will not be offered again.
+  virtual void withdraw() {}
   // Its far ends are devices in this process, which get each frame with its label.
   virtual bool is_internal() const { return false; }
 };

@@ -26,10 +26,11 @@ TEST_CASE("processes with no pid have channels and handles of their own", "[cm]"
   Hosts h;
   CHECK(h.server.create() == 0);
   CHECK(h.client.create() == 0);
-  const verbs::CmChannel same_number(h.machine.rdma, {.uid = 1000, .process = 3}, 0, h.server.number,
-                                     {});
-  CHECK_THROWS_AS(verbs::CmChannel(h.machine.rdma, {.uid = 1000, .process = 1}, 0, h.server.number, {}),
-                  std::system_error);
+  const verbs::CmChannel same_number(h.machine.rdma, {.uid = 1000, .process = 3}, 0,
+                                     h.server.number, {});
+  CHECK_THROWS_AS(
+      verbs::CmChannel(h.machine.rdma, {.uid = 1000, .process = 1}, 0, h.server.number, {}),
+      std::system_error);
   CHECK(h.machine.rdma.counts().channels == 3);
 }
 

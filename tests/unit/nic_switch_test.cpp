@@ -33,7 +33,8 @@ struct ThreePorts {
   Tags take(Port& port, size_t most = ~size_t{0}) {
     Tags tags;
     std::array<nic::Frame, nic::max_burst> frames;
-    while (const size_t count = port.receive(std::span(frames).first(std::min(most, frames.size())))) {
+    while (const size_t count =
+               port.receive(std::span(frames).first(std::min(most, frames.size())))) {
       for (size_t i = 0; i < count; ++i) tags.push_back(load<uint32_t>(frames[i].data + 20));
       pool.free(std::span(frames).first(count));
       most -= count;
@@ -48,7 +49,8 @@ struct ThreePorts {
   Port c{fabric, rig::mac_of(3)};
 };
 
-TEST_CASE_METHOD(ThreePorts, "a frame for a full port waits, with those behind it, and keeps its order") {
+TEST_CASE_METHOD(ThreePorts,
+                 "a frame for a full port waits, with those behind it, and keeps its order") {
   Tags expected = fill(rig::mac_of(2));
   const std::array frames{frame(rig::mac_of(3), 1000), frame(rig::mac_of(2), 1001),
                           frame(rig::mac_of(3), 1002)};
@@ -62,6 +64,32 @@ TEST_CASE_METHOD(ThreePorts, "a frame for a full port waits, with those behind i
   CHECK(take(b) == expected);
   CHECK(take(c) == Tags{1002});
   CHECK(pool.lent() == 0);
+}
+
+TEST_CASE_METHOD(ThreePorts, "senders that wait for one port take turns") {
+  fill(rig::mac_of(3));
+  std::array next{frame(rig::mac_of(3), 1000), frame(rig::mac_of(3), 2000)};
+  for (int round = 0; round < 5; ++round) {
+    if (send(a, next[0])) next[0] = frame(rig::mac_of(3), 1000);
+    if (send(b, next[1])) next[1] = frame(rig::mac_of(3), 2000);
+    take(c, 1);
+  }
+  const Tags tags = take(c);
+  CHECK(Tags(tags.end() - 4, tags.end()) == Tags{1000, 2000, 1000, 2000});
+  pool.free(next);
+}
+
+TEST_CASE_METHOD(ThreePorts, "a sender that gives up holds up nobody") {
+  fill(rig::mac_of(3));
+  const nic::Frame dropped = frame(rig::mac_of(3), 1000);
+  const nic::Frame other = frame(rig::mac_of(3), 2000);
+  CHECK_FALSE(send(a, dropped));
+  take(c);
+  CHECK_FALSE(send(b, other));
+  a.withdraw();
+  pool.free(dropped);
+  CHECK(send(b, other));
+  CHECK(take(c) == Tags{2000});
 }
 
 TEST_CASE_METHOD(ThreePorts, "a frame for a group or an unknown MAC reaches every other port") {

@@ -177,6 +177,26 @@ TEST_CASE("the agent's frames are not lost while QPs fill the way to the switch"
   CHECK(cable.sent.size() == 600 + 100);
 }
 
+TEST_CASE("lcores that share a slow wire take turns on it") {
+  rig::Machine machine(2);
+  rig::Station host(1, 4096, machine, {.on_switch = true});
+  rig::Cable& cable = host.cables.front();
+  cable.room = 0;
+  for (int i = 0; i < 20; ++i) {
+    rig::Qp& qp = host.add_qp({.type = QpType::uc});
+    host.bring_up(qp, rig::default_attributes, rig::path_between(1, 2 + i % 2));
+    for (int j = 0; j < 60; ++j) host.post(qp, {.opcode = WrOpcode::write});
+  }
+  while (cable.sent.size() < 600) {
+    cable.room = 20;
+    machine.step();
+  }
+  const auto of_one = std::ranges::count(
+      cable.sent, rig::mac_of(2), [](const rig::Buffer& frame) { return load<Mac>(frame.data()); });
+  CHECK(of_one >= 200);
+  CHECK(of_one <= 400);
+}
+
 TEST_CASE_METHOD(OneNic, "a backlog is taken once the wire has run empty") {
   deliver_writes(0, nic::max_burst + 1);
   const nic::Pipeline::Backlog backlog = pipeline.backlog();
@@ -196,7 +216,7 @@ TEST_CASE_METHOD(OneNic, "a backlog is taken after 1,024 frames of a wire that n
 }
 
 TEST_CASE_METHOD(OneNic, "a backlog includes the frames that wait to loop back") {
-  for (uint32_t i = 0; i < 100; ++i) pipeline.send(write(i), wire::Reach::local, {});
+  for (uint32_t i = 0; i < 100; ++i) pipeline.send({write(i), wire::Reach::local});
   const nic::Pipeline::Backlog backlog = pipeline.backlog();
   pipeline.pass(machine.now);
   CHECK_FALSE(pipeline.has_taken(backlog));

@@ -39,6 +39,9 @@ class Cable final : public nic::Wire {
     return count;
   }
 
+  void withdraw() override {
+    if (is_internal()) switch_port_->withdraw();
+  }
   bool is_internal() const override { return switch_port_ != nullptr; }
 
   std::deque<Buffer> arriving;
