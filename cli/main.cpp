@@ -82,9 +82,9 @@ class CommandLine {
     add_kind(dpdk::PortKind::link, "--link", "NAME",
              "Join the other daemon on this machine that gives this name");
     command
-        .add_option(
-            "--ip", addresses_,
-            "An address of the port before it, or of the first; repeatable [the interface's]")
+        .add_option("--ip", addresses_,
+                    "An address of the port; with several, of the one before it; repeatable [the "
+                    "interface's]")
         ->type_name("CIDR");
     command.parse_complete_callback([this, &command, kinds] { gather_ports(command, kinds); });
     command
@@ -100,10 +100,12 @@ class CommandLine {
                     const std::vector<std::pair<CLI::Option*, dpdk::PortKind>>& kinds) {
     std::vector<PortFlags>& ports = serve_.ports;
     std::map<const CLI::Option*, size_t> seen;
+    bool ip_is_first = false;
     for (const CLI::Option* option : command.parse_order()) {
       const auto kind = std::ranges::find(kinds, option, [](auto& entry) { return entry.first; });
       const bool names_port = kind != kinds.end();
       if (!names_port && option->get_name() != "--ip") continue;
+      ip_is_first |= ports.empty() && !names_port;
       if (ports.empty() || (names_port && !ports.back().flag.empty())) ports.emplace_back();
       const std::string& value = option->results().at(seen[option]++);
       if (names_port) {
@@ -112,6 +114,12 @@ class CommandLine {
         ports.back().addresses.push_back(value);
       }
     }
+    if (ports.size() > 1 && ip_is_first)
+      throw CLI::ValidationError("--ip", "with several ports, put each address after its port");
+    // CLI11 reads [a,b] as two values, but counts it once in the order.
+    if (ports.size() > 1 && seen[command.get_option("--ip")] != addresses_.size())
+      throw CLI::ValidationError("--ip", "with several ports, repeat the flag for each address");
+    if (ports.size() == 1) ports.front().addresses = addresses_;
   }
 
   CLI::App& with_device(CLI::App& command) {

@@ -235,8 +235,10 @@ void print_entry(const Json& entry) {
 void show_status(const CommonFlags& common) {
   const Json status = Client::require(common.socket).call(request_for(common, "status"));
   if (printed_json(common, status)) return;
-  const bool several = status["ports"].size() > 1;
+  const bool several = status["ports"].size() + status["removed"].size() > 1;
   print_ports(status["ports"], several);
+  for (const Json& name : status["removed"])
+    print_line(fmt::format("{0} was removed; `uroce device add {0}` brings it back.", cell(name)));
   print_qps(status["qps"], several);
   print_regions(status, several);
   print_clients(status["clients"], several);

@@ -116,10 +116,13 @@ Finding check_device(const RunningDaemon& daemon) {
     return fault({"The daemon's folder " + daemon.sysfs + " has lost the device's nodes.",
                   "restart the daemon, and keep cleaners out of its folder."});
   }
+  bool has_device = false;
   for (const fs::path& file : nodes) {
+    has_device |= file.filename().string().starts_with("uverbs");
     const std::string node = "/dev/infiniband" / file.filename();
     if (const int status = try_to_open(node, daemon)) return fault(obstacle_of(node, status));
   }
+  if (!has_device) return fault({"The daemon has no device to show.", "run `uroce device add`."});
   return ok("A program under `uroce run` opens the device and rdma_cm.");
 }
 

@@ -46,6 +46,7 @@ class Clients final : public verbs::Host {
   const std::list<Open>& contexts() const { return contexts_; }
   bool is_running() const { return host_.lcores().is_running(); }
 
+  void on_guid_change() { port_.guid = host_.guid(); }
   void on_port_change(const nic::PortState& before);
   // The contexts that are open lose the device for good.
   void on_removal();

@@ -86,6 +86,8 @@ std::vector<Device*> Command::devices() const {
   return number ? std::vector{daemon.devices().find(*number)} : daemon.devices().all();
 }
 
+verbs::View Command::view() const { return daemon.tree().view_at(request.value("within", "")); }
+
 void Command::require_trust() const {
   if (!caller.is_trusted()) throw std::runtime_error("only the daemon's user and root may do this");
 }

@@ -15,6 +15,8 @@ struct Command {
   std::optional<unsigned> named_device() const;
   // That device, or else all, those that were removed too.
   std::vector<Device*> devices() const;
+  // That of the run which the caller is in.
+  verbs::View view() const;
   // Throws unless the caller is the daemon's user or root.
   void require_trust() const;
   // The answer waits until every lcore has the changes so far.
@@ -56,7 +58,7 @@ void remove_device(const Command& command);
 void take_device_down(const Command& command);
 void bring_device_up(const Command& command);
 // The present device of that name. It brings back one that was removed, or makes a new one.
-Device& provide_device(Devices& devices, const std::string& name, bool standing);
+Device& provide_device(Devices& devices, const std::string& name);
 
 // In run.cpp.
 void begin_run(const Command& command);

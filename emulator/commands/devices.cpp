@@ -6,40 +6,48 @@
 namespace uroce::emulator {
 namespace {
 
-// rxeK gets the number K, and so the address 127.1.0.K, unless another device has that number.
+// rxeK gets the number K, and so the address 127.1.0.K. Other names take numbers from the top, to
+// leave it free.
 unsigned number_for(const Devices& devices, const std::string& name) {
-  std::optional<unsigned> first_free;
+  std::optional<unsigned> last_free;
   for (unsigned number = 0; number < limits::devices; ++number) {
     if (devices.find(number) != nullptr) continue;
     if (default_device_name(number) == name) return number;
-    if (!first_free) first_free = number;
+    last_free = number;
   }
-  if (first_free) return *first_free;
+  if (last_free) return *last_free;
   throw std::runtime_error("the daemon has " + std::to_string(limits::devices) +
                            " devices, with those that were removed, which is the limit");
 }
 
-// That of the first device that was removed or is yet to be made.
-std::string first_free_name(const Devices& devices) {
+bool is_among(DeviceSet set, const Device& device) {
+  return (set & only_device(device.number())) != 0;
+}
+
+// That of the first device that was removed, is yet to be made, or is only another run's.
+std::string first_free_name(const Devices& devices, DeviceSet seen) {
   for (unsigned number = 0;; ++number) {
     const Device* device = devices.find(number);
-    if (device != nullptr && !device->is_present()) return device->name();
+    if (device != nullptr && (!device->is_present() || !is_among(seen, *device)))
+      return device->name();
     if (device == nullptr && devices.find(default_device_name(number)) == nullptr)
       return default_device_name(number);
   }
 }
 
-// With only one device, a command need not name it.
+// A caller that sees only one device need not name it.
 Device& present_device(const Command& command) {
   command.require_trust();
   std::vector<Device*> devices = command.devices();
+  const DeviceSet seen = command.daemon.devices().in_view(command.view().devices);
   if (!command.named_device())
-    std::erase_if(devices, [](Device* one) { return !one->is_present(); });
+    std::erase_if(devices,
+                  [&](Device* one) { return !one->is_present() || !is_among(seen, *one); });
   if (devices.empty())
     throw std::runtime_error("every device was removed; `uroce device add` brings one back");
   if (devices.size() > 1) {
-    std::vector<std::string> names;
-    for (const Device* device : devices) names.push_back(device->name());
+    std::vector<std::string> names(devices.size());
+    std::ranges::transform(devices, names.begin(), &Device::name);
     throw UsageError("name one of the devices: " + joined(names));
   }
   Device& device = *devices.front();
@@ -57,9 +65,9 @@ void answer_with_state(const Command& command, const Device& device) {
 
 }  // namespace
 
-Device& provide_device(Devices& devices, const std::string& name, bool standing) {
+Device& provide_device(Devices& devices, const std::string& name) {
   Device* const known = devices.find(name);
-  if (known == nullptr) return devices.add(number_for(devices, name), name, standing);
+  if (known == nullptr) return devices.add(number_for(devices, name), name);
   if (!known->is_present()) known->bring_back();
   return *known;
 }
@@ -67,12 +75,17 @@ Device& provide_device(Devices& devices, const std::string& name, bool standing)
 void add_device(const Command& command) {
   command.require_trust();
   Devices& devices = command.daemon.devices();
-  const std::string name = command.request.value("device", first_free_name(devices));
+  const DeviceSet seen = command.view().devices | devices.standing();
+  const std::string name = command.request.value("device", first_free_name(devices, seen));
   if (!is_device_name(name))
     throw UsageError("\"" + excerpt(name) + "\" is no device's name, which is " + device_name_form);
-  if (const Device* known = devices.find(name); known != nullptr && known->is_present())
+  const Device* const known = devices.find(name);
+  if (known != nullptr && known->is_present() && is_among(seen, *known))
     throw std::runtime_error("there is a device " + name + " already");
-  answer_with_state(command, provide_device(devices, name, true));
+  const Device& device = provide_device(devices, name);
+  if (!is_among(seen, device))
+    devices.set_standing(devices.standing() | only_device(device.number()));
+  answer_with_state(command, device);
 }
 
 void remove_device(const Command& command) {

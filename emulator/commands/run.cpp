@@ -12,6 +12,14 @@ bool adds_what_it_lacks(const Command& command) {
   return command.daemon.is_on_demand() && command.caller.is_trusted();
 }
 
+// A device that was removed under another run stays so.
+const Device& provide_to_run(Daemon& daemon, const std::string& name) {
+  const Device* known = daemon.devices().find(name);
+  return known != nullptr && daemon.is_seen_by_a_run(*known)
+             ? *known
+             : provide_device(daemon.devices(), name);
+}
+
 DeviceSet first_devices(const Command& command, unsigned count) {
   if (count == 0 || count > limits::devices)
     throw UsageError("--devices", fmt::format("it must be from 1 to {}", limits::devices));
@@ -19,7 +27,7 @@ DeviceSet first_devices(const Command& command, unsigned count) {
   DeviceSet set = 0;
   if (adds_what_it_lacks(command)) {
     for (unsigned number = 0; number < count; ++number)
-      set |= only_device(provide_device(devices, default_device_name(number), false).number());
+      set |= only_device(provide_to_run(command.daemon, default_device_name(number)).number());
     return set;
   }
   for (const Device* device : devices.all()) {
@@ -37,7 +45,7 @@ DeviceSet first_devices(const Command& command, unsigned count) {
 const Device& device_to_show(const Command& command, const std::string& name) {
   Devices& devices = command.daemon.devices();
   for (unsigned number = 0; number < limits::devices && adds_what_it_lacks(command); ++number) {
-    if (name == default_device_name(number)) return provide_device(devices, name, false);
+    if (name == default_device_name(number)) provide_to_run(command.daemon, name);
   }
   const Device* device = devices.find(name);
   if (device == nullptr) throw UsageError("--only", no_such_device(name, devices.configs()));
@@ -50,7 +58,7 @@ const Device& device_to_show(const Command& command, const std::string& name) {
 verbs::View view_of(const Command& command) {
   const Json& request = command.request;
   const auto only = request.value("only", std::vector<std::string>{});
-  verbs::View view = command.daemon.tree().view_at(request.value("within", ""));
+  verbs::View view = command.view();
   if (request.contains("devices")) view = {first_devices(command, request["devices"])};
   if (only.empty()) return view;
   view = {.hides_host = true};
@@ -68,7 +76,7 @@ void begin_run(const Command& command) {
   const DeviceSet seen = daemon.devices().in_view(view.devices);
   const std::vector<nic::FaultSpec> specs = faults_of(command);
   const uint32_t run = daemon.runs().begin(command.fds.empty() ? Fd() : std::move(command.fds[0]),
-                                           command.caller.uid, seen);
+                                           command.caller.uid, view.devices);
   if (run == 0 && !specs.empty()) {
     throw std::runtime_error(
         "the daemon cannot see when this command ends, so it cannot give it faults. That takes "

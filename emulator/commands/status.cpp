@@ -114,7 +114,11 @@ void add_device(Json& status, Device& device, const NicSnapshot& nic, const Cred
     status[key].push_back(std::move(entry));
   };
   const explain::Surroundings surroundings = device.surroundings();
-  if (device.is_present()) add("ports", port_json(device));
+  if (device.is_present()) {
+    add("ports", port_json(device));
+  } else {
+    status["removed"].push_back(device.name());
+  }
   for (const QpSnapshot& qp : nic.qps()) {
     if (may_see(caller, qp.owner)) add("qps", qp_json(qp, surroundings));
   }
@@ -196,6 +200,7 @@ void report_status(const Command& command) {
                     {"lcores", snapshot.sleeps.size()},
                     {"poll", daemon.config().busy_poll ? "busy" : "auto"},
                     {"ports", Json::array()},
+                    {"removed", Json::array()},
                     {"qps", Json::array()},
                     {"mrs", Json::array()},
                     {"clients", Json::array()},

@@ -28,7 +28,9 @@ Section::Keys fault_keys() {
 
 Section::Forms forms() {
   return {
-      {"daemon", 1, {"lcores", "poll", "group", "metrics", "crc", "word_copy", "late_arming", "relisten_grace"}},
+      {"daemon",
+       1,
+       {"lcores", "poll", "group", "metrics", "crc", "word_copy", "late_arming", "relisten_grace"}},
       port_form(),
       {"neighbour", 4096, {"ip", "mac", "device"}},
       {"mr",
@@ -88,7 +90,8 @@ DaemonConfig read_daemon(const Section& section) {
     daemon.word_copy = section.choice("word_copy", {"file", "call"}) == 0 ? mr::WordCopy::file
                                                                           : mr::WordCopy::call;
   }
-  daemon.late_arming = static_cast<LateArming>(section.choice("late_arming", {"auto", "event", "none"}));
+  daemon.late_arming =
+      static_cast<LateArming>(section.choice("late_arming", {"auto", "event", "none"}));
   if (const auto text = section.scalar("relisten_grace")) {
     // A peer asks again after that.
     daemon.relisten_grace =
@@ -176,6 +179,9 @@ class TargetReader {
 
     target.region = section.text("mr").value_or("");
     if (target.region.empty() && needs_region) {
+      if (device.regions.empty() && !regions_.empty())
+        section.fail("", "its device, " + device.port.device +
+                             ", has no region. Give this and an [[mr]] the same device");
       if (device.regions.size() != 1)
         section.fail("", "say which region this is for, with mr = \"name\"");
       target.region = device.regions.front().name;

@@ -99,6 +99,9 @@ toml::table read_document(const fs::path& path) {
   } catch (const toml::parse_error& error) {
     const size_t line = error.source().begin.line;
     auto advice = advice_on_characters(line_of(text, line));
+    if (!advice && error.description().find("cannot redefine") != std::string::npos &&
+        line_of(text, line).find("[port]") != std::string::npos)
+      advice = "for several devices, write [[port]] before each, the first too";
     if (!advice) advice = advice_on_quotes(text, line);
     throw UsageError(origin(line),
                      "not valid TOML: " + advice.value_or(std::string(error.description())));

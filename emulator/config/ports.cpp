@@ -13,7 +13,7 @@ using dpdk::PortKind;
 std::optional<std::string> pci_address_in(const std::string& text) {
   constexpr std::string_view shape = "0000:00:00.0";
   const std::string full = lowered(text.size() == shape.size() ? text : "0000:" + text);
-  const bool fits = std::ranges::equal(full, shape, [](uint8_t letter, char wanted) {
+  const bool fits = std::ranges::equal(full, shape, [](uint8_t letter, uint8_t wanted) {
     return wanted == '0' ? std::isxdigit(letter) != 0 : letter == wanted;
   });
   return fits && full[8] <= '1' && full[11] <= '7' ? std::optional(full) : std::nullopt;

@@ -85,7 +85,8 @@ Daemon::Daemon(EventLoop& loop, ServeOptions options, const std::string& socket)
               cm(),
               tree_,
               [this] { loop_.defer([this] { devices_.refresh_first(); }); }},
-      runs_(loop, descriptors_, [this](uint32_t run) { on_run_ended(run); }) {}
+      runs_(loop, descriptors_, [this](uint32_t run, DeviceSet view) { on_run_ended(run, view); }) {
+}
 
 void Daemon::start(const Callback& ready) {
   devices_.start(std::move(options_.config.devices));
@@ -134,17 +135,21 @@ bool Daemon::yield() {
 }
 
 void Daemon::restore_after_runs(const Device& device) {
-  if (is_on_demand()) to_restore_ |= only_device(device.number()) & runs_.devices();
+  if (is_on_demand()) to_restore_ |= only_device(device.number());
 }
 
-void Daemon::on_run_ended(uint32_t run) {
+bool Daemon::is_seen_by_a_run(const Device& device) const {
+  return (runs_.devices(devices_.standing()) & only_device(device.number())) != 0;
+}
+
+void Daemon::on_run_ended(uint32_t run, DeviceSet view) {
   faults_.remove({.run = run});
-  const DeviceSet due = to_restore_ & ~runs_.devices();
+  const DeviceSet due = to_restore_ & devices_.in_view(view) & ~runs_.devices(devices_.standing());
   to_restore_ &= ~due;
   for (Device* device : devices_.all()) {
-    if ((due & only_device(device->number())) == 0) continue;
-    device->is_present() ? device->set_down(false) : device->bring_back();
+    if ((due & only_device(device->number())) != 0) device->restore();
   }
+  if (is_on_demand() && runs_.empty()) devices_.reset_standing();
 }
 
 }  // namespace uroce::emulator

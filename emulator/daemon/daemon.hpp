@@ -35,9 +35,10 @@ class Daemon {
   }
   // Stops a daemon that was started on demand and that no program uses. Says whether it did.
   bool yield();
-  // The device was taken down or removed. If that was for the sake of runs on a daemon that was
-  // started on demand, it comes back when they have ended, so that later runs find it working.
+  // The device was taken down or removed. On a daemon that was started on demand, it comes back
+  // when the runs that see it have ended, so that later runs find it working.
   void restore_after_runs(const Device& device);
+  bool is_seen_by_a_run(const Device& device) const;
 
   const DaemonConfig& config() const { return options_.config.daemon; }
   bool is_on_demand() const { return options_.on_demand; }
@@ -51,7 +52,7 @@ class Daemon {
   Runs& runs() { return runs_; }
 
  private:
-  void on_run_ended(uint32_t run);
+  void on_run_ended(uint32_t run, DeviceSet view);
 
   EventLoop& loop_;
   ServeOptions options_;

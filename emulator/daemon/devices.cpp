@@ -6,14 +6,14 @@ void Devices::start(std::vector<DeviceConfig> configs) {
   for (DeviceConfig& config : configs) {
     const unsigned number = config.number;
     devices_.emplace(number, std::make_unique<Device>(shared_, std::move(config)));
-    standing_ |= only_device(number);
+    configured_ |= only_device(number);
   }
   refresh_switch();
-  shared_.tree.set_standing(standing_);
+  reset_standing();
   for (Device* device : all()) device->start();
 }
 
-Device& Devices::add(unsigned number, const std::string& name, bool standing) {
+Device& Devices::add(unsigned number, const std::string& name) {
   DeviceConfig config = device_with(number, {.origin = "cannot add the device", .device = name});
   for (const DeviceConfig* other : configs()) check_apart(config.port, other->port);
   Device& device =
@@ -26,8 +26,11 @@ Device& Devices::add(unsigned number, const std::string& name, bool standing) {
   }
   refresh_switch();
   device.host().start_receiving();
-  if (standing) shared_.tree.set_standing(standing_ |= only_device(number));
   return device;
+}
+
+void Devices::set_standing(DeviceSet devices) {
+  if (devices != standing_) shared_.tree.set_standing(standing_ = devices);
 }
 
 void Devices::refresh_switch() {

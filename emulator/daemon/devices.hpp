@@ -12,9 +12,13 @@ class Devices final : public Siblings {
 
   // Those of the config. All are checked before any starts.
   void start(std::vector<DeviceConfig> configs);
-  // A new one on the switch. With no name it is named after its number. A standing device is seen
-  // by every run that does not say which it wants.
-  Device& add(unsigned number, const std::string& name, bool standing);
+  // A new one on the switch. With no name it is named after its number.
+  Device& add(unsigned number, const std::string& name);
+  // A standing device is seen by every run that does not say which it wants. At first, and after a
+  // reset, they are those of the config.
+  DeviceSet standing() const { return standing_; }
+  void set_standing(DeviceSet devices);
+  void reset_standing() { set_standing(configured_); }
   // The first device has the host's addresses that no other has.
   void refresh_first();
 
@@ -44,6 +48,7 @@ class Devices final : public Siblings {
 
   const Device::Shared& shared_;
   std::map<unsigned, std::unique_ptr<Device>> devices_;
+  DeviceSet configured_ = 0;
   DeviceSet standing_ = 0;
 };
 

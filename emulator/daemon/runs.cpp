@@ -4,7 +4,7 @@
 
 namespace uroce::emulator {
 
-uint32_t Runs::begin(Fd pidfd, uid_t uid, DeviceSet devices) {
+uint32_t Runs::begin(Fd pidfd, uid_t uid, DeviceSet view) {
   last_use_ = current_time();
   if (!pidfd) return 0;
   if (std::cmp_greater_equal(
@@ -15,17 +15,17 @@ uint32_t Runs::begin(Fd pidfd, uid_t uid, DeviceSet devices) {
   }
   const Descriptors::Lease lease = descriptors_.take(uid, 1);
   const uint32_t number = ++latest_;
-  runs_.try_emplace(number, loop_, std::move(pidfd), uid, devices, lease, [this, number] {
+  runs_.try_emplace(number, loop_, std::move(pidfd), uid, view, lease, [this, number, view] {
     last_use_ = current_time();
-    runs_.erase(number);
-    ended_(number);
+    const auto ended = runs_.extract(number);
+    ended_(number, view);
   });
   return number;
 }
 
-DeviceSet Runs::devices() const {
+DeviceSet Runs::devices(DeviceSet standing) const {
   DeviceSet seen = 0;
-  for (const auto& [number, run] : runs_) seen |= run.devices;
+  for (const auto& [number, run] : runs_) seen |= run.view != 0 ? run.view : standing;
   return seen;
 }
 

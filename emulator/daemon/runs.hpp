@@ -8,14 +8,16 @@ namespace uroce::emulator {
 
 class Runs {
  public:
-  // `ended` is called with the number of each run that ends.
-  Runs(EventLoop& loop, Descriptors& descriptors, std::function<void(uint32_t)> ended)
+  // `ended` is called with the number and view of each run that ends.
+  using Ended = std::function<void(uint32_t, DeviceSet)>;
+  Runs(EventLoop& loop, Descriptors& descriptors, Ended ended)
       : loop_(loop), descriptors_(descriptors), ended_(std::move(ended)), timer_(loop) {}
 
-  // Returns the run's number, or 0 if there is no pidfd to watch.
-  uint32_t begin(Fd pidfd, uid_t uid, DeviceSet devices);
+  // Returns the run's number, or 0 if there is no pidfd to watch. A view of 0 means the standing
+  // devices.
+  uint32_t begin(Fd pidfd, uid_t uid, DeviceSet view);
   // Those that any run sees.
-  DeviceSet devices() const;
+  DeviceSet devices(DeviceSet standing) const;
   bool empty() const { return runs_.empty(); }
 
   // Stops the loop once there has been no run, and `in_use` has been false, for `linger()`.
@@ -26,19 +28,19 @@ class Runs {
     Run(EventLoop& loop, Fd pidfd, uid_t user, DeviceSet seen, Descriptors::Lease share,
         Callback ended)
         : uid(user),
-          devices(seen),
+          view(seen),
           lease(std::move(share)),
           process(loop, std::move(pidfd), std::move(ended)) {}
 
     uid_t uid;
-    DeviceSet devices;
+    DeviceSet view;
     Descriptors::Lease lease;
     ProcessWatch process;
   };
 
   EventLoop& loop_;
   Descriptors& descriptors_;
-  std::function<void(uint32_t)> ended_;
+  Ended ended_;
   std::map<uint32_t, Run> runs_;
   uint32_t latest_ = 0;
   Time last_use_ = current_time();

@@ -71,7 +71,15 @@ void Device::remove() {
   log::info(name() + " was removed");
 }
 
-void Device::bring_back() {
+// A program's librdmacm keeps its dead context for a GUID, and lists the devices again only for a
+// GUID that it does not know.
+void Device::bring_back() { come_back_as(generation_ + 1); }
+
+void Device::restore() { is_present_ ? set_down(false) : come_back_as(0); }
+
+void Device::come_back_as(uint8_t generation) {
+  host_.set_generation(generation_ = generation);
+  clients_.on_guid_change();
   appear();
   set_down(false);
   hw_counters_.refresh();

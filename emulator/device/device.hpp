@@ -31,6 +31,8 @@ class Device {
   void remove();
   // It comes back up.
   void bring_back();
+  // Undoes set_down() or remove(), for programs that start after it.
+  void restore();
 
   unsigned number() const { return config_.number; }
   const std::string& name() const { return config_.port.device; }
@@ -44,6 +46,7 @@ class Device {
 
  private:
   void appear();
+  void come_back_as(uint8_t generation);
   void on_port_change(const nic::PortState& before);
   void warn_of_large_mtus();
 
@@ -54,6 +57,7 @@ class Device {
   Targets targets_;
   Clients clients_;
   HwCounters hw_counters_;
+  uint8_t generation_ = 0;
   bool is_present_ = false;
   bool is_down_ = false;
 };

@@ -40,6 +40,8 @@ class NicHost final : nic::Host {
 
   unsigned number() const { return config_.number; }
   const Guid& guid() const { return guid_; }
+  // Each generation has another GUID. That of generation 0 comes from the MAC.
+  void set_generation(uint8_t generation) { guid_[3] = 0xff - generation; }
   int numa_node() const;
   const nic::PortState& state() const { return interface_.state(); }
   Interface& interface() { return interface_; }

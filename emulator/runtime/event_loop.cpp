@@ -64,8 +64,7 @@ struct Waiter::State : std::enable_shared_from_this<State> {
   asio::posix::stream_descriptor descriptor;
 };
 
-Waiter::Waiter(EventLoop& loop, int fd)
-    : state_(std::make_shared<State>(loop.context(), fd)) {}
+Waiter::Waiter(EventLoop& loop, int fd) : state_(std::make_shared<State>(loop.context(), fd)) {}
 Waiter::~Waiter() { state_->descriptor.release(); }
 
 void Waiter::when_readable(Callback callback) {

@@ -1,6 +1,6 @@
 """`uroce device down`, `up`, `remove` and `add`."""
-from devices.lab import (DEVICE_FATAL, PORT_ACTIVE, PORT_ERR, Watcher, address, devices_seen, only,
-                         rping, rping_server)
+from devices.lab import (DEVICE_FATAL, PORT_ACTIVE, PORT_ERR, Watcher, address, devices_seen,
+                         listed, only, rping, rping_server)
 from harness import UROCE, programs, wait_until
 
 
@@ -59,8 +59,31 @@ def test_a_wildcard_listener_outlasts_one_device_and_takes_on_a_new_one(four):
     four.uroce("device", "remove", "rxe1")
     assert four.json("device", "add", "spare")["device"] == "spare"
     assert four.status()["listeners"][0]["devices"] == ["rxe0", "rxe2", "rxe3", "spare"]
-    programs.run(four, "rping", "-c", "-a", address(4), "-C", "3", "-V", flags=only(2))
+    programs.run(four, "rping", "-c", "-a", address(63), "-C", "3", "-V", flags=only(2))
     server.finish()
+
+
+def test_a_running_server_serves_on_a_device_that_has_come_back(four):
+    rping_server(four, "-P", "-a", "0.0.0.0", "-C", "3")
+    client = ["rping", "-c", "-a", address(1), "-C", "3", "-V"]
+    for _ in range(2):
+        four.uroce("device", "remove", "rxe1")
+        four.uroce("device", "add", "rxe1")
+        programs.run(four, *client, flags=only(2))
+        wait_until(lambda: not four.status()["connections"], "the connection to end")
+
+
+def test_a_removed_device_tells_each_of_many_peers(four):
+    programs.start_server(four, "ucmatose", "-b", address(2), "-c", "401", "-C", "1", port=7471,
+                          cm=True)
+    programs.start(four, "ucmatose", "-s", address(2), "-b", address(1), "-c", "400", "-C", "1")
+
+    def established():
+        return sum(entry["state"] == "established" for entry in four.status()["connections"])
+    wait_until(lambda: established() == 800, "the connections")
+    four.uroce("device", "remove", "rxe1")
+    wait_until(lambda: established() == 0, "the peers to hear of it")
+    assert four.stats()["reasons"]["queue_full"] == 0
 
 
 def test_add_takes_the_first_free_name_and_a_lone_device_need_not_be_named(daemon):
@@ -68,6 +91,9 @@ def test_add_takes_the_first_free_name_and_a_lone_device_need_not_be_named(daemo
     assert links(daemon) == {"rxe0": "down"}
     daemon.uroce("device", "remove")
     assert devices_seen(daemon) == [] == list(links(daemon))
+    assert daemon.status()["removed"] == ["rxe0"]
+    assert "rxe0 was removed" in daemon.uroce("status").stdout
+    assert "uroce device add" in daemon.uroce("doctor", status=1).stdout
     assert [daemon.json("device", "add")["device"] for _ in range(2)] == ["rxe0", "rxe1"]
     assert links(daemon) == {"rxe0": "up", "rxe1": "up"}
     rping(daemon, server=0, client=1)
@@ -91,3 +117,24 @@ def test_what_a_run_does_to_its_devices_ends_with_it(on_demand):
     assert "PORT_DOWN" in said and "rxe1" not in said.partition("removed.")[2]
     said = programs.run(on_demand, "ibv_devinfo", flags=["--devices", "2"])
     assert said.count("PORT_ACTIVE") == 2
+
+
+def test_a_later_run_does_not_bring_back_what_a_live_run_has_removed(on_demand):
+    script = (f"{UROCE} device remove rxe1 && {UROCE} run --devices 3 -- ibv_devices && "
+              f"! {UROCE} run --only rxe1 -- true")
+    said = programs.run(on_demand, "sh", "-c", script, flags=["--devices", "2"])
+    assert listed(said) == ["rxe0", "rxe2"] and "rxe1 was removed" in said
+
+
+def test_what_is_done_between_runs_lasts_for_the_next_one(on_demand):
+    programs.run(on_demand, "true", flags=["--devices", "2"])
+    assert on_demand.uroce("device", "down").stdout == "rxe0 is down.\n"
+    assert on_demand.uroce("device", "add").stdout == "rxe1 is up.\n"
+    said = programs.run(on_demand, "ibv_devinfo")
+    assert (said.count("PORT_DOWN"), said.count("PORT_ACTIVE")) == (1, 1)
+    said = programs.run(on_demand, "ibv_devinfo")
+    assert (said.count("PORT_DOWN"), said.count("PORT_ACTIVE")) == (0, 1)
+
+
+def test_a_node_need_not_name_its_own_device(four):
+    assert "rxe2 is down." in programs.run(four, str(UROCE), "device", "down", flags=only(2))

@@ -33,10 +33,15 @@ def test_rdma_cm_picks_the_interface_by_address_and_a_wildcard_listens_on_both(n
 
 def test_each_ip_flag_belongs_to_the_port_before_it(network):
     middle, _ = fan_out(network)
-    daemon = network.daemon(middle, "--ip", "10.0.1.7", "--iface", "eth1", "--iface", "eth2",
+    daemon = network.daemon(middle, "--iface", "eth1", "--ip", "10.0.1.7", "--iface", "eth2",
                             "--ip", "10.0.2.7", "--ip", "10.0.2.8", "--devices", "3")
     assert [port["addresses"][:-1] for port in daemon.status()["ports"]] == [
         ["10.0.1.7/24"], ["10.0.2.7/24", "10.0.2.8/24"], ["127.1.0.2/8"]]
+
+
+def test_a_lone_port_takes_addresses_from_anywhere_on_the_line(network, host):
+    daemon = network.daemon(host, "--ip", "[10.0.0.1/8,10.0.0.2/8]", "--vdev", "null")
+    assert daemon.status()["ports"][0]["addresses"][:-1] == ["10.0.0.1/8", "10.0.0.2/8"]
 
 
 def test_the_first_device_leaves_an_interfaces_address_to_its_own_device(network):
@@ -113,6 +118,14 @@ REGION = '[[mr]]\nname = "m"\nsize = 8\n'
 MISTAKES = {
     "one name twice": ('[[port]]\ndevice = "rxe1"\n[[port]]', [], ":3: two devices would be named"),
     "one interface twice": ("", ["--iface", "lo", "--iface", "lo"], "a mac and an ip of its own"),
+    "an address before the ports": ("", ["--ip", "10.0.0.1", "--link", "a", "--link", "b"],
+                                    "put each address after its port"),
+    "a list of addresses": ("", ["--link", "a", "--ip", "[10.0.0.1,10.0.0.2]", "--link", "b"],
+                            "repeat the flag"),
+    "a lone port twice": ("[port]\n[port]", [], ":2: not valid TOML: for several devices"),
+    "both forms of port": ("[port]\n[[port]]", [], "write [[port]] before each"),
+    "no region on its device": (REGION + '[[listen]]\nname = "l"\nport = 1\ndevice = "rxe1"',
+                                ["--devices", "2"], "rxe1, has no region"),
     "one address twice": ('[[port]]\nip = "127.1.0.1"\n[[port]]', [], "one IP address"),
     "one MAC twice": ('[[port]]\nmac = "02:00:00:00:00:02"\n[[port]]', [], "the MAC address"),
     "a bad PCI address": ('[port]\npci_address = "3b:00"', [], ":2: pci_address"),

@@ -24,7 +24,7 @@ def test_a_run_sees_only_what_it_asked_for_and_the_daemon_adds_what_it_lacks(on_
 def test_sixty_four_devices_are_listed_in_order_and_one_more_is_refused(on_demand):
     assert devices_seen(on_demand, "--devices", "64") == [f"rxe{number}" for number in range(64)]
     assert "64" in on_demand.uroce("run", "--devices", "65", "--", "true", status=2).stderr
-    assert "limit" in on_demand.uroce("device", "add", status=1).stderr
+    assert "limit" in on_demand.uroce("device", "add", "spare", status=1).stderr
 
 
 def test_a_served_daemon_shows_all_its_devices_and_adds_none_for_a_run(four):

@@ -84,7 +84,8 @@ inline rig::Buffer cm_frame(Input& in) {
                               .qkey = cm::gsi_qkey,
                               .source_qpn = gsi_qpn};
   const bool ipv6 = in.below(4) == 3;
-  return rig::make_frame(rig::path_between(2, 1, ipv6), headers, altered(in, {mad.begin(), mad.end()}));
+  return rig::make_frame(rig::path_between(2, 1, ipv6), headers,
+                         altered(in, {mad.begin(), mad.end()}));
 }
 
 inline rig::Buffer frame_for_agent(Input& in) {

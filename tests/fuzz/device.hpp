@@ -15,7 +15,8 @@ struct DeviceOn {
 
   // Each QP is connected to its counterpart on host `peer`. `rest` is for making the Host.
   template <class... Rest>
-  DeviceOn(unsigned number, unsigned peer, Rest&... rest) : host(number, 2 * base + region_bytes, rest...) {
+  DeviceOn(unsigned number, unsigned peer, Rest&... rest)
+      : host(number, 2 * base + region_bytes, rest...) {
     host.memory.unmap(base + region_bytes - 1);
     host.addresses[0] = {rig::default_pd, wire::Route(rig::path_between(number, peer))};
     constexpr qp::Leniency lenient{true, true, true, true, true};

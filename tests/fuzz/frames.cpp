@@ -1,6 +1,6 @@
-// Frames into a whole NIC, through its wire, while its program posts work and faults and an observer
-// come and go. Whatever arrives, the NIC sends only sound frames, stays within registered memory,
-// completes each request once, and frees each buffer once.
+// Frames into a whole NIC, through its wire, while its program posts work and faults and an
+// observer come and go. Whatever arrives, the NIC sends only sound frames, stays within registered
+// memory, completes each request once, and frees each buffer once.
 #include "nic/screening.hpp"
 #include "tests/fuzz/agent_frames.hpp"
 #include "tests/fuzz/device.hpp"
@@ -20,7 +20,8 @@ const std::vector<nic::FaultSpec>& fault_specs() {
     for (const char* action :
          {"drop", "duplicate", "delay", "reorder", "corrupt", "ecn", "rnr", "nak", "fail-qp"}) {
       all.push_back(nic::FaultSpec::parse({{"action", action}}, 1));
-      all.push_back(nic::FaultSpec::parse({{"action", action}, {"direction", "rx"}, {"try", "2"}}, 1));
+      all.push_back(
+          nic::FaultSpec::parse({{"action", action}, {"direction", "rx"}, {"try", "2"}}, 1));
       all.push_back(nic::FaultSpec::parse({{"action", action}, {"probability", "30%"}}, 1));
     }
     return all;
@@ -115,7 +116,8 @@ class Session : nic::FrameObserver {
       case 0: return agent.join(group_of(ipv6));
       case 1: return agent.leave(group_of(ipv6));
       case 2:
-        return agent.resolve(machine_.now, {}, rig::ip_of(2, ipv6), {}, [](int, const wire::Path&) {});
+        return agent.resolve(machine_.now, {}, rig::ip_of(2, ipv6), {},
+                             [](int, const wire::Path&) {});
       default:
         agent.cm().connect(machine_.now, {}, rig::path_between(1, 2, ipv6),
                            {.type = cm::Type::req, .qpn = Qpn{2 + in_.below(4)}, .mtu = 3});
@@ -243,7 +245,7 @@ class Session : nic::FrameObserver {
   rig::Cable& cable_ = host_.cables.front();
   Buffer shown_;
   bool may_corrupt_ = false;  // A fault may have damaged what is sent.
-  size_t sends_ = 0;  // These two are outstanding.
+  size_t sends_ = 0;          // These two are outstanding.
   size_t receives_ = 0;
 };
 

@@ -199,7 +199,8 @@ class RdmaCm {
   }
 
   sockaddr_in6 address() {
-    constexpr std::array ips{"192.0.2.1", "0.0.0.0", "fd00::1", "::", "192.0.2.9", "239.0.0.1", "127.1.0.1", "127.0.0.1"};
+    constexpr std::array ips{"192.0.2.1", "0.0.0.0",   "fd00::1",   "::",
+                             "192.0.2.9", "239.0.0.1", "127.1.0.1", "127.0.0.1"};
     const char* ip = ips[in_.below(ips.size())];
     return test::socket_address(ip, static_cast<uint16_t>(7471 * in_.below(2)));
   }

@@ -19,7 +19,8 @@ ib_uverbs_ah_attr address_of(const CmDevices& devices, const CmId& id, const wir
   store(address.grh.dgid, devices.gid_for(path.destination));
   address.grh.flow_label = path.flow_label;
   // For an address that has gone, an index that ibv_modify_qp() refuses.
-  address.grh.sgid_index = devices[id.device].gid_index(devices.gid_for(path.source)).value_or(UINT8_MAX);
+  address.grh.sgid_index =
+      devices[id.device].gid_index(devices.gid_for(path.source)).value_or(UINT8_MAX);
   address.grh.hop_limit = path.hop_limit;
   if (path.vlan != wire::untagged) address.sl = path.marking().priority;
   address.grh.traffic_class = path.traffic_class;
@@ -57,7 +58,8 @@ rdma_ucm_event_resp request_event(const CmId& id, const cm::Message& request) {
   return out;
 }
 
-rdma_ucm_event_resp reply_event(const CmDevices& devices, const CmId& id, const cm::Message& reply) {
+rdma_ucm_event_resp reply_event(const CmDevices& devices, const CmId& id,
+                                const cm::Message& reply) {
   if (!id.is_datagram()) {
     return offer_event(CmEventType::connect_response, reply, reply.private_data());
   }
@@ -126,7 +128,9 @@ rdma_ucm_event_resp join_event(const CmDevices& devices, const CmId& id, const I
   rdma_ucm_event_resp out = event(CmEventType::multicast_join);
   out.param.ud.qp_num = raw(multicast_qpn);
   out.param.ud.qkey = udp_qkey;
-  out.param.ud.ah_attr = address_of(devices, id, {.source = id.local.ip, .destination = group, .traffic_class = id.traffic_class});
+  out.param.ud.ah_attr =
+      address_of(devices, id,
+                 {.source = id.local.ip, .destination = group, .traffic_class = id.traffic_class});
   return out;
 }
 

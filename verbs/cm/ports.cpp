@@ -64,7 +64,8 @@ int CmPorts::conflict(const CmId& id, bool reuse_address) const {
   return 0;
 }
 
-CmId* CmPorts::listener(unsigned device, uint64_t service_id, const Ip& address, const Ip& peer) const {
+CmId* CmPorts::listener(unsigned device, uint64_t service_id, const Ip& address,
+                        const Ip& peer) const {
   const auto entry = holders_.find(service_id);
   if (entry == holders_.end()) return nullptr;
   const auto takes = [&](const CmId& id) {

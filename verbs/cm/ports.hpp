@@ -13,7 +13,8 @@ class CmPorts {
   static constexpr uint16_t first_ephemeral = 32768;
   static constexpr uint16_t ephemeral_count = 28232;
 
-  CmPorts(const CmDevices& devices, uint32_t seed) : devices_(devices), cursor_(seed % ephemeral_count) {}
+  CmPorts(const CmDevices& devices, uint32_t seed)
+      : devices_(devices), cursor_(seed % ephemeral_count) {}
 
   // Takes id.local.port, or chooses one if that is 0. Returns an errno.
   int acquire(CmId& id);

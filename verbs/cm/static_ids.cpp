@@ -3,7 +3,8 @@
 
 namespace uroce::verbs {
 
-int RdmaCm::listen_static(unsigned device, const std::optional<Ip>& address, uint16_t port, Acceptor& acceptor) {
+int RdmaCm::listen_static(unsigned device, const std::optional<Ip>& address, uint16_t port,
+                          Acceptor& acceptor) {
   auto id = std::make_unique<CmId>();
   id->state = CmId::State::listening;
   id->local = SocketAddress::of(address.value_or(Ip{}), port);
