@@ -12,7 +12,7 @@ class Devices final : public Siblings {
 
   // Those of the config. All are checked before any starts.
   void start(std::vector<DeviceConfig> configs);
-  // A new one on the switch. With no name it is named after its number.
+  // A new one on the switch.
   Device& add(unsigned number, const std::string& name);
   // A standing device is seen by every run that does not say which it wants. At first, and after a
   // reset, they are those of the config.
