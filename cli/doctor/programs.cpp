@@ -8,6 +8,7 @@
 #include <fstream>
 
 #include "cli/doctor/checks.hpp"
+#include "common/fd.hpp"
 #include "emulator/daemon/shim_path.hpp"
 
 namespace uroce::cli::doctor {

@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "cli/doctor/checks.hpp"
+#include "common/fd.hpp"
 #include "common/protocol.hpp"
 
 namespace uroce::cli::doctor {

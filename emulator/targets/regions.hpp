@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 
+#include "common/fd.hpp"
 #include "emulator/config/config.hpp"
 #include "mr/local_memory.hpp"
 

@@ -1,4 +1,5 @@
 // Each field of a Tuning has its effect.
+#include "mr/local_memory.hpp"
 #include "tests/unit/bench.hpp"
 
 namespace uroce::rig {
