@@ -127,6 +127,10 @@ constexpr std::array<ReasonInfo, reason_count> table{{
      "PSN {actual} is ahead of the expected {expected}: a packet is missing. Only the first packet "
      "after a gap gets a NAK.",
      "send PSN {expected}, or set psn_check = \"resync\" to execute any PSN."},
+    {Reason::packet_kept, "packet_kept", accepted, counted,
+     "The packet came after a gap. It is kept, and is taken when the gap has been filled.", ""},
+    {Reason::keeping_full, "keeping_full", drop, recorded,
+     "PSN {actual} came after a gap, and could not be kept until {expected} arrives: {field}.", ""},
     {Reason::psn_duplicate, "psn_duplicate", replayed, recorded,
      "PSN {actual} was already used (the next is {expected}), so the request was answered as a "
      "duplicate and changed nothing.",

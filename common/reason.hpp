@@ -49,6 +49,8 @@ enum class Reason : uint8_t {
   cnp_received,
   // The responder.
   psn_ahead,
+  packet_kept,
+  keeping_full,
   psn_duplicate,
   psn_already_used,
   psn_far_ahead,

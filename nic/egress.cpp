@@ -11,7 +11,8 @@ bool Egress::has_room(Reach reach) const {
          (reach == Reach::wire || loop_ring_.room() != 0);
 }
 
-[[gnu::flatten]] uint8_t* Egress::take_buffer(Reach reach) {
+[[gnu::flatten]] uint8_t* Egress::take_buffer(const transport::QpContext& /*sender*/, Reach reach,
+                                              size_t /*payload_bytes*/) {
   if (!stock_.has_spare() || !has_room(reach)) [[unlikely]] {
     if (!std::exchange(state_.paused, true)) ++state_.counters.tx_pauses;
     return nullptr;

@@ -35,7 +35,8 @@ class Egress final : public transport::Outlet {
   // Sends those that a fault has delayed for long enough.
   void release_held();
 
-  uint8_t* take_buffer(wire::Reach reach) override;
+  uint8_t* take_buffer(const transport::QpContext& sender, wire::Reach reach,
+                       size_t payload_bytes) override;
   void send(std::span<const transport::Frame> frames) override;
   void discard(const transport::Frame& frame) override;
   void report(const Incident& incident) override { state_.reporter.report(incident); }

@@ -25,13 +25,16 @@ class Outlet {
  public:
   virtual ~Outlet() = default;
 
-  // A buffer of limits::frame_bytes, or null while there is no room for a frame that goes there.
-  virtual uint8_t* take_buffer(wire::Reach reach) = 0;
+  // A buffer of limits::frame_bytes, or null while there is no room for such a frame.
+  virtual uint8_t* take_buffer(const QpContext& sender, wire::Reach reach,
+                               size_t payload_bytes) = 0;
   // Each buffer comes back once, through one of these two.
   virtual void send(std::span<const Frame> frames) = 0;
   virtual void discard(const Frame& frame) = 0;
 
   virtual void report(const Incident& incident) = 0;
+  // The bits a second at which that QP's frames can leave, or 0 if nothing says.
+  virtual uint64_t line_rate(const QpContext& /*sender*/) const { return 0; }
 };
 
 class Burst {
@@ -52,7 +55,7 @@ class Burst {
                                                   size_t payload_bytes) {
     if (frame_count_ == max_frames) return nullptr;
     const wire::Reach reach = route.path().reach;
-    uint8_t* buffer = outlet_.take_buffer(reach);
+    uint8_t* buffer = outlet_.take_buffer(context, reach, payload_bytes);
     if (buffer == nullptr) return nullptr;
     ++context.counters.tx_packets;
     context.counters.tx_bytes += payload_bytes;
@@ -84,6 +87,8 @@ class Burst {
   void post_receive(QpContext& context, const Completion& completion, bool solicited = false);
 
   [[gnu::cold, gnu::noinline]] void report(const Incident& incident) { outlet_.report(incident); }
+
+  uint64_t line_rate(const QpContext& sender) const { return outlet_.line_rate(sender); }
 
   // Runs the copies, drops the frames behind those that failed, and posts the completions.
   void commit();

@@ -168,8 +168,7 @@ void Engine::run_turns() {
     turns_.pop_front();
     touch(endpoint);
     const size_t before = burst_.frame_count();
-    if (endpoint.responder_.has_work()) endpoint.responder_.take_turn(burst_);
-    if (endpoint.requester_.take_turn(burst_) || endpoint.responder_.has_work()) {
+    if (take_turn(endpoint)) {
       const bool missed = before != at_start && burst_.frame_count() == before;
       missed ? crowded_out.push_back(endpoint) : schedule(endpoint);
     }
@@ -178,11 +177,32 @@ void Engine::run_turns() {
   turns_.splice(turns_.begin(), crowded_out);
 }
 
+// Returns true if the QP has more to send, and waits for nothing but its next turn.
+bool Engine::take_turn(Endpoint& endpoint) {
+  Responder& responder = endpoint.responder_;
+  const Throttle& throttle = endpoint.throttle;
+  const bool was_held_back = throttle.holds_back(burst_.now);
+  // Whichever half goes first may use up the QP's rate, so then they alternate.
+  const bool requester_first = throttle.is_on() && endpoint.requester_goes_first_;
+  if (!was_held_back) endpoint.requester_goes_first_ = !requester_first;
+  if (!requester_first && responder.has_work()) responder.take_turn(burst_);
+  const bool has_more_requests = endpoint.requester_.take_turn(burst_);
+  if (requester_first && responder.has_work()) responder.take_turn(burst_);
+  if (!has_more_requests && !responder.has_work()) return false;
+  endpoint.waits_for_throttle_ = throttle.holds_back(burst_.now);
+  return !endpoint.waits_for_throttle_;
+}
+
 void Engine::settle(Endpoint& endpoint) {
   qp::QueuePair& qp = endpoint.qp;
   endpoint.responder_.settle(burst_);
   const bool can_send_more = endpoint.requester_.settle(burst_);
-  if (can_send_more || endpoint.responder_.has_work()) schedule(endpoint);
+  if (endpoint.waits_for_throttle_ && endpoint.throttle.holds_back(burst_.now)) {
+    wake_at(endpoint, endpoint.throttle.opens_at());
+  } else if (std::exchange(endpoint.waits_for_throttle_, false) || can_send_more ||
+             endpoint.responder_.has_work()) {
+    schedule(endpoint);
+  }
   if (Endpoint* next = endpoint.share_.next_in_line()) schedule(*next);
   wake_at(endpoint, endpoint.requester_.deadline());
   endpoint.published_psn_.store(endpoint.expected_psn().value(), std::memory_order_relaxed);

@@ -106,6 +106,7 @@ class Engine {
   void wake_at(Endpoint& endpoint, Time time);
   void run_timers();
   void run_turns();
+  bool take_turn(Endpoint& endpoint);
   void settle(Endpoint& endpoint);
   void settle_error(Endpoint& endpoint);
   bool holds_events_back(Endpoint& endpoint);

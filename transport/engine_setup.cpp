@@ -101,6 +101,7 @@ void Engine::enter(Endpoint& endpoint, QpState state) {
     endpoint.responder_.reset();
     endpoint.requester_.reset();
     endpoint.route = {};
+    endpoint.throttle.reset();
     endpoint.errored_at_ = never;
     endpoint.established_ = false;
     qp.attributes = {};

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "qp/queue_pair.hpp"
+#include "transport/congestion/throttle.hpp"
 #include "transport/wire/route.hpp"
 
 namespace uroce::transport {
@@ -92,10 +93,14 @@ struct QpContext {
     return result;
   }
 
+  // The config made it, and no program drives it.
+  bool is_static() const { return !qp.send_ring; }
+
   qp::QueuePair qp;
   wire::Route route;
   const AddressBook* addresses;
   Counters counters;
+  Throttle throttle;
 };
 
 }  // namespace uroce::transport

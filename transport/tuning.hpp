@@ -8,6 +8,9 @@
 
 namespace uroce::transport {
 
+enum class RecoveryMode : uint8_t { selective, go_back_n };
+enum class CongestionMode : uint8_t { dcqcn, none };
+
 struct Tuning {
   // A peer that is a process may be off its core for milliseconds, so shorter timeouts are raised.
   Duration least_ack_timeout = ib_timeout(12);
@@ -24,6 +27,9 @@ struct Tuning {
   // A delay of 0 turns that moderation off.
   Duration longest_event_delay = std::chrono::microseconds(300);
   uint64_t bulk_bytes = 32768;
+
+  RecoveryMode recovery = RecoveryMode::selective;
+  CongestionMode congestion = CongestionMode::dcqcn;
 
   // It changes the speed, never the result. On an emulated CPU, wire::table_crc() is the faster.
   wire::CrcWay crc = wire::fastest_crc();

@@ -22,7 +22,9 @@ using FrameBuffer = std::array<uint8_t, limits::frame_bytes>;
 // Every answer has left by the end of its pass, so the buffers go round.
 class Drain : public transport::Outlet {
  public:
-  uint8_t* take_buffer(wire::Reach) override { return buffers_[next_++ % burst_frames].data(); }
+  uint8_t* take_buffer(const transport::QpContext&, wire::Reach, size_t) override {
+    return buffers_[next_++ % burst_frames].data();
+  }
   void send(std::span<const transport::Frame>) override {}
   void discard(const transport::Frame&) override {}
   void report(const Incident& incident) override {

@@ -30,6 +30,8 @@ bool Requester::take_turn(Burst& out) {
       step = Step::waiting;
     } else if (work->is_local()) {
       execute_local(*work, out);
+    } else if (context_.throttle.holds_back(out.now)) {
+      step = Step::throttled;
     } else {
       const bool admitted = flow_.pacer.admits(packets_of_next(*work));
       step = admitted ? send_piece(*work, latest, out) : Step::waiting;
@@ -132,6 +134,7 @@ Requester::Step Requester::send_piece(Work& work, const wire::Draft*& latest, Bu
   }
 
   latest = draft;
+  context_.throttle.on_sent(out.now, draft->length);
   if (window.next() < window.sent()) ++context_.counters.retransmitted;
   window.on_sent(piece.packets, work.end, work.needs_response());
   if (qp_.type != QpType::rc) window.acknowledge_all();

@@ -33,7 +33,7 @@ class Requester {
   bool settle(Burst& out);
 
  private:
-  enum class Step { sent, no_room, waiting };
+  enum class Step { sent, no_room, throttled, waiting };
 
   Work* next_work(Burst& out);
   bool may_send(const Work& work, const Tuning& tuning) const;

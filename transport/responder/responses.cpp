@@ -197,8 +197,12 @@ bool Responses::send_data(const wire::Route& route, uint8_t opcode, Psn psn, uin
                               .dest_qpn = context_.qp.attributes.dest_qpn,
                               .psn = psn,
                               .msn = msn};
-  if (out.frame(context_, stream_, route, headers, size) == nullptr) [[unlikely]]
+  if (context_.throttle.holds_back(out.now)) [[unlikely]]
     return false;
+  const wire::Draft* draft = out.frame(context_, stream_, route, headers, size);
+  if (draft == nullptr) [[unlikely]]
+    return false;
+  context_.throttle.on_sent(out.now, draft->length);
   if (size != 0) {
     const PacketId id{wire::op::read_request, psn};
     out.read_payload(from, size, stream_, out.tag_for_frame(id, (msn - 1) & mask24));

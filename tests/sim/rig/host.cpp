@@ -60,7 +60,8 @@ void Host::pass(Time now, std::span<const Buffer> frames, const Refusal* forced)
   if (!lent_.empty()) throw std::logic_error("a buffer was neither sent nor discarded");
 }
 
-uint8_t* Host::take_buffer(wire::Reach /*reach*/) {
+uint8_t* Host::take_buffer(const transport::QpContext& /*sender*/, wire::Reach /*reach*/,
+                           size_t /*payload_bytes*/) {
   if (lent_.size() >= room) return nullptr;
   if (free_.empty()) free_.push_back(std::make_unique_for_overwrite<FrameBuffer>());
   lent_.push_back(std::move(free_.back()));

@@ -47,7 +47,8 @@ class Host : public Program, public transport::Outlet {
   void pass(Time now, std::span<const Buffer> frames = {}, const Refusal* forced = nullptr);
   std::vector<Buffer> take_sent() { return std::exchange(sent, {}); }
 
-  uint8_t* take_buffer(wire::Reach reach) override;
+  uint8_t* take_buffer(const transport::QpContext& sender, wire::Reach reach,
+                       size_t payload_bytes) override;
   void send(std::span<const transport::Frame> frames) override;
   void discard(const transport::Frame& frame) override { take_back(frame.draft.data); }
   void report(const Incident& incident) override { incidents.push_back(incident); }
