@@ -43,5 +43,11 @@ constexpr uint64_t ring_bytes = uint64_t{16} << 30;
 // The most packets that are kept unacknowledged, by one QP and to one peer. Read responses count.
 constexpr uint32_t qp_window = 128;
 constexpr uint32_t peer_window = 192;
+constexpr uint32_t long_window = 8192;  // By one QP, with those that a long link holds.
+constexpr uint32_t works_under_way = 1024;
+
+// Packets that came after a gap: how far ahead they may be, and how many a device keeps on an lcore.
+constexpr uint32_t kept_by_qp = 1024;
+constexpr uint32_t kept_by_lcore = 4096;
 
 }  // namespace uroce::limits

@@ -63,6 +63,7 @@ struct Incident {
   Ip address{};           // Another address that the message names.
   bool outgoing = false;  // The packet went to the peer, rather than came from it.
   bool fatal = false;     // It put the QP in the error state.
+  bool is_of_kept_packet = false;  // The packet came earlier, after a gap that is now filled.
   std::optional<Cause> cause{};
   uint32_t count = 1;  // The packets that it stands for.
 };

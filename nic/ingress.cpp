@@ -97,7 +97,7 @@ Crossing Ingress::crossing_of(const wire::Packet& packet) const {
   state_.reporter.witness = [this, &verdicts](const Incident& incident) {
     std::optional<Incident>& verdict =
         verdicts[in_hand_ + (in_train_ ? engine_.train_length() : 0)];
-    if (!verdict) verdict = incident;
+    if (!verdict && !incident.is_of_kept_packet) verdict = incident;
   };
   accept_all(frames);
   state_.reporter.witness = nullptr;

@@ -19,6 +19,14 @@ class LockedWindows final : public transport::PeerWindows {
   std::mutex mutex_;
 };
 
+// On the switch the peer shares this device's threads, so a long round trip is a long link.
+transport::Tuning tuning_for(const Nic::Setup& setup) {
+  transport::Tuning tuning = setup.tuning;
+  if (setup.wires.front()->is_internal())
+    tuning.long_link = {.round_trip = std::chrono::microseconds(250), .samples = 1, .gain = 3};
+  return tuning;
+}
+
 }  // namespace
 
 Nic::Nic(const Setup& setup)
@@ -29,11 +37,12 @@ Nic::Nic(const Setup& setup)
               setup.seed, setup.tuning.crc}) {
   const auto count = static_cast<unsigned>(setup.workers.size());
   const auto windows = std::make_shared<LockedWindows>(count, setup.tuning);
+  const transport::Tuning tuning = tuning_for(setup);
   for (unsigned index = 0; index < count; ++index) {
     Wire* const wire = index < setup.wires.size() ? setup.wires[index] : nullptr;
     pipelines_
         .emplace_back(Pipeline::Setup{backplane_, index, *setup.workers[index], wire,
-                                      setup.wires.front()->is_internal(), windows, setup.tuning})
+                                      setup.wires.front()->is_internal(), windows, tuning})
         .set_port(setup.port);
   }
   agent_.set_port(setup.port);

@@ -77,6 +77,7 @@ void Burst::post_received() {
 
 void Burst::commit() {
   copies.flush();
+  kept.recycle();
   const auto is_lost = [&](const Frame& frame) {
     if (!is_behind_failure(*frame.stream, frame.position)) return false;
     outlet_.discard(frame);

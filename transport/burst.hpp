@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "mr/copy_batch.hpp"
+#include "transport/early_packets.hpp"
 #include "transport/qp_context.hpp"
 #include "transport/tuning.hpp"
 
@@ -47,6 +48,7 @@ class Burst {
   Time now{};
   uint32_t port_mtu = limits::mtu;
   mr::CopyBatch copies;
+  PacketStore kept;
 
   // Starts a frame, or returns null if there is no room: the caller then waits for its turn.
   [[gnu::always_inline]] const wire::Draft* frame(QpContext& context, const mr::CopyStream& stream,

@@ -42,6 +42,7 @@ class Engine {
 
   Endpoint* find(Qpn qpn) const;
   const mr::IdMap<Qpn, Endpoint>& endpoints() const { return endpoints_; }
+  size_t kept_packets() const { return burst_.kept.in_use(); }
   // Of all QPs, destroyed ones too.
   Counters totals() const;
 

@@ -28,6 +28,8 @@ const Tuning& Tuning::checked() const {
   require_within("peer_window", peer_window, 1, limits::peer_window, "packets");
   require_wait("least_ack_timeout", least_ack_timeout);
   require_wait("share_lifetime", share_lifetime);
+  require_wait("loss_memory", loss_memory);
+  require_within("least_probe_wait", least_probe_wait.count(), 1, longest_wait.count() >> 10, "ns");
   require_wait("longest_event_delay", longest_event_delay);
   if (crc.of_short == nullptr || crc.of_long == nullptr) {
     throw std::invalid_argument("crc is empty, and must be one of wire::crc_ways()");

@@ -11,6 +11,14 @@ namespace uroce::transport {
 enum class RecoveryMode : uint8_t { selective, go_back_n };
 enum class CongestionMode : uint8_t { dcqcn, none };
 
+// When and how fast a QP's window grows past `qp_window`. A peer that is slow to be scheduled looks
+// like a long link too, and its ring is small, so the default is wary.
+struct LongLink {
+  Duration round_trip = std::chrono::milliseconds(1);  // No answer has come sooner than this,
+  uint32_t samples = 8;                                // of at least so many.
+  uint32_t gain = 1;  // The window gains this many times what the link is seen to hold.
+};
+
 struct Tuning {
   // A peer that is a process may be off its core for milliseconds, so shorter timeouts are raised.
   Duration least_ack_timeout = ib_timeout(12);
@@ -29,10 +37,18 @@ struct Tuning {
   uint64_t bulk_bytes = 32768;
 
   RecoveryMode recovery = RecoveryMode::selective;
+  // For this long after a loss, two round trips of silence draw a probe, but no shorter wait.
+  Duration loss_memory = std::chrono::seconds(2);
+  Duration least_probe_wait = std::chrono::microseconds(50);
+
   CongestionMode congestion = CongestionMode::dcqcn;
+  LongLink long_link{};
 
   // It changes the speed, never the result. On an emulated CPU, wire::table_crc() is the faster.
   wire::CrcWay crc = wire::fastest_crc();
+
+  bool is_selective() const { return recovery == RecoveryMode::selective; }
+  bool controls_congestion() const { return congestion != CongestionMode::none; }
 
   // Returns itself, or throws std::invalid_argument, which names a field that is out of range.
   const Tuning& checked() const;

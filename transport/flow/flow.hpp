@@ -1,70 +1,105 @@
-// Keeps a requester's send window, pacer and recovery in step, by the rules of go-back-N. None of
-// the three knows of frames or queues.
+// Keeps the parts of a requester's flow control in step: its window and that window's size, its
+// pacer, its timers, and its repairs. None of them knows of frames or queues.
 #pragma once
 
 #include "transport/flow/pacer.hpp"
+#include "transport/flow/probe_timer.hpp"
 #include "transport/flow/recovery.hpp"
+#include "transport/flow/repair.hpp"
+#include "transport/flow/window_size.hpp"
 
 namespace uroce::transport {
 
 class Flow {
  public:
   Flow(const qp::Attributes& attributes, WindowShare& share, size_t most_awaited)
-      : window(most_awaited), pacer(share, window), recovery(attributes) {}
+      : window(most_awaited), pacer(share, window, size_), recovery(attributes) {}
   Flow(const Flow&) = delete;
 
-  void start(Psn first) {
-    window.start(first);
-    pacer.release();
-    recovery.on_progress();
-  }
+  void start(Psn first);
+  // What it has measured was of another path.
+  void leave_peer();
   // Forgets the packets under way, once their work is gone. `work` is the next to be taken.
-  void abandon(uint64_t work) {
-    window.abandon(work);
-    pacer.stop();
-    recovery.stop();
-  }
+  void abandon(uint64_t work);
 
   // Whether the QP's own window has room for a request of this many PSNs.
   bool has_room(uint64_t packets, const Tuning& tuning) const {
     // After an RNR NAK one packet finds out whether the peer is ready, not a whole window.
-    const uint32_t most = recovery.has_met_rnr() ? 1 : tuning.qp_window;
+    const uint32_t most = recovery.has_met_rnr() ? 1 : size_.packets(tuning);
     return window.in_flight() == 0 || window.in_flight() + packets <= most;
   }
   // An RC turn has sent packets. They do not put off the timeout of those before them.
   void await_answers(bool was_idle, Time now, const Tuning& tuning) {
     if (was_idle || recovery.deadline() == never) restart_timers(now, tuning);
     pacer.start_timer(now, tuning);
+    round_trip_.on_sent(window.next(), now);
   }
   // `packet` lies within the oldest unacknowledged work, or is its `work_end`.
   void acknowledge_before(Sequence packet, Sequence work_end, Time now, const Tuning& tuning) {
+    if (const auto sample = round_trip_.on_acknowledged(packet, now)) on_sample(*sample, tuning);
+    size_.on_acknowledged(packet - window.acked());
     window.acknowledge_before(packet, work_end);
     pacer.recount();
     recovery.on_progress();
+    probes_.on_progress();
+    repair.on_progress(packet);
     restart_timers(now, tuning);
   }
-  void go_back() {
-    window.go_back();
-    pacer.release();
-    recovery.on_going_back();
+
+  // Each of these answers a loss that has cost a retry, or has followed one with no progress.
+  void on_request_lost(Time now, const Tuning& tuning);
+  // `count` of the packets before `end` are responses that are missing.
+  void on_responses_lost(Sequence end, uint64_t count, Time now, const Tuning& tuning);
+  void on_timeout(Time now, const Tuning& tuning);
+  // The peer has NAKed the same packet again. Returns true if it is sent once more.
+  bool on_repair_lost();
+  // `missing_until` ends the responses that are known to be lost, if any are.
+  void probe(std::optional<Sequence> missing_until);
+  bool is_probe_due(Time now) const { return probes_.deadline() <= now; }
+  // The whole of a repair has left.
+  void on_repair_sent(Time now, const Tuning& tuning);
+  void go_back();
+
+  Time deadline() const {
+    return std::min({recovery.deadline(), pacer.deadline(), probes_.deadline()});
   }
 
-  Time deadline() const { return std::min(recovery.deadline(), pacer.deadline()); }
-
-  void check_invariants(const Tuning& tuning) const {
-    window.check_invariants(tuning.qp_window);
+  void check_invariants() const {
+    window.check_invariants();
     pacer.check_invariants();
+    invariant(repair.end() <= window.next(), "only packets that are in flight are repaired");
   }
 
+ private:
+  WindowSize size_;
+
+ public:
   SendWindow window;
   Pacer pacer;
   Recovery recovery;
+  Repair repair;
 
  private:
   void restart_timers(Time now, const Tuning& tuning) {
-    recovery.restart_timer(window.in_flight() != 0, now, tuning);
+    const bool awaits_answer = window.in_flight() != 0;
+    recovery.restart_timer(awaits_answer, now, tuning);
     pacer.restart_timer(now, tuning);
+    awaits_answer ? probes_.restart(round_trip_.usual(), now, tuning) : probes_.stop();
   }
+  void on_sample(const RoundTrip::Sample& sample, const Tuning& tuning) {
+    probes_.on_round_trip();
+    if (!sample.is_of_repair)
+      size_.on_round_trip(window.in_flight(), sample.time, round_trip_, tuning);
+  }
+  void on_loss(uint64_t packets, Time now, const Tuning& tuning);
+  void begin_repair(Repair::Kind kind, Sequence end, Time now, const Tuning& tuning);
+
+  RoundTrip round_trip_;
+  ProbeTimer probes_;
+  // The losses among the packets before `counted_until_`, which were in flight together.
+  Sequence counted_until_ = 0;
+  uint32_t losses_to_burst_ = 0;
+  bool times_repair_ = false;
 };
 
 }  // namespace uroce::transport

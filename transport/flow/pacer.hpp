@@ -5,7 +5,7 @@
 #include <bit>
 
 #include "transport/flow/peer_window.hpp"
-#include "transport/flow/send_window.hpp"
+#include "transport/flow/window_size.hpp"
 
 namespace uroce::transport {
 
@@ -21,7 +21,7 @@ inline uint32_t packets_per_read(const Tuning& tuning) {
 
 class Pacer {
  public:
-  Pacer(WindowShare& share, const SendWindow& window) : share_(share), window_(window) {}
+  Pacer(WindowShare& share, const SendWindow& window, const WindowSize& size) : share_(share), window_(window), size_(size) {}
 
   void begin_turn() {
     is_first_in_line_ = share_.begin_turn();
@@ -38,8 +38,13 @@ class Pacer {
     if (wanted_ != 0) share_.wait_for(wanted_);
   }
 
-  // Follows a move of the send window.
-  void recount() { share_.hold(counted()); }
+  // Follows a move of the send window. What a long link holds takes no room at the peer.
+  void recount() {
+    if (size_.on_link() != 0) [[unlikely]] {
+      counts_from_ = std::max(counts_from_, std::min(window_.acked() + size_.on_link(), window_.next()));
+    }
+    share_.hold(counted());
+  }
   // The packets sent so far no longer count against the peer's window.
   void release() {
     counts_from_ = window_.next();
@@ -73,6 +78,7 @@ class Pacer {
 
   WindowShare& share_;
   const SendWindow& window_;
+  const WindowSize& size_;
   Sequence counts_from_ = 0;
   Time release_at_ = never;
   uint64_t wanted_ = 0;  // These two describe the current turn.

@@ -13,16 +13,19 @@ class Recovery {
   explicit Recovery(const qp::Attributes& attributes) : attributes_(attributes) {}
 
   bool waits_out_rnr() const { return waits_out_rnr_; }
-  // These two tell what has happened since the last progress.
+  // These three tell what has happened since the last progress.
   bool has_met_rnr() const { return stall_.rnr_retries != 0; }
-  bool has_gone_back() const { return stall_.has_gone_back; }
+  bool has_retried() const { return stall_.has_retried; }
+  bool has_timed_out() const { return stall_.has_timed_out; }
 
   void on_progress() {
     stall_ = {};
     waits_out_rnr_ = false;
   }
+  void on_retry() { stall_.has_retried = true; }
+  void on_timeout() { stall_.has_timed_out = true; }
   void on_going_back() {
-    stall_.has_gone_back = true;
+    on_retry();
     if (!waits_out_rnr_) retry_at_ = never;
   }
   // A response to nothing had a PSN this far past the oldest unanswered one.
@@ -50,7 +53,8 @@ class Recovery {
     uint32_t retries = 0;
     uint32_t rnr_retries = 0;
     uint32_t stray = 0;
-    bool has_gone_back = false;
+    bool has_retried = false;
+    bool has_timed_out = false;
     const char* heard = "";
   };
 

@@ -5,11 +5,13 @@
 
 #include "common/ids.hpp"
 #include "common/invariant.hpp"
+#include "common/limits.hpp"
 
 namespace uroce::transport {
 
 // Packets are counted from 0 in 64 bits, so that they have an order. A PSN is made from that.
 using Sequence = uint64_t;
+constexpr Sequence no_packet = ~Sequence{0};
 
 class SendWindow {
  public:
@@ -74,9 +76,9 @@ class SendWindow {
     awaited_.clear();
   }
 
-  void check_invariants(uint32_t most_packets) const {
+  void check_invariants() const {
     invariant(acked_ <= next_ && next_ <= sent_ && sent_ <= end_, "acked <= next <= sent <= end");
-    invariant(sent_ - acked_ <= most_packets, "the unanswered packets fit the QP's window");
+    invariant(sent_ - acked_ <= limits::long_window, "the unanswered packets fit the QP's window");
     invariant(awaited_.empty() || (acked_ < awaited_.front() && awaited_.back() <= next_),
               "each awaited Read or atomic is in flight");
   }

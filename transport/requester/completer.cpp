@@ -26,9 +26,13 @@ std::pair<WcStatus, const char*> meaning_of_nak(uint8_t syndrome) {
   if (window.unacked_work() >= queue_.first_failed()) return;  // The QP fails as this pass ends.
   if (response.info().operation == wire::Operation::acknowledge) {
     on_acknowledge(response, packet, out);
-  } else if (acknowledge_before(packet, "a response to a later request", out)) {
+  } else if (acknowledge_before(packet, out)) {
     on_data(response, out);
+  } else {
+    on_overtaken({packet + 1, 0, "a response to a later request"}, &response, out);
   }
+  if (lead_) [[unlikely]]
+    catch_up(out);
 }
 
 [[gnu::cold, gnu::noinline]] void Completer::on_stray(const wire::Packet& response, Burst& out) {
@@ -48,13 +52,10 @@ std::pair<WcStatus, const char*> meaning_of_nak(uint8_t syndrome) {
 
 // Any response acknowledges the packets before it. But only its own response answers a Read or
 // an atomic, so passing one shows that its response was lost: the spec's implied NAK.
-bool Completer::acknowledge_before(Sequence packet, const char* heard, Burst& out) {
+bool Completer::acknowledge_before(Sequence packet, Burst& out) {
   while (flow_.window.acked() < packet) {
     const Work& work = oldest_work();
-    if (work.needs_response()) {
-      if (!flow_.recovery.has_gone_back()) retry(heard, out);
-      return false;
-    }
+    if (work.needs_response()) return false;
     advance_to(std::min(packet, work.end), out);
   }
   return true;
@@ -68,7 +69,10 @@ void Completer::advance_to(Sequence packet, Burst& out) {
 void Completer::on_acknowledge(const wire::Packet& response, Sequence packet, Burst& out) {
   const uint8_t kind = response.syndrome & wire::syndrome::kind_mask;
   if (kind == 0) {
-    acknowledge_before(packet + 1, "an ACK where a Read or an atomic needs its own response", out);
+    if (!acknowledge_before(packet + 1, out)) {
+      on_overtaken({packet + 1, 0, "an ACK where a Read or an atomic needs its own response"},
+                   nullptr, out);
+    }
     return;
   }
   ++context_.counters.naks_received;
@@ -77,25 +81,94 @@ void Completer::on_acknowledge(const wire::Packet& response, Sequence packet, Bu
     ++context_.counters.sequence_naks_received;
   // If a response before this packet was lost, that comes first. Should the peer's QP have
   // failed, the Read that waits for it ends with its retries.
-  if (!acknowledge_before(packet, "a NAK of a later request", out)) return;
-  if (kind == wire::syndrome::rnr) return on_rnr_nak(response, out);
-  if (response.syndrome == wire::syndrome::sequence_error) {
-    // A second NAK for the same packet is a copy, or rxe's follow-up to its RNR NAK.
-    if (!flow_.recovery.has_gone_back()) retry("a sequence error NAK", out);
-    return;
-  }
-  const auto [status, meaning] = meaning_of_nak(response.syndrome);
-  fail_oldest(status, {.reason = Reason::remote_nak, .actual = response.syndrome, .field = meaning},
-              out);
+  if (!acknowledge_before(packet, out))
+    return on_overtaken({packet, response.syndrome, "a NAK of a later request"}, nullptr, out);
+  on_nak(response.syndrome, out);
 }
 
-void Completer::on_rnr_nak(const wire::Packet& response, Burst& out) {
+// It refuses the oldest unanswered packet.
+void Completer::on_nak(uint8_t syndrome, Burst& out) {
+  if ((syndrome & wire::syndrome::kind_mask) == wire::syndrome::rnr) return on_rnr_nak(syndrome, out);
+  if (syndrome == wire::syndrome::sequence_error) return on_sequence_nak(out);
+  const auto [status, meaning] = meaning_of_nak(syndrome);
+  fail_oldest(status, {.reason = Reason::remote_nak, .actual = syndrome, .field = meaning}, out);
+}
+
+// A second NAK for the same packet costs no retry. After a repair it shows that the repair was
+// lost. After going back it is a copy, or rxe's follow-up to its RNR NAK.
+void Completer::on_sequence_nak(Burst& out) {
+  if (!flow_.recovery.has_retried()) {
+    if (spend_retry("a sequence error NAK", out)) flow_.on_request_lost(out.now, out.tuning);
+  } else if (flow_.on_repair_lost()) {
+    report_retry("another sequence error NAK", out);
+  }
+}
+
+void Completer::on_rnr_nak(uint8_t syndrome, Burst& out) {
   if (flow_.recovery.waits_out_rnr()) return;
-  const Duration wait = qp::rnr_delay(response.syndrome & wire::syndrome::value_mask);
+  const Duration wait = qp::rnr_delay(syndrome & wire::syndrome::value_mask);
   if (const auto refusal = flow_.recovery.spend_rnr_retry(out.now + wait)) {
     return fail_oldest(WcStatus::rnr_retry_exceeded, *refusal, out);
   }
   go_back();
+}
+
+// An answer has come that lies past a missing response. `response` is that answer, if it has data.
+[[gnu::noinline]] void Completer::on_overtaken(const Lead& lead, const wire::Packet* response,
+                                               Burst& out) {
+  const SendWindow& window = flow_.window;
+  if (!out.tuning.is_selective()) {
+    if (!flow_.recovery.has_retried() && spend_retry(lead.heard, out)) {
+      const Sequence end = std::min(lead.executed, oldest_work().end);
+      flow_.on_responses_lost(end, end - window.acked(), out.now, out.tuning);
+    }
+    return;
+  }
+  if (!lead_ || lead.executed > lead_->executed || (lead.executed == lead_->executed && lead.nak != 0))
+    lead_ = lead;
+  if (response == nullptr) return;
+  const auto refusal = early_.keep(*response, window.psn_of(window.acked()), out.kept);
+  out.report(context_.incident(refusal.value_or(Refusal{Reason::packet_kept}), *response));
+}
+
+// Takes what came early, as far as the next response that is missing.
+[[gnu::noinline]] void Completer::catch_up(Burst& out) {
+  const SendWindow& window = flow_.window;
+  while (window.acked() < lead_->executed) {
+    if (window.unacked_work() >= queue_.first_failed()) return;
+    if (const wire::Packet* response = early_.take(window.psn_of(window.acked()))) {
+      on_data(*response, out);
+    } else if (oldest_work().needs_response()) {
+      return ask_again(out);
+    } else {
+      advance_to(std::min(end_of_gap(), oldest_work().end), out);
+    }
+  }
+  const Lead lead = *std::exchange(lead_, std::nullopt);
+  early_.clear();
+  if (lead.nak != 0 && window.acked() == lead.executed &&
+      window.unacked_work() < queue_.first_failed()) {
+    on_nak(lead.nak, out);
+  }
+}
+
+Sequence Completer::end_of_gap() const {
+  const SendWindow& window = flow_.window;
+  if (early_.is_empty()) return lead_->executed;
+  return window.acked() + early_.first().psn.since(window.psn_of(window.acked()));
+}
+
+void Completer::ask_again(Burst& out) {
+  const SendWindow& window = flow_.window;
+  if (window.in_flight() == 0 || flow_.repair.has_asked_for(window.acked())) return;
+  if (flow_.recovery.has_retried()) {
+    report_retry(lead_->heard, out);
+  } else if (!spend_retry(lead_->heard, out)) {
+    return;
+  }
+  const Sequence end = end_of_gap();
+  flow_.on_responses_lost(end, std::min(end, oldest_work().end) - window.acked(), out.now,
+                          out.tuning);
 }
 
 // `response` has the oldest unanswered PSN, which lies in `work`.
@@ -126,7 +199,10 @@ Objection Completer::check_response(const wire::Packet& response, const Work& wo
   // A resumed Read starts afresh by the spec, and goes on where it was on rxe.
   const bool resumes =
       flow_.window.has_just_resumed() && response.opcode == wire::op::read_response(true, last);
-  if (response.opcode != right && !resumes) return invalid("opcode", right, response.opcode);
+  // The answer to a repair may begin and end anywhere, and may cross the first answer.
+  const bool repairs = flow_.window.acked() < flow_.repair.asked_until() &&
+                       (info.is_first() || !first) && (info.is_last() || !last);
+  if (response.opcode != right && !resumes && !repairs) return invalid("opcode", right, response.opcode);
   return std::nullopt;
 }
 
@@ -164,21 +240,33 @@ void Completer::on_time(Burst& out) {
   switch (flow_.recovery.expire(out.now)) {
     case Recovery::Expiry::none: break;
     case Recovery::Expiry::rnr_wait: unblocked_ = true; break;
-    case Recovery::Expiry::ack_timeout: retry(nullptr, out); break;
+    case Recovery::Expiry::ack_timeout: 
+      if (!spend_retry(nullptr, out)) return;
+      if (lead_) lead_->nak = 0;  // The refused packet is sent again with the rest.
+      flow_.on_timeout(out.now, out.tuning);
+      break;
   }
+  if (!flow_.is_probe_due(out.now)) return;
+  report_retry("a silence that followed a loss", out);
+  flow_.probe(lead_ ? std::optional(end_of_gap()) : std::nullopt);
 }
 
-// `heard` is what made it go back, or null for a timeout.
-void Completer::retry(const char* heard, Burst& out) {
+// `heard` is what showed the loss, or null for a timeout. With no retry left, the work fails.
+bool Completer::spend_retry(const char* heard, Burst& out) {
   if (const auto refusal = flow_.recovery.spend_retry(heard, out.tuning)) {
-    return fail_oldest(WcStatus::retry_exceeded, *refusal, out);
+    fail_oldest(WcStatus::retry_exceeded, *refusal, out);
+    return false;
   }
-  Incident incident = context_.incident(
-      {.reason = Reason::retransmitted, .field = heard != nullptr ? heard : "a timeout"},
-      oldest_packet());
+  report_retry(heard != nullptr ? heard : "a timeout", out);
+  return true;
+}
+
+void Completer::report_retry(const char* after, Burst& out) {
+  Incident incident =
+      context_.incident({.reason = Reason::retransmitted, .field = after}, oldest_packet());
   incident.outgoing = true;
   out.report(incident);
-  go_back();
+  unblocked_ = true;
 }
 
 void Completer::go_back() {
@@ -227,8 +315,14 @@ void Completer::complete(WcStatus status, Burst& out) {
 void Completer::flush(Burst& out) {
   while (!queue_.is_empty()) complete(WcStatus::flushed, out);
   for (uint32_t left = qp_.send_ring.posted(); left != 0; --left) complete(WcStatus::flushed, out);
+  abandon();
+}
+
+void Completer::abandon() {
   queue_.forget_failure();
   flow_.abandon(queue_.tail());
+  lead_.reset();
+  early_.clear();
 }
 
 }  // namespace uroce::transport

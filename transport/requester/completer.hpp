@@ -17,19 +17,35 @@ class Completer {
   // After the burst's commit: completes what is done. Returns true if anything has happened since
   // the last call that may let more be sent.
   bool settle(Burst& out);
+  // Forgets the packets under way, once their work is gone.
+  void abandon();
 
  private:
+  // What is known while responses are missing, and later ones have come.
+  struct Lead {
+    Sequence executed = 0;   // The peer has executed all before this packet,
+    uint8_t nak = 0;         // and has refused this one with that syndrome, if it is not 0.
+    const char* heard = "";  // What first showed it.
+  };
+
   Work& oldest_work() const { return queue_[flow_.window.unacked_work()]; }
   PacketId oldest_packet() const;
 
   void on_stray(const wire::Packet& response, Burst& out);
-  bool acknowledge_before(Sequence packet, const char* heard, Burst& out);
+  bool acknowledge_before(Sequence packet, Burst& out);
   void advance_to(Sequence packet, Burst& out);
   void on_acknowledge(const wire::Packet& response, Sequence packet, Burst& out);
-  void on_rnr_nak(const wire::Packet& response, Burst& out);
+  void on_nak(uint8_t syndrome, Burst& out);
+  void on_sequence_nak(Burst& out);
+  void on_rnr_nak(uint8_t syndrome, Burst& out);
+  void on_overtaken(const Lead& lead, const wire::Packet* response, Burst& out);
+  void catch_up(Burst& out);
+  Sequence end_of_gap() const;
+  void ask_again(Burst& out);
   Objection check_response(const wire::Packet& response, const Work& work) const;
   void on_data(const wire::Packet& response, Burst& out);
-  void retry(const char* heard, Burst& out);
+  bool spend_retry(const char* heard, Burst& out);
+  void report_retry(const char* after, Burst& out);
   void go_back();
 
   void fail_oldest(WcStatus status, const Refusal& refusal, Burst& out);
@@ -41,6 +57,8 @@ class Completer {
   SendQueue& queue_;
   Flow& flow_;
   mr::CopyStream& stream_;
+  std::optional<Lead> lead_;
+  EarlyPackets early_;
   bool unblocked_ = false;
 };
 

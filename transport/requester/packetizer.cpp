@@ -39,7 +39,7 @@ void fill_datagram(const Work& work, const qp::QueuePair& qp, wire::Headers& hea
 
 }  // namespace
 
-Piece piece_of(const Work& work, Sequence at, const qp::QueuePair& qp) {
+Piece piece_of(const Work& work, Sequence at, const qp::QueuePair& qp, Sequence end) {
   const uint32_t mtu = qp.attributes.mtu;
   const auto index = static_cast<uint32_t>(at - work.first);
   const bool last = at + 1 == work.end;
@@ -55,7 +55,7 @@ Piece piece_of(const Work& work, Sequence at, const qp::QueuePair& qp) {
     fill_atomic(work, headers);
   } else if (work.opcode() == WrOpcode::read) {
     piece.packets = std::min(work.read_piece - work.place_in_piece(index),
-                             static_cast<uint32_t>(work.end - at));
+                             static_cast<uint32_t>(std::min(work.end, end) - at));
     headers.opcode = op::read_request;
     headers.address += piece.offset;
     headers.length = std::min(piece.packets * mtu, work.length - piece.offset);

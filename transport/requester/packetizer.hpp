@@ -12,7 +12,7 @@ struct Piece {
   uint32_t packets = 1;  // The PSNs it takes: for a Read, one for each response.
 };
 
-// The request that starts at packet `at` of `work`.
-Piece piece_of(const Work& work, Sequence at, const qp::QueuePair& qp);
+// The request that starts at packet `at` of `work`. A Read asks for no response from `end` on.
+Piece piece_of(const Work& work, Sequence at, const qp::QueuePair& qp, Sequence end = no_packet);
 
 }  // namespace uroce::transport

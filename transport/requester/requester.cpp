@@ -1,7 +1,6 @@
 #include "transport/requester/requester.hpp"
 
 #include "mr/sge_list.hpp"
-#include "transport/requester/packetizer.hpp"
 
 namespace uroce::transport {
 
@@ -14,15 +13,15 @@ Requester::Requester(QpContext& context, WindowShare& share)
 
 void Requester::reset() {
   queue_.discard_all();
-  queue_.forget_failure();
-  flow_.abandon(queue_.tail());
+  completer_.abandon();
 }
 
 bool Requester::take_turn(Burst& out) {
   if (!qp_.send_ring) return false;
   const bool was_idle = flow_.window.in_flight() == 0;
   const wire::Draft* latest = nullptr;
-  Step step = Step::sent;
+  const Sequence first = flow_.window.next();
+  Step step = flow_.repair.is_pending() ? send_repair(latest, out) : Step::sent;
   flow_.pacer.begin_turn();
   for (uint32_t left = packets_per_turn(out.tuning); left != 0 && step == Step::sent; --left) {
     Work* work = next_work(out);
@@ -34,10 +33,10 @@ bool Requester::take_turn(Burst& out) {
       step = Step::throttled;
     } else {
       const bool admitted = flow_.pacer.admits(packets_of_next(*work));
-      step = admitted ? send_piece(*work, latest, out) : Step::waiting;
+      step = admitted ? send_next(*work, latest, out) : Step::waiting;
     }
   }
-  flow_.pacer.end_turn(latest != nullptr);
+  flow_.pacer.end_turn(flow_.window.next() != first);
   if (latest != nullptr && qp_.type == QpType::rc) {
     latest->request_ack();
     flow_.await_answers(was_idle, out.now, out.tuning);
@@ -102,9 +101,79 @@ const wire::Route* Requester::route_for(const Work& work) const {
                                                                           : &found->second.route;
 }
 
-Requester::Step Requester::send_piece(Work& work, const wire::Draft*& latest, Burst& out) {
+Requester::Step Requester::send_next(Work& work, const wire::Draft*& latest, Burst& out) {
   SendWindow& window = flow_.window;
-  const uint64_t number = window.next_work();
+  Piece piece = piece_of(work, window.next(), qp_);
+  const Step step = send_piece(window.next_work(), piece, window.next(), latest, out);
+  if (step != Step::sent) return step;
+  if (window.next() < window.sent()) ++context_.counters.retransmitted;
+  window.on_sent(piece.packets, work.end, work.needs_response());
+  if (qp_.type != QpType::rc) window.acknowledge_all();
+  flow_.pacer.recount();
+  return Step::sent;
+}
+
+// A repair's packets have their place in the windows already.
+[[gnu::noinline]] Requester::Step Requester::send_repair(const wire::Draft*& latest, Burst& out) {
+  if (!qp_.can_send()) return Step::waiting;
+  Step step = resend_run(latest, out);
+  if (step == Step::sent && flow_.repair.wants_last()) step = resend_last(latest, out);
+  if (step != Step::sent) return step;
+  if (latest != nullptr) latest->request_ack();
+  flow_.on_repair_sent(out.now, out.tuning);
+  return step;
+}
+
+Requester::Step Requester::resend_run(const wire::Draft*& latest, Burst& out) {
+  Repair& repair = flow_.repair;
+  // Only a Read that the peer is known to have executed may be asked for in part.
+  const bool lacks_responses = repair.kind() == Repair::Kind::responses;
+  for (uint64_t number = flow_.window.unacked_work(); repair.next() < repair.end();) {
+    const Work& work = queue_[number];
+    if (work.end <= repair.next()) {
+      ++number;
+    } else if (lacks_responses && !work.needs_response()) {
+      repair.on_sent_before(std::min(work.end, repair.end()));
+    } else {
+      Piece piece = piece_of(work, repair.next(), qp_, lacks_responses ? repair.end() : no_packet);
+      const Step step = resend(number, piece, repair.next(), latest, out);
+      if (step != Step::sent) return step;
+      repair.on_sent_before(repair.next() + piece.packets);
+    }
+  }
+  return Step::sent;
+}
+
+// A Read's last piece is asked for whole: after a part, rxe refuses to replay what lies before it.
+Requester::Step Requester::resend_last(const wire::Draft*& latest, Burst& out) {
+  const SendWindow& window = flow_.window;
+  uint64_t number = window.next_work();
+  while (number == queue_.tail() || queue_[number].first >= window.next()) --number;
+  const Work& work = queue_[number];
+  Sequence at = window.next() - 1;
+  if (work.opcode() == WrOpcode::read)
+    at -= work.place_in_piece(static_cast<uint32_t>(at - work.first));
+  if (at >= flow_.repair.end()) {
+    Piece piece = piece_of(work, at, qp_);
+    if (const Step step = resend(number, piece, at, latest, out); step != Step::sent) return step;
+  }
+  flow_.repair.on_last(at);
+  return Step::sent;
+}
+
+// A work that has failed sends no more, and nor does any behind it.
+Requester::Step Requester::resend(uint64_t number, Piece& piece, Sequence at,
+                                  const wire::Draft*& latest, Burst& out) {
+  if (number >= queue_.first_failed()) return Step::sent;
+  if (context_.throttle.holds_back(out.now)) return Step::throttled;
+  const Step step = send_piece(number, piece, at, latest, out);
+  if (step == Step::sent) ++context_.counters.retransmitted;
+  return step == Step::no_room ? step : Step::sent;
+}
+
+Requester::Step Requester::send_piece(uint64_t number, Piece& piece, Sequence at,
+                                      const wire::Draft*& latest, Burst& out) {
+  const Work& work = queue_[number];
   const wire::Route* route = route_for(work);
   if (route == nullptr) {
     const Refusal refusal{.reason = Reason::work_request_invalid,
@@ -113,8 +182,7 @@ Requester::Step Requester::send_piece(Work& work, const wire::Draft*& latest, Bu
     queue_.fail(number, WcStatus::local_qp_operation, {refusal}, out);
     return Step::waiting;
   }
-  Piece piece = piece_of(work, window.next(), qp_);
-  piece.headers.psn = window.psn_of(window.next());
+  piece.headers.psn = flow_.window.psn_of(at);
   const PacketId id{piece.headers.opcode, piece.headers.psn};
   const wire::Draft* draft =
       out.frame(context_, stream_, *route, piece.headers, piece.payload_bytes);
@@ -135,23 +203,19 @@ Requester::Step Requester::send_piece(Work& work, const wire::Draft*& latest, Bu
 
   latest = draft;
   context_.throttle.on_sent(out.now, draft->length);
-  if (window.next() < window.sent()) ++context_.counters.retransmitted;
-  window.on_sent(piece.packets, work.end, work.needs_response());
-  if (qp_.type != QpType::rc) window.acknowledge_all();
-  flow_.pacer.recount();
   return Step::sent;
 }
 
 bool Requester::settle(Burst& out) {
   if (!qp_.send_ring) return false;
   const bool unblocked = completer_.settle(out);
-  check_invariants(out.tuning);
+  check_invariants();
   return unblocked && qp_.can_send() &&
-         (flow_.window.next_work() != queue_.tail() || queue_.can_take());
+         (flow_.window.next_work() != queue_.tail() || queue_.can_take() || flow_.repair.is_pending());
 }
 
-void Requester::check_invariants(const Tuning& tuning) const {
-  flow_.check_invariants(tuning);
+void Requester::check_invariants() const {
+  flow_.check_invariants();
   const SendWindow& window = flow_.window;
   const uint64_t unacked = window.unacked_work();
   const uint64_t next = window.next_work();

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "transport/requester/completer.hpp"
+#include "transport/requester/packetizer.hpp"
 
 namespace uroce::transport {
 
@@ -15,7 +16,7 @@ class Requester {
 
   // These follow the QP's state: to RTS from RTR, a new path in SQD, and to RESET.
   void start() { flow_.start(qp_.attributes.sq_psn); }
-  void leave_peer() { flow_.pacer.release(); }
+  void leave_peer() { flow_.leave_peer(); }
   void reset();
   // Drops what was posted before RTS.
   void discard_posted() { queue_.discard_all(); }
@@ -39,9 +40,14 @@ class Requester {
   bool may_send(const Work& work, const Tuning& tuning) const;
   uint64_t packets_of_next(const Work& work) const;
   void execute_local(Work& work, Burst& out);
-  Step send_piece(Work& work, const wire::Draft*& latest, Burst& out);
+  Step send_next(Work& work, const wire::Draft*& latest, Burst& out);
+  Step send_repair(const wire::Draft*& latest, Burst& out);
+  Step resend_run(const wire::Draft*& latest, Burst& out);
+  Step resend_last(const wire::Draft*& latest, Burst& out);
+  Step resend(uint64_t number, Piece& piece, Sequence at, const wire::Draft*& latest, Burst& out);
+  Step send_piece(uint64_t number, Piece& piece, Sequence at, const wire::Draft*& latest, Burst& out);
   const wire::Route* route_for(const Work& work) const;
-  void check_invariants(const Tuning& tuning) const;
+  void check_invariants() const;
 
   QpContext& context_;
   qp::QueuePair& qp_;

@@ -48,8 +48,7 @@ Refusal invalid(Work& work, const char* field, uint64_t value,
 SendQueue::SendQueue(QpContext& context) : context_(context) {
   const qp::RingShape shape = context.qp.send_ring.shape();
   if (shape.slots == 0) return;
-  // No more than a window of work can be under way, so no more is copied.
-  const size_t entries = std::min(shape.slots, limits::qp_window);
+  const size_t entries = std::min(shape.slots, limits::works_under_way);
   mask_ = entries - 1;
   data_bytes_ = shape.slot_bytes - sizeof(SendWqe);
   works_ = std::make_unique_for_overwrite<Work[]>(entries);

@@ -38,22 +38,24 @@ void Responder::start() {
 
 void Responder::reset() {
   msn_ = settled_msn_ = 0;
-  nak_sent_ = false;
+  told_ = Told::nothing;
   message_ = {};
-  responses_.clear();
+  stop();
   receiver_.reset();
 }
 
 void Responder::on_request(const Packet& request, Burst& out, const Refusal* forced) {
   const QpType type = wire::op::service_of(request.opcode);  // Only the QP's own comes here.
-  if (type == QpType::rc && !accept_reliable_psn(request, out)) return;
+  if (type == QpType::rc && !accept_reliable_psn(request, forced != nullptr, out)) return;
   if (type == QpType::uc && !accept_unreliable_psn(request, out)) return;
   if (forced != nullptr) return refuse(context_.incident(*forced, request), out);
   const auto refusal = type == QpType::ud ? serve_datagram(request, out) : serve(request, out);
-  if (refusal) refuse(context_.incident(*refusal, request), out);
+  if (refusal) return refuse(context_.incident(*refusal, request), out);
+  if (!early_.is_empty()) [[unlikely]]
+    serve_kept(out);
 }
 
-bool Responder::accept_reliable_psn(const Packet& request, Burst& out) {
+bool Responder::accept_reliable_psn(const Packet& request, bool is_forced, Burst& out) {
   if (qp_.leniency.resync) {
     if (request.psn != expected_psn_) {
       out.report(
@@ -65,10 +67,10 @@ bool Responder::accept_reliable_psn(const Packet& request, Burst& out) {
   }
   switch (classify(request.psn, expected_psn_)) {
     case PsnOrder::duplicate: replay(request, out); return false;
-    case PsnOrder::ahead: nak_sequence_once(request, out); return false;
+    case PsnOrder::ahead: on_early(request, is_forced, out); return false;
     case PsnOrder::expected: break;
   }
-  nak_sent_ = false;
+  told_ = Told::nothing;
   return true;
 }
 
@@ -104,7 +106,9 @@ uint32_t Responder::count_missing(Psn psn) {
 
 [[gnu::cold, gnu::noinline]] void Responder::replay(Packet request, Burst& out) {
   const bool is_fetch = needs_response(request.info().operation);
-  const bool saved = is_fetch && responses_.replay(request, msn_);
+  const bool saved = is_fetch && responses_.replay(request, msn_, is_selective(out));
+  latest_early_ = expected_psn_;
+  if (keeps_packets(out)) told_ = Told::nothing;  // The requester has gone back to before the gap.
   if (saved) take_turn(out);
   if (!is_fetch) responses_.acknowledge(expected_psn_.previous(), wire::syndrome::ack, msn_, out);
 
@@ -125,12 +129,49 @@ bool Responder::is_before_first(Psn psn) const {
          expected_psn_.since(psn) > expected_psn_.since(qp_.attributes.rq_psn);
 }
 
-[[gnu::cold, gnu::noinline]] void Responder::nak_sequence_once(Packet request, Burst& out) {
+Incident Responder::early_incident(const Packet& request) {
   const bool is_far = request.psn.since(expected_psn_) > far_psns;
   const Reason reason = is_far ? Reason::psn_far_ahead : Reason::psn_ahead;
-  Incident incident = context_.incident(about_psn(reason, expected_psn_, request), request);
-  if (nak_sent_) incident.answer = Answer::drop;
-  refuse(incident, out);
+  return context_.incident(about_psn(reason, expected_psn_, request), request);
+}
+
+// A gap gets one NAK. Where packets are kept, it gets another each time that the requester is seen
+// to go back and still not fill it.
+[[gnu::noinline]] void Responder::on_early(Packet request, bool is_forced, Burst& out) {
+  const bool keeps = keeps_packets(out) && request.psn.since(expected_psn_) <= far_psns;
+  const bool went_back = keeps && classify(request.psn, latest_early_) != PsnOrder::ahead;
+  // A packet that a fault refuses must come again, to meet its refusal in its turn.
+  const bool tries = keeps && !is_forced;
+  const Objection unkept = tries ? early_.keep(request, expected_psn_, out.kept) : std::nullopt;
+  if (told_ == Told::nothing || went_back) {
+    refuse(early_incident(request), out);
+  } else if (tries) {
+    out.report(context_.incident(unkept.value_or(Refusal{Reason::packet_kept}), request));
+  } else {
+    Incident incident = early_incident(request);
+    incident.answer = Answer::drop;
+    refuse(incident, out);
+  }
+  if (keeps) latest_early_ = request.psn;
+}
+
+// Executes what waited for the packet that has just come. One answer covers it all.
+[[gnu::flatten, gnu::noinline]] void Responder::serve_kept(Burst& out) {
+  const auto refuse_kept = [&](Incident incident) {
+    incident.is_of_kept_packet = true;
+    refuse(incident, out);
+  };
+  bool owes_ack = false;
+  while (Packet* request = early_.take(expected_psn_)) {
+    if (stream_.failed || qp_.state() == QpState::error) return early_.clear();
+    owes_ack = !needs_response(request->info().operation) && (owes_ack || request->ack_request);
+    request->ack_request = false;
+    if (const auto refusal = serve(*request, out))
+      return refuse_kept(context_.incident(*refusal, *request));
+  }
+  if (stream_.failed || qp_.state() == QpState::error) return early_.clear();
+  if (!early_.is_empty()) return refuse_kept(early_incident(early_.first()));
+  if (owes_ack) responses_.acknowledge(expected_psn_.previous(), wire::syndrome::ack, msn_, out);
 }
 
 Objection Responder::serve(const Packet& request, Burst& out) {
@@ -303,7 +344,10 @@ void Responder::advance_with_response(const Packet& request, mr::Place place, ui
     const auto rnr = static_cast<uint8_t>(wire::syndrome::rnr | qp_.attributes.min_rnr_timer);
     const uint8_t syndrome = incident.answer == Answer::rnr ? rnr : syndrome_for(incident.answer);
     responses_.acknowledge(expected_psn_, syndrome, msn_, out);
-    nak_sent_ = true;
+    told_ = incident.answer == Answer::rnr ? Told::not_ready : Told::missing;
+    latest_early_ = expected_psn_;
+    // The wait for a receive may have no end, so nothing is kept through it.
+    if (told_ == Told::not_ready) early_.clear();
   } else if (incident.answer != Answer::drop) {
     responses_.acknowledge(incident.packet->psn, syndrome_for(incident.answer), msn_, out);
     message_ = {};
@@ -333,7 +377,10 @@ void Responder::settle(Burst& out) {
   }
   settled_psn_ = expected_psn_;
   settled_msn_ = msn_;
-  if (qp_.state() == QpState::error) receiver_.flush(held, out);
+  if (qp_.state() == QpState::error) {
+    receiver_.flush(held, out);
+    early_.clear();
+  }
   check_invariants();
 }
 
@@ -346,6 +393,8 @@ void Responder::check_invariants() const {
     invariant(message_.operation != Operation::write || message_.received < message_.length,
               "an open Write is short of its DMA length");
   }
+  invariant(early_.is_empty() || classify(early_.first().psn, expected_psn_) == PsnOrder::ahead,
+            "the packets that are kept lie past a gap");
   responses_.check_invariants();
   receiver_.check_invariants();
 }

@@ -18,7 +18,10 @@ class Responder {
   // These follow the QP's state: to RTR, a new depth in SQD, to ERR on request, and to RESET.
   void start();
   void update_depth() { responses_.set_depth(qp_.attributes.max_dest_rd_atomic); }
-  void stop() { responses_.clear(); }
+  void stop() {
+    responses_.clear();
+    early_.clear();
+  }
   void reset();
 
   // A scripted fault passes `forced`, to refuse a request that is in sequence.
@@ -30,13 +33,24 @@ class Responder {
   void settle(Burst& out);
 
  private:
-  bool accept_reliable_psn(const wire::Packet& request, Burst& out);
+  // What the requester was last told about the expected PSN.
+  enum class Told : uint8_t { nothing, missing, not_ready };
+
+  bool is_selective(const Burst& out) const {
+    return out.tuning.is_selective() && !context_.is_static();
+  }
+  bool keeps_packets(const Burst& out) const {
+    return is_selective(out) && told_ != Told::not_ready;
+  }
+  bool accept_reliable_psn(const wire::Packet& request, bool is_forced, Burst& out);
   bool accept_unreliable_psn(const wire::Packet& request, Burst& out);
   uint32_t count_missing(Psn psn);
   bool is_before_first(Psn psn) const;
   // These two take a copy, so that the compiler can keep the original in registers.
   void replay(wire::Packet request, Burst& out);
-  void nak_sequence_once(wire::Packet request, Burst& out);
+  void on_early(wire::Packet request, bool is_forced, Burst& out);
+  void serve_kept(Burst& out);
+  Incident early_incident(const wire::Packet& request);
 
   Objection serve(const wire::Packet& request, Burst& out);
   Objection check_resources(const wire::Packet& request);
@@ -61,7 +75,9 @@ class Responder {
   Psn settled_psn_;  // These two as the last burst left them.
   uint32_t settled_msn_ = 0;
   Psn unseen_psn_;  // On UC, what follows the highest that came, be it executed or dropped.
-  bool nak_sent_ = false;
+  Told told_ = Told::nothing;
+  Psn latest_early_;
+  EarlyPackets early_;
   Message message_;
   Psn opening_psn_;  // The PSN and the MSN at the open message's FIRST packet.
   uint32_t opening_msn_ = 0;

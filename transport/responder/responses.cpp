@@ -28,6 +28,7 @@ void Responses::set_depth(uint32_t depth) {
 void Responses::clear() {
   saved_.clear();
   owed_ = 0;
+  detour_.owed = false;
   acknowledgement_.reset();
 }
 
@@ -40,6 +41,7 @@ void Responses::rewind_to(Psn psn, Psn refused) {
     if (classify(last, refused) != PsnOrder::duplicate) response.owed = false;
   }
   owed_ = static_cast<uint32_t>(std::ranges::count(saved_, true, &Response::owed));
+  detour_.owed = false;
   acknowledgement_.reset();
 }
 
@@ -90,7 +92,7 @@ void Responses::add(const wire::Packet& request, uint32_t msn, uint64_t original
   acknowledgement_.reset();  // This response acknowledges all before it.
 }
 
-bool Responses::replay(const wire::Packet& request, uint32_t msn) {
+bool Responses::replay(const wire::Packet& request, uint32_t msn, bool is_repair) {
   const uint32_t packets = packets_for(request.length, context_.qp.attributes.mtu);
   const auto match = std::find_if(saved_.rbegin(), saved_.rend(), [&](const Response& response) {
     return response.operation == request.info().operation &&
@@ -100,6 +102,15 @@ bool Responses::replay(const wire::Packet& request, uint32_t msn) {
   if (!match->owed) {
     match->owed = match->replayed = true;
     ++owed_;
+  } else if (is_repair) {
+    const uint32_t start = request.psn.since(match->first);
+    const bool starts_later = start > match->next.since(match->first);
+    if (starts_later && start + packets <= end_of_owed(*match)) return true;
+    if (starts_later || start + packets < end_of_owed(*match)) {
+      detour_ = *match;
+      detour_.aim_at(request, msn, marking());
+      return true;
+    }
   }
   match->aim_at(request, msn, marking());
   return true;
@@ -116,8 +127,8 @@ void Responses::acknowledge(Psn psn, uint8_t syndrome, uint32_t msn, Burst& out)
 std::optional<Responses::Lapse> Responses::send(Burst& out) {
   if (!writes_have_landed(out)) return std::nullopt;
   std::optional<wire::Route> spare;
-  for (uint32_t budget = slice_packets; owed_ != 0; --owed_) {
-    Response& response = oldest_owed();
+  for (uint32_t budget = slice_packets; owed_ != 0 || detour_.owed;) {
+    Response& response = detour_.owed ? detour_ : oldest_owed();
     const wire::Route& route = route_with(response.marking, spare);
     if (response.operation != wire::Operation::read) {
       response.owed = !send_atomic(route, response.operation, response.next, response.msn,
@@ -126,6 +137,7 @@ std::optional<Responses::Lapse> Responses::send(Burst& out) {
       return Lapse{*refusal, response.next};
     }
     if (response.owed) return std::nullopt;
+    if (&response != &detour_) --owed_;
   }
   if (acknowledgement_ &&
       send_acknowledgement(route_with(acknowledgement_->marking, spare), *acknowledgement_, out)) {
@@ -141,8 +153,7 @@ void Responses::check_invariants() const {
   for (const Response& response : saved_) {
     if (!response.owed) continue;
     ++owed;
-    const uint64_t left = packets_for(response.remaining, context_.qp.attributes.mtu);
-    invariant(response.next.since(response.first) + left <= response.packets,
+    invariant(end_of_owed(response) <= response.packets,
               "a response stays within the PSNs of its request");
   }
   invariant(owed == owed_, "the count of owed responses is that of the replay ring");
@@ -152,6 +163,12 @@ void Responses::check_invariants() const {
 const wire::Route& Responses::route_with(wire::Marking wanted,
                                          std::optional<wire::Route>& spare) const {
   return wanted == marking() ? context_.route : spare.emplace(context_.route.path().with(wanted));
+}
+
+// Counted from the request's first PSN.
+uint32_t Responses::end_of_owed(const Response& response) const {
+  return response.next.since(response.first) +
+         packets_for(response.remaining, context_.qp.attributes.mtu);
 }
 
 Responses::Response& Responses::oldest_owed() {

@@ -24,7 +24,7 @@ class Responses {
   // still go out, ahead of the NAK.
   void rewind_to(Psn psn, Psn refused);
 
-  bool owes() const { return owed_ != 0 || acknowledgement_.has_value(); }
+  bool owes() const { return owed_ != 0 || detour_.owed || acknowledgement_.has_value(); }
   Objection check_depth() const;
 
   // Sends and saves a response of one packet, if nothing is owed and there is room. `place` is
@@ -33,8 +33,9 @@ class Responses {
                       Burst& out);
   // Saves any response, as owed.
   void add(const wire::Packet& request, uint32_t msn, uint64_t original);
-  // Owes a saved response again. Returns false if none matches the request.
-  bool replay(const wire::Packet& request, uint32_t msn);
+  // Owes a saved response again. Returns false if none matches the request. A part of a Read
+  // that is under way replaces the rest of it, unless it `is_repair`.
+  bool replay(const wire::Packet& request, uint32_t msn, bool is_repair);
   void acknowledge(Psn psn, uint8_t syndrome, uint32_t msn, Burst& out);
 
   // Sends a slice of what is owed.
@@ -73,6 +74,7 @@ class Responses {
 
   Response& save(const wire::Packet& request, uint32_t packets, uint64_t original);
   Response& oldest_owed();
+  uint32_t end_of_owed(const Response& response) const;
   bool writes_have_landed(Burst& out);
   wire::Marking marking() const { return context_.route.path().marking(); }
   const wire::Route& route_with(wire::Marking wanted, std::optional<wire::Route>& spare) const;
@@ -88,6 +90,7 @@ class Responses {
   mr::CopyStream& stream_;
   boost::circular_buffer<Response> saved_;
   uint32_t owed_ = 0;
+  Response detour_;  // Such a part. It goes before all others.
   std::optional<Acknowledgement> acknowledgement_;
 };
 
