@@ -93,6 +93,10 @@ constexpr std::array<ReasonInfo, reason_count> table{{
      "send more slowly, or give uroce a core of its own with --poll busy."},
     {Reason::queue_full, "queue_full", drop, logged, "The {field} queue was full.",
      "send more slowly."},
+    {Reason::switch_buffer_full, "switch_buffer_full", drop, recorded,
+     "The switch's output toward {address} held {actual} bytes, and had no room for the frame.",
+     "send less to that device at once, raise [switch] buffer from {expected} bytes, or set "
+     "[switch] lossless = true."},
     {Reason::link_refused, "link_refused", drop, logged,
      "The kernel's interface refused a frame of {actual} bytes.",
      "give the other end of a veth pair the same MTU, and see whether `tc -s qdisc` shows drops."},

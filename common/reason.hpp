@@ -36,6 +36,7 @@ enum class Reason : uint8_t {
   link_down,
   rx_overflow,
   queue_full,
+  switch_buffer_full,
   link_refused,
   device_down,
   // Finding the QP.

@@ -11,13 +11,17 @@ bool Egress::has_room(Reach reach) const {
          (reach == Reach::wire || loop_ring_.room() != 0);
 }
 
-[[gnu::flatten]] uint8_t* Egress::take_buffer(const transport::QpContext& /*sender*/, Reach reach,
-                                              size_t /*payload_bytes*/) {
+[[gnu::flatten]] uint8_t* Egress::take_buffer(const transport::QpContext& sender, Reach reach,
+                                              size_t payload_bytes) {
   if (!stock_.has_spare() || !has_room(reach)) [[unlikely]] {
     if (!std::exchange(state_.paused, true)) ++state_.counters.tx_pauses;
     return nullptr;
   }
-  if (reach != Reach::local) tx_ring_.reserve();
+  if (reach != Reach::local) {
+    if (is_paced_ && !admission_.admits(sender.qp.owner, payload_bytes)) [[unlikely]]
+      return nullptr;
+    tx_ring_.reserve();
+  }
   if (reach != Reach::wire) loop_ring_.reserve();
   return stock_.take();
 }
@@ -34,7 +38,7 @@ void Egress::discard(const transport::Frame& frame) {
 
 [[gnu::flatten]] void Egress::send(std::span<const transport::Frame> frames) {
   const Pool& pool = state_.worker.pool;
-  const bool is_watched = state_.worker.is_watched();
+  const bool needs_care = is_paced_ || state_.worker.is_watched();
   for (const transport::Frame& frame : frames) {
     const wire::Draft& draft = frame.draft;
     // The kernel would drop a frame that is too long, and count it as sent.
@@ -43,17 +47,28 @@ void Egress::discard(const transport::Frame& frame) {
       continue;
     }
     unreserve(frame.reach);
-    if (is_watched) [[unlikely]] {
-      const qp::QueuePair& qp = frame.sender->qp;
-      send_watched(pool.frame_at(draft.data, draft.length),
-                   {Direction::tx,
-                    {qp.owner, qp.qpn, state_.backplane.device},
-                    &qp.attributes,
-                    frame.reach});
+    if (needs_care) [[unlikely]] {
+      send_with_care(frame);
     } else {
       enqueue(pool.frame_at(draft.data, draft.length), frame.reach);
     }
   }
+}
+
+// A timed link needs the frame's label, to tell whose frame it drops.
+[[gnu::noinline]] void Egress::send_with_care(const transport::Frame& frame) {
+  const wire::Draft& draft = frame.draft;
+  const qp::QueuePair& qp = frame.sender->qp;
+  Frame made = state_.worker.pool.frame_at(draft.data, draft.length);
+  if (is_paced_ && frame.reach != Reach::local) {
+    admission_.settle(qp.owner, draft.length - draft.payload_offset - wire::icrc_bytes,
+                      draft.length);
+    made.on_run_link = admission_.is_on_run_link(qp.owner);
+  }
+  if (!state_.worker.is_watched() && !admission_.crosses_timed_link(qp.owner))
+    return enqueue(made, frame.reach);
+  const Party party{qp.owner, qp.qpn, state_.backplane.device};
+  send_watched(made, {Direction::tx, party, &qp.attributes, frame.reach});
 }
 
 [[gnu::cold, gnu::noinline]] void Egress::refuse(const transport::Frame& frame) {
@@ -89,9 +104,14 @@ void Egress::send_waiting() {
 }
 
 bool Egress::send_copy(const AgentFrame& frame) {
-  const Frame copy = has_room(frame.reach) ? state_.worker.pool.copy(frame.bytes) : Frame{};
+  Frame copy = has_room(frame.reach) ? state_.worker.pool.copy(frame.bytes) : Frame{};
   if (copy.buffer == nullptr) return false;
-  if (state_.worker.is_watched()) {
+  if (frame.reach != Reach::local && !admission_.admits_for_agent(frame.owner, copy.length)) {
+    state_.worker.pool.free(copy);
+    return false;
+  }
+  copy.on_run_link = admission_.is_on_run_link(frame.owner);
+  if (state_.worker.is_watched() || admission_.crosses_timed_link(frame.owner)) {
     const Party party{frame.owner, gsi_qpn, state_.backplane.device};
     send_watched(copy, {Direction::tx, party, nullptr, frame.reach});
   } else {

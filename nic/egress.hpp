@@ -4,6 +4,7 @@
 
 #include <deque>
 
+#include "nic/admission.hpp"
 #include "nic/frame_ring.hpp"
 #include "nic/pipeline_state.hpp"
 
@@ -20,18 +21,25 @@ struct AgentFrame {
 class Egress final : public transport::Outlet {
  public:
   Egress(PipelineState& state, transport::Engine& engine, FrameRing& tx_ring, FrameRing& loop_ring,
-         bool wire_is_internal)
+         Uplinks* uplinks)
       : state_(state),
         engine_(engine),
         stock_(state.worker.stock),
         tx_ring_(tx_ring),
         loop_ring_(loop_ring),
-        wire_is_internal_(wire_is_internal) {}
+        wire_is_internal_(uplinks != nullptr),
+        admission_(state, uplinks) {}
+
+  // Starts a pass.
+  void begin() {
+    is_paced_ = admission_.is_on();
+    if (has_waiting()) [[unlikely]]
+      send_waiting();
+  }
 
   // The frame waits if there is no room. Past a limit, it is counted as dropped.
   void send_for_agent(const AgentFrame& frame);
   bool has_waiting() const { return !waiting_.empty(); }
-  void send_waiting();
   // Sends those that a fault has delayed for long enough.
   void release_held();
 
@@ -40,8 +48,13 @@ class Egress final : public transport::Outlet {
   void send(std::span<const transport::Frame> frames) override;
   void discard(const transport::Frame& frame) override;
   void report(const Incident& incident) override { state_.reporter.report(incident); }
+  uint64_t line_rate(const transport::QpContext& sender) const override {
+    return admission_.line_rate(sender.qp.owner);
+  }
 
  private:
+  void send_waiting();
+  void send_with_care(const transport::Frame& frame);
   bool has_room(wire::Reach reach) const;
   bool send_copy(const AgentFrame& frame);
   void unreserve(wire::Reach reach);
@@ -55,6 +68,8 @@ class Egress final : public transport::Outlet {
   FrameRing& tx_ring_;
   FrameRing& loop_ring_;
   const bool wire_is_internal_;
+  Admission admission_;
+  bool is_paced_ = false;  // In this pass.
   std::deque<AgentFrame> waiting_;
 };
 

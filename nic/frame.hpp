@@ -33,14 +33,16 @@ struct Label {
   };
 
   bool has_order() const { return order != Order::none; }
+  bool overflowed() const { return reason == Reason::switch_buffer_full; }
   Refusal fault() const { return {.reason = reason, .actual = fault_id, .field = name(action)}; }
 
   Party sender{};
-  uint32_t fault_id = 0;  // Of the latest fault that it met, or 0.
+  // Of the latest fault that it met, or 0. With Reason::switch_buffer_full, that buffer's depth.
+  uint32_t fault_id = 0;
   FaultAction action{};
   Reason reason{};
   Order order = Order::none;
-  bool has_sender = false;  // It is set only while there are faults or observers.
+  bool has_sender = false;  // It is set only for faults, observers and timed links.
 };
 
 // Frames move between wires, threads and queues in bursts, so this is a plain handle, and whoever
@@ -49,8 +51,9 @@ struct Frame {
   void* buffer = nullptr;  // The pool's name for it. Null if there was none to be had.
   uint8_t* data = nullptr;
   uint32_t length = 0;
-  bool looped = false;   // It came from the device that receives it.
-  bool steered = false;  // It has reached the thread that it is for.
+  bool looped = false;       // It came from the device that receives it.
+  bool steered = false;      // It has reached the thread that it is for.
+  bool on_run_link = false;  // It crosses the switch on the links that runs have asked for.
   Label label{};
 
   Bytes bytes() const { return {data, length}; }

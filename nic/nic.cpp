@@ -24,7 +24,7 @@ class LockedWindows final : public transport::PeerWindows {
 Nic::Nic(const Setup& setup)
     : host_(setup.host),
       backplane_(setup.device, static_cast<unsigned>(setup.workers.size()),
-                 static_cast<unsigned>(setup.wires.size())),
+                 static_cast<unsigned>(setup.wires.size()), setup.rate),
       agent_({setup.host, backplane_, setup.agents_worker, setup.fixed_neighbours, setup.guid,
               setup.seed, setup.tuning.crc}) {
   const auto count = static_cast<unsigned>(setup.workers.size());
@@ -33,7 +33,7 @@ Nic::Nic(const Setup& setup)
     Wire* const wire = index < setup.wires.size() ? setup.wires[index] : nullptr;
     pipelines_
         .emplace_back(Pipeline::Setup{backplane_, index, *setup.workers[index], wire,
-                                      setup.wires.front()->is_internal(), windows, setup.tuning})
+                                      setup.wires.front()->uplinks(), windows, setup.tuning})
         .set_port(setup.port);
   }
   agent_.set_port(setup.port);

@@ -21,6 +21,7 @@ class Nic {
     uint32_t seed = 0;  // It should differ between runs, so that CM ids do not repeat.
     std::vector<Neighbour> fixed_neighbours{};
     transport::Tuning tuning{};
+    uint64_t rate = 0;  // The most bits a second that it puts on its wire. 0 is no limit.
   };
 
   explicit Nic(const Setup& setup);

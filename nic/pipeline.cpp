@@ -4,16 +4,19 @@ namespace uroce::nic {
 
 Pipeline::Pipeline(const Setup& setup)
     : state_{setup.backplane, setup.index, setup.worker, setup.wire},
-      transmitter_(state_, setup.wire_is_internal),
-      egress_(state_, engine_, transmitter_.ring(), loop_ring_, setup.wire_is_internal),
+      transmitter_(state_, setup.uplinks != nullptr),
+      egress_(state_, engine_, transmitter_.ring(), loop_ring_, setup.uplinks),
       engine_(egress_, setup.windows, setup.index, setup.tuning),
-      ingress_(state_, engine_, setup.tuning.crc, setup.wire_is_internal) {}
+      ingress_(state_, engine_, setup.tuning.crc, setup.uplinks != nullptr) {
+  if (setup.wire != nullptr && setup.uplinks != nullptr)
+    setup.uplinks->report = [this](const Incident& drop) { state_.reporter.report(drop); };
+}
 
 bool Pipeline::pass(Time now) {
   state_.now = now;
   state_.paused = false;
-  if (egress_.has_waiting()) [[unlikely]]
-    egress_.send_waiting();
+  state_.admits_at = never;
+  egress_.begin();
   engine_.begin(now);
   size_t frames = receive();
   frames += engine_.finish();
@@ -25,7 +28,7 @@ bool Pipeline::pass(Time now) {
   frames += transmitter_.transmit();
   state_.worker.stock.recycle();
   state_.worker.pipelines_to_wake |= engine_.take_callees();
-  return frames != 0 || (engine_.is_busy() && !state_.paused);
+  return frames != 0 || (engine_.is_busy() && !state_.paused && !waits_for_link());
 }
 
 size_t Pipeline::receive() {

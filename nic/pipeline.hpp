@@ -14,8 +14,8 @@ class Pipeline {
     Backplane& backplane;
     unsigned index;
     Worker& worker;
-    Wire* wire;  // Null if it sends through another pipeline.
-    bool wire_is_internal;
+    Wire* wire;        // Null if it sends through another pipeline.
+    Uplinks* uplinks;  // Null unless the device is on the switch.
     std::shared_ptr<transport::PeerWindows> windows;
     const transport::Tuning& tuning;
   };
@@ -33,12 +33,15 @@ class Pipeline {
   bool pass(Time now);
   // When the next pass is due, if nothing comes.
   Time deadline() const {
-    return std::min(engine_.deadline(), state_.worker.faults.next_release());
+    return std::min({engine_.deadline(), state_.worker.faults.next_release(), state_.admits_at});
   }
   // Something waits for room, which nothing will announce.
   bool is_held_up() const {
-    return state_.paused || !transmitter_.ring().empty() || egress_.has_waiting();
+    return state_.paused || !transmitter_.ring().empty() ||
+           (egress_.has_waiting() && !waits_for_link());
   }
+  // Something waits for its time on a link, which the deadline covers.
+  bool waits_for_link() const { return state_.admits_at != never; }
   // Another thread has left work for it.
   bool has_mail() const;
   Backlog backlog() const { return {loop_ring_.pushed(), frames_read_, times_emptied_}; }

@@ -49,7 +49,8 @@ struct PipelineState {
   Time now{};
   Reporter reporter{mailbox, worker, now};
   PortCounters counters{};
-  bool paused = false;  // In this pass, something waited for room.
+  bool paused = false;     // In this pass, something waited for room.
+  Time admits_at = never;  // In this pass, something waited for this time on a link.
   // The host looks at the link only now and then, so frames may come before the port is up.
   bool heard_since_port_state = false;
 };

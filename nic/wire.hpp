@@ -2,11 +2,22 @@
 // simulator's network. One thread uses it, and no call waits.
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "nic/frame.hpp"
+#include "nic/pacer.hpp"
 
 namespace uroce::nic {
+
+// A device's links into the switch, as its pipelines see them.
+struct Uplinks {
+  const bool is_timed;  // The common one has a rate or a delay.
+  Pacer common{};
+  Pacer of_runs{};
+  // The switch calls this on the wire's thread, for each of the device's frames that it drops.
+  std::function<void(const Incident&)> report{};
+};
 
 class Wire {
  public:
@@ -20,8 +31,9 @@ class Wire {
   virtual bool refused_frame() const { return false; }
   // The frames that it did not take will not be offered again.
   virtual void withdraw() {}
-  // Its far ends are devices in this process, which get each frame with its label.
-  virtual bool is_internal() const { return false; }
+  // Null unless it leads to the switch. Then its far ends are devices in this process, which get
+  // each frame with its label.
+  virtual Uplinks* uplinks() { return nullptr; }
 };
 
 }  // namespace uroce::nic

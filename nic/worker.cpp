@@ -1,5 +1,7 @@
 #include "nic/worker.hpp"
 
+#include "nic/congestion.hpp"
+
 namespace uroce::nic {
 namespace {
 
@@ -7,7 +9,8 @@ using Order = Label::Order;
 
 // Where a QP carries out the fault, its incident tells of that.
 std::optional<Refusal> fault_to_show(const Label& label) {
-  if (label.fault_id == 0 || label.order == Order::refuse || label.order == Order::fail_qp)
+  if (label.fault_id == 0 || label.overflowed() || label.order == Order::refuse ||
+      label.order == Order::fail_qp)
     return std::nullopt;
   return label.fault();
 }
@@ -37,6 +40,9 @@ void Worker::show_arrival(const Frame& frame, const Party& party, const Incident
                    .verdict = verdict,
                    .fault = fault_to_show(label),
                    .for_all_devices = !crossed_switch || !is_for_group(frame)};
+  std::optional<Incident> overflow;
+  if (label.overflowed())
+    event.verdict = &overflow.emplace(overflow_incident(frame.bytes(), label));
   if (label.order == Order::stay_lost) {
     event.direction = Direction::tx;
     event.party = label.sender;

@@ -21,6 +21,8 @@ struct Worker {
   Stock stock;
   FaultInjector faults;
   std::vector<FrameObserver*> observers;
+  std::vector<uint32_t> shaped_runs;  // Those whose frames cross the switch on links of their own.
+  Duration lateness{};                // How late the thread may wake, with no link falling idle.
   // Whoever runs the thread wakes these after a pass, and clears them.
   uint32_t pipelines_to_wake = 0;  // A bit for each index.
   bool has_news_for_agents = false;

@@ -22,10 +22,13 @@ std::pair<const DeviceConfig*, const QpConfig*> find_static_qp(const std::string
 }
 
 nic::FaultSpec parse_fault(nic::FaultFields fields, const DeviceConfigs& devices) {
+  const auto named = [&](const std::string& name) {
+    return std::ranges::find(devices, trimmed(name),
+                             [](const DeviceConfig* one) { return one->port.device; });
+  };
   const DeviceConfig* device = nullptr;
   if (const auto name = fields.find("device"); name != fields.end()) {
-    const auto found = std::ranges::find(devices, trimmed(name->second),
-                                         [](const DeviceConfig* one) { return one->port.device; });
+    const auto found = named(name->second);
     if (found == devices.end())
       throw nic::BadFaultField("device", no_such_device(name->second, devices));
     device = *found;
@@ -42,6 +45,14 @@ nic::FaultSpec parse_fault(nic::FaultFields fields, const DeviceConfigs& devices
   }
   nic::FaultSpec spec = nic::FaultSpec::parse(fields, std::random_device{}());
   if (device != nullptr) spec.device = device->number;
+  if (spec.peer && spec.peer->ips.empty()) {
+    const auto found = named(fields["peer"]);
+    if (found == devices.end()) {
+      throw nic::BadFaultField("peer", "peer must be a device or an IP address, and " +
+                                           no_such_device(fields["peer"], devices));
+    }
+    spec.peer->device = (*found)->number;
+  }
   return spec;
 }
 

@@ -27,6 +27,7 @@ nic::FaultRules Faults::add(const std::vector<nic::FaultSpec>& specs, const Scop
   for (const nic::FaultSpec& spec : specs) {
     const auto rule =
         added.emplace_back(new nic::FaultRule{spec, ++latest_id_, scope.uid, scope.run});
+    if (rule->spec.peer) find_addresses(*rule->spec.peer);
     rules_.push_back(rule);
     if (spec.lifetime != Duration::max()) {
       expiries_.try_emplace(rule->id, loop_)
@@ -36,6 +37,20 @@ nic::FaultRules Faults::add(const std::vector<nic::FaultSpec>& specs, const Scop
   }
   publish();
   return added;
+}
+
+// The first device on the switch has whichever of the host's addresses no other has, so there only
+// the MAC tells. Behind a router, only the IP address does.
+void Faults::find_addresses(nic::FaultPeer& peer) const {
+  for (NicHost* host : hosts_) {
+    if (host->number() != peer.device) continue;
+    const nic::PortState& port = host->state();
+    peer.macs = {port.mac, port.kernel_mac};
+    if (host->is_on_switch()) return;
+    for (const nic::PortAddress& address : port.gids) {
+      if (!address.is_free()) peer.ips.push_back(address.cidr.ip);
+    }
+  }
 }
 
 // Given nothing but a QP, the fault does not wait for a frame.

@@ -29,6 +29,7 @@ class Faults {
   bool fails_allocation(NicHost& host, const Owner& owner, std::string_view object);
 
  private:
+  void find_addresses(nic::FaultPeer& peer) const;
   void publish();
   void set_link(NicHost& host) const;
   void fail_qp_now(const std::shared_ptr<nic::FaultRule>& rule);

@@ -64,7 +64,10 @@ nic::Nic::Setup NicHost::setup() {
 void NicHost::start() {
   lcores().add(nic_.agent());
   lcores().post_to_all([this](Lcore& lcore, unsigned index) {
-    if (switch_port_ && index == 0) shared_.fabric.attach(*switch_port_);
+    if (switch_port_ && index == 0) {
+      shared_.fabric.attach(*switch_port_);
+      lcore.drive(shared_.fabric);
+    }
     lcore.add(nic_.pipeline(index),
               port_ && index < port_->queues() ? &port_->queue(index) : nullptr);
   });

@@ -39,6 +39,7 @@ class NicHost final : nic::Host {
   void start_receiving(Callback done = {});
 
   unsigned number() const { return config_.number; }
+  bool is_on_switch() const { return switch_port_ != nullptr; }
   const Guid& guid() const { return guid_; }
   // Each generation has another GUID. That of generation 0 comes from the MAC.
   void set_generation(uint8_t generation) { guid_[3] = 0xff - generation; }

@@ -11,6 +11,7 @@ using namespace std::chrono_literals;
 
 Lcore::Lcore(Crew& crew, unsigned index, nic::Pool& pool)
     : crew_(crew), index_(index), self_(crew.members[index]), worker_(pool, spare_memory::draws) {
+  worker_.lateness = 300us;  // It mostly wakes 50 to 100 us late.
   pipelines_.reserve(limits::devices);
   queues_.reserve(limits::devices);
 }
@@ -32,6 +33,7 @@ void Lcore::run() {
 bool Lcore::pass() {
   now_ = clock_.now();
   poll_sources();
+  if (switch_ != nullptr) switch_->advance(now_);
   bool worked = false;
   bool held_up = false;
   for (nic::Pipeline* pipeline : pipelines_) {
@@ -123,7 +125,7 @@ void Lcore::rest() {
     looks_again |= waking == Waking::after_another_pass;
   }
   if (!looks_again || !pass()) {
-    Time until = never;
+    Time until = switch_ != nullptr ? switch_->deadline() : never;
     for (const nic::Pipeline* pipeline : pipelines_) {
       until = std::min(until, pipeline->deadline());
       naps |= pipeline->is_held_up();

@@ -7,6 +7,7 @@
 #include "dpdk/sleeper.hpp"
 #include "emulator/lcore/crew.hpp"
 #include "nic/pipeline.hpp"
+#include "nic/switch.hpp"
 
 namespace uroce::emulator {
 
@@ -39,6 +40,8 @@ class Lcore {
   uint64_t sleeps() const { return sleeps_; }
   // `queue` is the pipeline's wire, if that is a port's.
   void add(nic::Pipeline& pipeline, dpdk::Queue* queue);
+  // From now on it keeps the switch's time.
+  void drive(nic::Switch& fabric) { switch_ = &fabric; }
   void add(WorkSource& source);
   void remove(WorkSource& source);
 
@@ -61,6 +64,7 @@ class Lcore {
   std::vector<nic::Pipeline*> pipelines_;
   std::vector<dpdk::Queue*> queues_;
   std::vector<WorkSource*> sources_;
+  nic::Switch* switch_ = nullptr;
   dpdk::Clock clock_;
   Time now_{};
   Time last_work_{};

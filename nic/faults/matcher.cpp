@@ -9,6 +9,28 @@ bool concerns(const FaultRule& rule, const Party& party) {
   return rule.covers(party.device, party.owner) && (!rule.spec.qpn || party.qpn == rule.spec.qpn);
 }
 
+bool has_peer(const FaultSpec& spec, const wire::Packet& packet, Direction direction) {
+  if (!spec.peer) return true;
+  if (packet.frame.empty()) return false;
+  return direction == Direction::tx ? spec.peer->has(packet.destination_mac(), packet.destination)
+                                    : spec.peer->has(packet.source_mac(), packet.source);
+}
+
+// Of the places that a frame passes, a rule considers it at one.
+bool is_place_for(const FaultRule& rule, const Sighting& sighting) {
+  const FaultSpec& spec = rule.spec;
+  const wire::Packet& packet = sighting.packet;
+  const bool concerns_sender = sighting.sender && concerns(rule, *sighting.sender);
+  // A frame for a group names no peer on its way out, so the copy that reaches the peer stands in.
+  if (concerns_sender && spec.direction != Direction::rx && spec.peer &&
+      spec.peer->device == sighting.party.device && packet.destination.is_multicast())
+    return true;
+  if (!concerns(rule, sighting.party) || !has_peer(spec, packet, sighting.direction)) return false;
+  if (spec.direction) return spec.direction == sighting.direction;
+  // A frame from one of our own devices may have had its chance on the way out.
+  return !concerns_sender || !has_peer(spec, packet, Direction::tx);
+}
+
 // Requests that a QP sends, and their responses, count from its send queue's first PSN.
 Psn first_psn(const Sighting& sighting) {
   if (sighting.attributes == nullptr) return {};
@@ -97,11 +119,7 @@ std::optional<Try> FaultMatcher::count_try(Entry& entry, const Sighting& sightin
   const FaultRule& rule = *entry.rule;
   const FaultSpec& spec = rule.spec;
   const wire::Packet& packet = sighting.packet;
-  if (!concerns(rule, sighting.party) || !spec.opcodes[packet.opcode]) return std::nullopt;
-  // A frame from one of our own devices has had its chance on the way out.
-  if (spec.direction ? spec.direction != sighting.direction
-                     : sighting.sender && concerns(rule, *sighting.sender))
-    return std::nullopt;
+  if (!spec.opcodes[packet.opcode] || !is_place_for(rule, sighting)) return std::nullopt;
   const bool needs_qp = spec.action == FaultAction::rnr || spec.action == FaultAction::nak ||
                         spec.action == FaultAction::fail_qp || spec.psn_is_relative;
   if (needs_qp && sighting.attributes == nullptr) return std::nullopt;

@@ -16,8 +16,9 @@ using Words = std::vector<std::string>;
 constexpr std::array action_names{"drop", "duplicate", "delay",   "reorder",   "corrupt",   "ecn",
                                   "rnr",  "nak",       "fail-qp", "port-down", "fail-alloc"};
 
-constexpr std::array<FaultField, 15> known_fields{{
+constexpr std::array<FaultField, 16> known_fields{{
     {"device", "Only on this device [all]"},
+    {"peer", "Only frames to or from this device or IP address [any]"},
     {"direction", "tx or rx [both]"},
     {"qp", "A QP's number, or a static QP's name; 1 is the CM"},
     {"opcode", "Names or numbers: write, ack, READ_REQUEST, 0x0a"},
@@ -117,6 +118,10 @@ void read_matching(const Reader& in, FaultSpec& spec) {
     if (const size_t way = in.choice("direction", {"tx", "rx", "both"}); way < 2)
       spec.direction = static_cast<Direction>(way);
   }
+  if (in.has("peer")) {
+    spec.peer.emplace();
+    if (const auto ip = Ip::parse(trimmed(in.text("peer")))) spec.peer->ips = {*ip};
+  }
   if (in.has("qp")) {
     if (!parse_number(in.text("qp"))) in.fail("qp", "a QP's number, or the name of a static QP");
     spec.qpn = Qpn{static_cast<uint32_t>(in.number("qp", 1, mask24))};
@@ -158,8 +163,8 @@ void check_fields(const FaultFields& fields, FaultAction action) {
     if (key == "delay") return action == FaultAction::delay || action == FaultAction::reorder;
     if (key == "nak") return action == FaultAction::nak;
     if (key == "object") return action == FaultAction::fail_alloc;
-    const bool about_frames =
-        key == "direction" || key == "qp" || key == "opcode" || key == "psn" || key == "try";
+    const bool about_frames = key == "peer" || key == "direction" || key == "qp" ||
+                              key == "opcode" || key == "psn" || key == "try";
     return !about_frames || action != FaultAction::fail_alloc;
   };
   for (const auto& [key, value] : fields) {

@@ -1,6 +1,7 @@
 // A scripted fault: what it matches, and what it does. docs/faults.md describes the fields.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <bitset>
 #include <map>
@@ -9,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "common/address.hpp"
 #include "nic/frame.hpp"
 
 namespace uroce::nic {
@@ -44,9 +46,20 @@ struct BadFaultField : std::invalid_argument {
   std::string field;
 };
 
+// The other end of the frames that a fault matches.
+struct FaultPeer {
+  bool has(const Mac& mac, const Ip& ip) const {
+    return std::ranges::count(macs, mac) != 0 || std::ranges::count(ips, ip) != 0;
+  }
+
+  std::optional<unsigned> device{};  // If it is one of ours.
+  std::vector<Mac> macs{};
+  std::vector<Ip> ips{};
+};
+
 struct FaultSpec {
   // Throws BadFaultField. `seed` serves if the fields need one and have none. The caller looks up
-  // the field "device".
+  // the field "device", and "peer" unless that is an address.
   static FaultSpec parse(const FaultFields& fields, uint64_t seed);
 
   bool acts_on_frames() const { return action != FaultAction::fail_alloc; }
@@ -59,6 +72,7 @@ struct FaultSpec {
   FaultFields fields;
   FaultAction action = FaultAction::drop;
   std::optional<unsigned> device;  // None is all.
+  std::optional<FaultPeer> peer;
   std::optional<Direction> direction;
   std::optional<uint32_t> pid;
   std::optional<Qpn> qpn;

@@ -241,7 +241,8 @@ void Model::check_side(Side& side) {
   }
   for (size_t i = 0; link.type != QpType::rc && i < side.ops.size(); ++i) {
     const Op& op = side.ops[i];
-    const bool unharmed = link.harm == 0 || op.due >= scenario_.weather.quiet_at();
+    const bool unharmed = link.harm == 0 || (op.due >= scenario_.weather.quiet_at() &&
+                                             scenario_.count(Reason::switch_buffer_full) == 0);
     require(!unharmed || op.arrivals == 1, side, "it arrives once, as it met no fault", i);
   }
 }

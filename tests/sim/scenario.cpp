@@ -123,15 +123,32 @@ void plan_port_failure(Scenario& scenario, Random& random) {
                            Action{Action::Kind::port_up, &side});
 }
 
+constexpr uint64_t gigabit = 1'000'000'000;
+
+// No queue here is long enough to cause a timeout.
+nic::SwitchSettings choose_switch(Random& random) {
+  if (random.percent(35)) return {};
+  return {.link = {random.pick<uint64_t>({0, gigabit, 10 * gigabit, 100 * gigabit}),
+                   random.pick<Duration>({0us, 1us, 20us, 300us})},
+          .buffer = random.pick<uint64_t>({1000, 10'000, 64'000}),
+          .lossless = random.percent(50),
+          .ecn = {random.pick<uint64_t>({0, 5000}), random.pick<uint64_t>({5000, 100'000})}};
+}
+
 Node& add_node(Scenario& scenario, bool knows_neighbours, Random& random) {
   const auto number = static_cast<unsigned>(scenario.nodes.size() + 1);
-  if (!scenario.on_switch || number == 1)
-    scenario.machines.emplace_back(random.pick({1, 1, 1, 1, 2, 3}));
+  if (!scenario.on_switch || number == 1) {
+    const unsigned count = random.pick({1, 1, 1, 1, 2, 3});
+    const auto settings = scenario.on_switch ? choose_switch(random) : nic::SwitchSettings{};
+    scenario.machines.emplace_back(count, settings, random.next());
+  }
   rig::Machine& machine = scenario.machines.back();
   const auto lcores = static_cast<uint32_t>(machine.workers().size());
-  rig::StationOptions options{.on_switch = scenario.on_switch,
-                              .cables = scenario.on_switch ? 1 : random.between(1, lcores),
-                              .seed = static_cast<uint32_t>(random.next())};
+  rig::StationOptions options{
+      .on_switch = scenario.on_switch,
+      .cables = scenario.on_switch ? 1 : random.between(1, lcores),
+      .seed = static_cast<uint32_t>(random.next()),
+      .rate = random.percent(10) ? random.pick({2 * gigabit, 25 * gigabit}) : 0};
   for (unsigned other = 1; knows_neighbours && other <= 3; ++other) {
     for (const bool ipv6 : {false, true})
       options.fixed_neighbours.push_back({rig::ip_of(other, ipv6), rig::mac_of(other)});

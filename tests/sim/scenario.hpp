@@ -80,7 +80,7 @@ struct Node {
   bool scarce = false;   // Its machine's pool of frame buffers is often empty.
   bool clogged = false;  // Its wires often take few frames, or none.
 
-  uint64_t drops_while_down = 0;   // Those that its links have been charged with.
+  uint64_t drops_charged = 0;      // Those that its links have been charged with.
   uint64_t taken_before_down = 0;  // Packets, by its QPs.
 };
 

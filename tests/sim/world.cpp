@@ -308,11 +308,12 @@ void World::charge_drops() {
   script_.charge(connector_.harm);
   uint64_t drops = 0;
   for (Node& node : scenario_.nodes) {
-    const uint64_t while_down = node.host.count(Reason::device_down);
-    if (const uint64_t more = while_down - std::exchange(node.drops_while_down, while_down)) {
+    const uint64_t lost =
+        node.host.count(Reason::device_down) + node.host.count(Reason::switch_buffer_full);
+    if (const uint64_t more = lost - std::exchange(node.drops_charged, lost)) {
       for (Side* side : node.sides) side->link->harm += more;
     }
-    drops += while_down + node.host.count(Reason::queue_full);
+    drops += lost + node.host.count(Reason::queue_full);
   }
   const uint64_t more = drops - std::exchange(agents_drops_, drops);
   connector_.harm += more;
@@ -446,6 +447,11 @@ void World::add_to(Totals& totals) {
   totals["frames looped back"] += scenario_.count(&Counters::looped_frames);
   totals["frames handed to another pipeline"] += scenario_.count(&Counters::handed_over);
   totals["frames dropped at a disabled port"] += scenario_.count(Reason::device_down);
+  for (const Node& node : scenario_.nodes) {
+    const nic::QueueCounters queue = scenario_.on_switch ? node.host.queue() : nic::QueueCounters{};
+    totals["frames dropped by the switch"] += queue.drops;
+    totals["pauses by the switch"] += queue.pauses;
+  }
   totals["frames shown to an observer"] += auditor_.shown;
   totals["pauses for room to send"] += scenario_.count(&Counters::tx_pauses);
   totals["RNR NAKs"] += tally_.rnr_naks;

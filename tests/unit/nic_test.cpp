@@ -130,10 +130,14 @@ TEST_CASE_METHOD(OneNic, "a reordered frame follows the next of its QP at once")
   CHECK(rig::parse_sound(cable.sent[1]).psn.value() == 100);
 }
 
-TEST_CASE_METHOD(OneNic, "one user's delayed frames beyond 256 are dropped, and counted") {
+TEST_CASE_METHOD(OneNic, "one user's delayed frames beyond 16,384 are dropped, and counted") {
   set_fault({{"action", "delay"}, {"direction", "rx"}});
-  deliver_writes(0, 300);
+  deliver_writes(0, 256);
+  const rig::Buffer repeated = write(255);
+  for (int held = 256; held < 16'384; ++held) host.deliver(repeated);
+  deliver_writes(256, 300);
   machine.settle();
+  CHECK(machine.pool.lent() < 256);
   CHECK(host.count(Reason::queue_full) == 44);
   machine.now += 10ms;
   while (!machine.is_idle()) run_at(machine.now + 20us);

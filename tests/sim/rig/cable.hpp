@@ -42,7 +42,7 @@ class Cable final : public nic::Wire {
   void withdraw() override {
     if (is_internal()) switch_port_->withdraw();
   }
-  bool is_internal() const override { return switch_port_ != nullptr; }
+  nic::Uplinks* uplinks() override { return is_internal() ? switch_port_->uplinks() : nullptr; }
 
   std::deque<Buffer> arriving;
   std::vector<Buffer> sent;
@@ -50,6 +50,8 @@ class Cable final : public nic::Wire {
   size_t room = HeapPool::unlimited;  // How many more it takes.
 
  private:
+  bool is_internal() const { return switch_port_ != nullptr; }
+
   HeapPool& pool_;
   nic::Wire* const switch_port_;
 };

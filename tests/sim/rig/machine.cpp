@@ -6,8 +6,10 @@
 
 namespace uroce::rig {
 
-Machine::Machine(unsigned lcores) {
+Machine::Machine(unsigned lcores, const nic::SwitchSettings& settings, uint64_t seed)
+    : fabric(pool, settings, seed) {
   for (unsigned i = 0; i < lcores; ++i) lcores_.emplace_back(pool);
+  set_lateness(std::chrono::microseconds(2));
 }
 
 std::vector<nic::Worker*> Machine::workers() {
@@ -40,6 +42,19 @@ void Machine::set_observer(nic::FrameObserver* observer) {
   for (Lcore& lcore : lcores_) lcore.worker.observers = agents_worker_.observers;
 }
 
+void Machine::shape_runs(const nic::LinkSettings& link, const std::vector<uint32_t>& runs) {
+  fabric.advance(now);
+  if (!runs.empty()) fabric.set_run_link(link);
+  for (Lcore& lcore : lcores_) {
+    lcore.worker.shaped_runs = runs;
+    lcore.is_awake = true;
+  }
+}
+
+void Machine::set_lateness(Duration lateness) {
+  for (Lcore& lcore : lcores_) lcore.worker.lateness = lateness;
+}
+
 void Machine::ration(size_t buffers) {
   for (Lcore& lcore : lcores_) restock(lcore.worker.stock, buffers);
   pool.room = buffers;
@@ -51,31 +66,33 @@ void Machine::restock(nic::Stock& stock, size_t buffers) {
   for (uint8_t* data = nullptr; pool.take({&data, 1});) stock.put_back(data);
 }
 
-Time Machine::Lcore::deadline() const {
-  if (is_awake) return Time{};
-  Time next = never;
-  for (const nic::Pipeline* pipeline : pipelines) next = std::min(next, pipeline->deadline());
+// The first lcore runs the switch.
+Time Machine::deadline_of(const Lcore& lcore) const {
+  if (lcore.is_awake) return Time{};
+  Time next = &lcore == &lcores_.front() ? fabric.deadline() : never;
+  for (const nic::Pipeline* pipeline : lcore.pipelines) next = std::min(next, pipeline->deadline());
   return next;
 }
 
 Time Machine::deadline() const {
   Time next = never;
-  for (const Lcore& lcore : lcores_) next = std::min(next, lcore.deadline());
+  for (const Lcore& lcore : lcores_) next = std::min(next, deadline_of(lcore));
   for (const auto& [agent, due] : agents_) next = std::min(next, *due);
   return next;
 }
 
 bool Machine::is_idle() const {
-  return agents_worker_.faults.next_release() == never &&
+  return agents_worker_.faults.next_release() == never && !fabric.has_timed_frames() &&
          std::ranges::all_of(lcores_, [](const Lcore& lcore) {
-           return !lcore.is_awake && lcore.worker.faults.next_release() == never;
+           return !lcore.is_awake && lcore.worker.faults.next_release() == never &&
+                  std::ranges::none_of(lcore.pipelines, &nic::Pipeline::waits_for_link);
          });
 }
 
 void Machine::step() {
   bool has_news = false;
   for (Lcore& lcore : lcores_) {
-    if (lcore.deadline() <= now) run(lcore);
+    if (deadline_of(lcore) <= now) run(lcore);
     has_news |= std::exchange(lcore.worker.has_news_for_agents, false);
   }
   for (const auto& [agent, due] : agents_) {
@@ -93,6 +110,7 @@ void Machine::run(Lcore& lcore) {
   std::vector<nic::Pipeline*>& pipelines = lcore.pipelines;
   bool worked = !lcore.tasks.empty();
   bool held_up = false;
+  if (&lcore == &lcores_.front()) fabric.advance(now);
   for (nic::Pipeline* pipeline : pipelines) {
     worked |= pipeline->pass(now);
     held_up |= pipeline->is_held_up();

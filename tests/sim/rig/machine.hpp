@@ -12,7 +12,8 @@ namespace uroce::rig {
 
 class Machine {
  public:
-  explicit Machine(unsigned lcores = 1);
+  explicit Machine(unsigned lcores = 1, const nic::SwitchSettings& settings = {},
+                   uint64_t seed = 0);
 
   std::vector<nic::Worker*> workers();
   nic::Worker& agents_worker() { return agents_worker_; }
@@ -24,12 +25,15 @@ class Machine {
   // Each of these is for all threads.
   void set_faults(const nic::FaultRules& rules);
   void set_observer(nic::FrameObserver* observer);
+  void shape_runs(const nic::LinkSettings& link, const std::vector<uint32_t>& runs);
+  // How late step() may come, with no link falling idle. It starts as 2 us.
+  void set_lateness(Duration lateness);
   // Leaves each lcore, and the pool, only this many buffers.
   void ration(size_t buffers);
 
   // When a thread is next due, if nothing wakes it.
   Time deadline() const;
-  // No thread is awake, and no fault holds a frame.
+  // No thread is awake, and no fault or link holds a frame or keeps one waiting.
   bool is_idle() const;
   // Each thread that is due by `now` has one turn.
   void step();
@@ -40,13 +44,11 @@ class Machine {
 
   Time now{};
   HeapPool pool;
-  nic::Switch fabric{pool};
+  nic::Switch fabric;
 
  private:
   struct Lcore {
     explicit Lcore(nic::Pool& buffers) : worker(buffers) {}
-
-    Time deadline() const;
 
     nic::Worker worker;
     std::vector<nic::Pipeline*> pipelines;
@@ -54,6 +56,7 @@ class Machine {
     bool is_awake = false;
   };
 
+  Time deadline_of(const Lcore& lcore) const;
   void run(Lcore& lcore);
   void restock(nic::Stock& stock, size_t buffers);
 

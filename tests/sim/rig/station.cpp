@@ -23,7 +23,8 @@ nic::Nic::Setup Station::setup(const StationOptions& options) {
                                  .gids = {{{ip_of(number), 24}}, {{ip_of(number, true), 64}}}},
                         .guid = number,
                         .seed = options.seed,
-                        .fixed_neighbours = options.fixed_neighbours};
+                        .fixed_neighbours = options.fixed_neighbours,
+                        .rate = options.rate};
   for (unsigned i = 0; i < options.cables; ++i)
     setup.wires.push_back(&cables.emplace_back(machine.pool, switch_port_.get()));
   return setup;

@@ -13,6 +13,7 @@ struct StationOptions {
   unsigned cables = 1;     // At most one for each lcore, and only one to the switch.
   uint32_t seed = 0;
   std::vector<nic::Neighbour> fixed_neighbours{};
+  uint64_t rate = 0;  // Of its port.
 };
 
 // It has both addresses of its number, and all others are on its link. Its QPs are dealt out among
@@ -28,6 +29,8 @@ class Station final : public Program, public nic::Host {
   // These two are sums over its pipelines.
   uint64_t count(uint64_t nic::PortCounters::*counter);
   uint64_t count(Reason reason);
+  // Of the switch's output toward it.
+  nic::QueueCounters queue() const { return switch_port_->counters(); }
 
   using Program::post;
   void post(unsigned pipeline, std::function<void(nic::Pipeline&)> work) override;
