@@ -37,6 +37,8 @@ class Egress final : public transport::Outlet {
       send_waiting();
   }
 
+  // In this pass, a frame may have to wait for its time on a link.
+  bool is_paced() const { return is_paced_; }
   // The frame waits if there is no room. Past a limit, it is counted as dropped.
   void send_for_agent(const AgentFrame& frame);
   bool has_waiting() const { return !waiting_.empty(); }
@@ -69,7 +71,7 @@ class Egress final : public transport::Outlet {
   FrameRing& loop_ring_;
   const bool wire_is_internal_;
   Admission admission_;
-  bool is_paced_ = false;  // In this pass.
+  bool is_paced_ = false;
   std::deque<AgentFrame> waiting_;
 };
 

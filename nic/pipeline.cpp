@@ -8,7 +8,7 @@ Pipeline::Pipeline(const Setup& setup)
       egress_(state_, engine_, transmitter_.ring(), loop_ring_, setup.uplinks),
       engine_(egress_, setup.windows, setup.index, setup.tuning),
       ingress_(state_, engine_, setup.tuning.crc, setup.uplinks != nullptr) {
-  if (setup.wire != nullptr && setup.uplinks != nullptr)
+  if (setup.wire != nullptr && setup.wire->is_internal())
     setup.uplinks->report = [this](const Incident& drop) { state_.reporter.report(drop); };
 }
 
@@ -19,11 +19,11 @@ bool Pipeline::pass(Time now) {
   egress_.begin();
   engine_.begin(now);
   size_t frames = receive();
-  frames += engine_.finish();
+  frames += engine_.finish(egress_.is_paced());
   // A program may be waiting on a lone request that loops back, and then on its answer.
   for (int hops = 0; hops < 2 && loop_ring_.size() == 1 && ingress_.has_room(); ++hops) {
     frames += receive_looped();
-    frames += engine_.finish();
+    frames += engine_.finish(egress_.is_paced());
   }
   frames += transmitter_.transmit();
   state_.worker.stock.recycle();

@@ -72,7 +72,9 @@ class Switch {
     run_links_.advance(now);
   }
   // When the next pass is due, if nothing more is sent.
-  Time deadline() const { return std::min(common_links_.deadline(), run_links_.deadline()); }
+  Time deadline() const {
+    return std::min(common_links_.deadline(now_), run_links_.deadline(now_));
+  }
   bool has_timed_frames() const { return !common_links_.empty() || !run_links_.empty(); }
 
  private:

@@ -176,11 +176,14 @@ bool TimedLinks::marks_at(uint64_t depth) {
                                 ecn.probability * static_cast<double>(depth - ecn.min);
 }
 
-Time TimedLinks::deadline() const {
+Time TimedLinks::deadline(Time now) const {
+  constexpr Duration wait_for_room = std::chrono::microseconds(20);
   if (empty()) return never;
   Time next = next_event_ != never ? next_event_ + 2 * settings_.link.delay : never;
   for (const Link* link : links_) {
-    if (!link->flying_.empty()) next = std::min(next, link->flying_.front().time);
+    if (link->flying_.empty()) continue;
+    next =
+        std::min(next, link->has_arrived(now) ? now + wait_for_room : link->flying_.front().time);
   }
   return next;
 }

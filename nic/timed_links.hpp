@@ -86,8 +86,8 @@ class TimedLinks {
   void advance(Time now) {
     while (next_event_ <= now) run_event();
   }
-  // No frame arrives before this.
-  Time deadline() const;
+  // No frame arrives before this. One that was left at `now` is offered again a little later.
+  Time deadline(Time now) const;
   // Takes frames that have arrived, for as long as the pool has buffers.
   size_t receive(Link& at, std::span<Frame> frames, Pool& pool, Time now);
 

@@ -34,6 +34,7 @@ class Wire {
   // Null unless it leads to the switch. Then its far ends are devices in this process, which get
   // each frame with its label.
   virtual Uplinks* uplinks() { return nullptr; }
+  bool is_internal() { return uplinks() != nullptr; }
 };
 
 }  // namespace uroce::nic

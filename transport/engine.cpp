@@ -109,12 +109,12 @@ bool Engine::admits(Endpoint& endpoint, const wire::Packet& packet) {
   burst_.report(incident);
 }
 
-[[gnu::noinline]] size_t Engine::finish() {
+[[gnu::noinline]] size_t Engine::finish(bool is_paced) {
   if (is_called()) [[unlikely]] {
     windows_->answer(lcore_, [this](Endpoint& next) { schedule(next); });
   }
   run_timers();
-  run_turns();
+  is_paced ? run_paced_turns() : run_turns();
   burst_.commit();
   while (!touched_.empty()) {
     Endpoint& endpoint = touched_.front();
@@ -153,6 +153,30 @@ void Engine::run_timers() {
     if (endpoint.qp.can_send()) endpoint.requester_.on_time(burst_);
     touch(endpoint);
   }
+}
+
+// A QP keeps its place until it has had some of its link, which a lone ACK is not. Those that wait
+// hold up none behind them, as these may have an ACK to send, or another link.
+[[gnu::noinline]] void Engine::run_paced_turns() {
+  const size_t enough = burst_.frame_count() + frames_per_pass;
+  decltype(turns_) waiting;
+  decltype(turns_) served;
+  while (!turns_.empty() && burst_.frame_count() < enough) {
+    Endpoint& endpoint = turns_.front();
+    turns_.pop_front();
+    touch(endpoint);
+    const size_t frames = burst_.frame_count();
+    const uint64_t bytes = endpoint.counters.tx_bytes;
+    if (!take_turn(endpoint)) continue;
+    if (burst_.frame_count() <= frames + 1 && endpoint.counters.tx_bytes == bytes) {
+      waiting.push_back(endpoint);
+    } else {
+      endpoint.ticket_ = ++tickets_;
+      served.push_back(endpoint);
+    }
+  }
+  turns_.splice(turns_.begin(), waiting);
+  turns_.splice(turns_.end(), served);
 }
 
 // A QP that finds the room taken by those before it goes first in the next pass. Otherwise the

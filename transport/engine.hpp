@@ -68,7 +68,8 @@ class Engine {
     return turns_.empty() || turns_.front().ticket_ > ticket;
   }
   // Runs the timers, gives waiting QPs a turn, and lets everything out. Returns the frames sent.
-  size_t finish();
+  // `is_paced` says that the outlet may refuse one QP a buffer for long, and lend another one.
+  size_t finish(bool is_paced = false);
 
   // A QP waits for a turn, so another pass should follow as soon as there is room to send.
   bool is_busy() const { return !turns_.empty(); }
@@ -106,6 +107,7 @@ class Engine {
   void wake_at(Endpoint& endpoint, Time time);
   void run_timers();
   void run_turns();
+  void run_paced_turns();
   bool take_turn(Endpoint& endpoint);
   void settle(Endpoint& endpoint);
   void settle_error(Endpoint& endpoint);

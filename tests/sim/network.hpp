@@ -20,8 +20,10 @@ struct Weather {
   Duration scripted_delay{};  // That of the faults delay and reorder.
   unsigned most_copies = 2;   // Of one frame, that may arrive.
 
-  // No frame that met a fault is still under way.
-  Time quiet_at() const { return calm_at + longest_delay + 2 * scripted_delay + latency; }
+  // No frame that met a fault is still under way, and each port has had a pass since it came up.
+  Time quiet_at() const {
+    return calm_at + longest_delay + 2 * scripted_delay + latency + std::chrono::microseconds(20);
+  }
 };
 
 enum class Fate : uint8_t { delivered, lost, duplicated, delayed };

@@ -42,7 +42,9 @@ class Cable final : public nic::Wire {
   void withdraw() override {
     if (is_internal()) switch_port_->withdraw();
   }
-  nic::Uplinks* uplinks() override { return is_internal() ? switch_port_->uplinks() : nullptr; }
+  nic::Uplinks* uplinks() override {
+    return switch_port_ != nullptr ? switch_port_->uplinks() : nullptr;
+  }
 
   std::deque<Buffer> arriving;
   std::vector<Buffer> sent;
@@ -50,8 +52,6 @@ class Cable final : public nic::Wire {
   size_t room = HeapPool::unlimited;  // How many more it takes.
 
  private:
-  bool is_internal() const { return switch_port_ != nullptr; }
-
   HeapPool& pool_;
   nic::Wire* const switch_port_;
 };

@@ -64,6 +64,7 @@ qp::Setup Qp::setup_for(const QpOptions& options, Qpn qpn, mr::KeyTable& keys) {
   qp::Setup setup{.type = options.type,
                   .qpn = qpn,
                   .pd = default_pd,
+                  .owner = options.owner,
                   .keys = &keys,
                   .observer = this,
                   .leniency = options.leniency};

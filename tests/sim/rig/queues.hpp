@@ -83,6 +83,7 @@ struct QpOptions {
   bool signal_all = false;
   Rq* srq = nullptr;
   qp::Leniency leniency{};
+  Owner owner{};
 };
 
 class Qp : public Witness {
