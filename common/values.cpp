@@ -19,6 +19,37 @@ std::optional<unsigned> shift_of_unit(const std::string& unit) {
   return 10 * (static_cast<unsigned>(power) + 1);
 }
 
+struct Quantity {
+  double count;  // Not below 0.
+  std::string unit;
+};
+
+// Typeset text has a no-break space before a unit, and two characters for "micro".
+std::optional<Quantity> split_quantity(std::string_view text) {
+  const std::string all = trimmed(text);
+  double count = 0;
+  const auto [rest, error] = std::from_chars(all.data(), all.data() + all.size(), count);
+  if (error != std::errc() || !(count >= 0)) return std::nullopt;
+  std::string unit(rest, all.data() + all.size());
+  for (const auto& [typeset, plain] : {std::pair<std::string_view, const char*>{"\u00a0", ""},
+                                       {"\u202f", ""},
+                                       {"\u00b5", "u"},
+                                       {"\u03bc", "u"}}) {
+    if (unit = trimmed(unit); unit.starts_with(typeset)) unit.replace(0, typeset.size(), plain);
+  }
+  return Quantity{count, unit};
+}
+
+// In the largest of `units` that it reaches, where each is 1000 times the one before.
+std::string in_thousands(uint64_t value, std::initializer_list<const char*> units) {
+  const auto* unit = units.begin();
+  uint64_t scale = 1;
+  for (; unit + 1 != units.end() && value / scale >= 1000; ++unit) scale *= 1000;
+  std::string fraction = "." + std::to_string(scale + value % scale).substr(1);
+  fraction.erase(fraction.find_last_not_of(".0") + 1);
+  return std::to_string(value / scale) + fraction + *unit;
+}
+
 }  // namespace
 
 std::string trimmed(std::string_view text) {
@@ -81,15 +112,52 @@ std::string size_text(uint64_t bytes) {
 
 std::optional<Duration> parse_duration(std::string_view text, Duration most) {
   static const std::map<std::string, double> units{
-      {"us", 1e3}, {"ms", 1e6}, {"s", 1e9}, {"min", 60e9}, {"h", 3600e9}};
-  const std::string all = lowered(trimmed(text));
-  double count = 0;
-  const auto [rest, error] = std::from_chars(all.data(), all.data() + all.size(), count);
-  const auto unit = units.find(trimmed(rest));
-  if (error != std::errc() || unit == units.end()) return std::nullopt;
-  const double nanoseconds = count * unit->second;
-  if (!(nanoseconds >= 0 && nanoseconds <= static_cast<double>(most.count()))) return std::nullopt;
-  return Duration(static_cast<int64_t>(nanoseconds));
+      {"ns", 1},     {"nsec", 1}, {"us", 1e3},  {"usec", 1e3}, {"ms", 1e6},
+      {"msec", 1e6}, {"s", 1e9},  {"sec", 1e9}, {"min", 60e9}, {"h", 3600e9}};
+  const auto written = split_quantity(text);
+  const auto unit = written ? units.find(lowered(written->unit)) : units.end();
+  if (unit == units.end()) return std::nullopt;
+  const double nanoseconds = written->count * unit->second;
+  if (nanoseconds > static_cast<double>(most.count())) return std::nullopt;
+  return Duration(std::llround(nanoseconds));
+}
+
+std::string duration_text(Duration duration) {
+  return in_thousands(static_cast<uint64_t>(duration.count()), {"ns", "us", "ms", "s"});
+}
+
+std::optional<WrittenRate> parse_rate(std::string_view text) {
+  const auto written = split_quantity(text);
+  if (!written || written->unit.empty()) return std::nullopt;
+  std::string unit = lowered(written->unit);
+  const size_t power = std::string_view("kmgt").find(unit[0]) + 1;  // 0 with no prefix.
+  const bool is_binary = power != 0 && unit.substr(1).starts_with("ib");
+  const size_t start = is_binary ? 2 : std::min<size_t>(power, 1);
+  unit.erase(0, start);
+  for (const std::string_view ending : {"/sec", "/s", "ps"}) {
+    if (!unit.starts_with('b') || !unit.ends_with(ending)) continue;
+    unit.resize(unit.size() - ending.size());
+    break;
+  }
+  const bool is_in_bytes =
+      unit == "byte" || unit == "bytes" || (unit == "b" && written->unit[start] == 'B');
+  if (!is_in_bytes && !unit.empty() && unit != "b" && unit != "bit" && unit != "bits")
+    return std::nullopt;
+  const double bits = written->count * (is_in_bytes ? 8 : 1) *
+                      std::pow(is_binary ? 1024.0 : 1000.0, static_cast<double>(power));
+  if (bits >= 0x1p63) return std::nullopt;
+  return WrittenRate{static_cast<uint64_t>(std::llround(bits)), is_in_bytes};
+}
+
+std::string rate_text(uint64_t bits) {
+  return in_thousands(bits, {"b/s", "kb/s", "Mb/s", "Gb/s", "Tb/s"});
+}
+
+std::optional<double> parse_share(std::string_view text) {
+  const auto written = split_quantity(text);
+  if (!written || !(written->unit.empty() || written->unit == "%")) return std::nullopt;
+  const double share = written->unit.empty() ? written->count : written->count / 100;
+  return share <= 1 ? std::optional(share) : std::nullopt;
 }
 
 }  // namespace uroce

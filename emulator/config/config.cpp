@@ -5,6 +5,7 @@
 #include <map>
 
 #include "common/values.hpp"
+#include "emulator/config/links.hpp"
 #include "emulator/config/ports.hpp"
 #include "emulator/config/unique.hpp"
 #include "nic/qp_directory.hpp"
@@ -32,6 +33,7 @@ Section::Forms forms() {
        1,
        {"lcores", "poll", "group", "metrics", "crc", "word_copy", "late_arming", "relisten_grace"}},
       port_form(),
+      switch_form(),
       {"neighbour", 4096, {"ip", "mac", "device"}},
       {"mr",
        limits::static_regions,
@@ -342,6 +344,14 @@ Config read_config(const fs::path& path, const AdjustPorts& adjust) {
   if (file) {
     for (const Section& section : file->sections("daemon")) config.daemon = read_daemon(section);
     for (const Section& section : file->sections("port")) ports.push_back(read_port(section));
+    for (const Section& section : file->sections("switch")) {
+      config.fabric = read_switch(section);
+      config.fabric_origin = section.origin();
+    }
+  }
+  if (ports.size() == 1) {
+    config.daemon.recovery = ports.front().recovery;
+    config.daemon.congestion = ports.front().congestion;
   }
   adjust(ports);
   config.devices = devices_for(std::move(ports));

@@ -12,7 +12,9 @@
 #include "mr/word_copy.hpp"
 #include "nic/faults/rule.hpp"
 #include "nic/port_state.hpp"
+#include "nic/switch_settings.hpp"
 #include "qp/queue_pair.hpp"
+#include "transport/tuning.hpp"
 
 namespace uroce::emulator {
 
@@ -36,6 +38,9 @@ struct PortConfig {
   nic::IcrcPolicy icrc = nic::IcrcPolicy::check;
   std::string pci_address{};  // These two are what sysfs shows.
   std::optional<int> numa_node{};
+  uint64_t rate = 0;  // The most bits that it sends in a second. 0 is no limit.
+  std::optional<transport::RecoveryMode> recovery{};  // With none, the daemon's.
+  std::optional<transport::CongestionMode> congestion{};
 };
 
 struct RegionConfig {
@@ -92,10 +97,19 @@ struct DaemonConfig {
   mr::WordCopy word_copy = mr::default_word_copy;
   LateArming late_arming = LateArming::automatic;
   std::optional<Duration> relisten_grace{};
+  // Those of a lone [port], which devices that have no table follow.
+  std::optional<transport::RecoveryMode> recovery{};
+  std::optional<transport::CongestionMode> congestion{};
 };
 
 struct Config {
+  size_t devices_on_switch() const {
+    return std::ranges::count_if(devices, &PortConfig::is_on_switch, &DeviceConfig::port);
+  }
+
   DaemonConfig daemon;
+  nic::SwitchSettings fabric;
+  std::string fabric_origin;          // Empty if there is no [switch].
   std::vector<DeviceConfig> devices;  // At least one, by number.
   std::vector<nic::FaultSpec> faults;
 };
@@ -111,6 +125,8 @@ void check_apart(const PortConfig& port, const PortConfig& other);
 using DeviceConfigs = std::vector<const DeviceConfig*>;
 // A clause such as `there is no device "x". The devices are: rxe0, rxe1`.
 std::string no_such_device(const std::string& name, const DeviceConfigs& devices);
+// A clause that says so, and how to bring it back.
+std::string removed_device(const std::string& name);
 // The static QP of that name, with its device; or two nulls.
 std::pair<const DeviceConfig*, const QpConfig*> find_static_qp(const std::string& name,
                                                                const DeviceConfigs& devices);

@@ -12,6 +12,10 @@ std::string no_such_device(const std::string& name, const DeviceConfigs& devices
   return "there is no device \"" + excerpt(name) + "\". The devices are: " + joined(names);
 }
 
+std::string removed_device(const std::string& name) {
+  return name + " was removed; `uroce device add " + name + "` brings it back";
+}
+
 std::pair<const DeviceConfig*, const QpConfig*> find_static_qp(const std::string& name,
                                                                const DeviceConfigs& devices) {
   for (const DeviceConfig* device : devices) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "common/values.hpp"
+#include "emulator/config/links.hpp"
 
 namespace uroce::emulator {
 namespace {
@@ -31,6 +32,16 @@ void read_place(const Section& section, PortConfig& port) {
     port.numa_node = static_cast<int>(*node);
 }
 
+void read_sending(const Section& section, PortConfig& port) {
+  using transport::CongestionMode;
+  using transport::RecoveryMode;
+  port.rate = read_rate(section);
+  if (section.has("recovery"))
+    port.recovery = static_cast<RecoveryMode>(section.choice("recovery", recovery_names));
+  if (section.has("congestion"))
+    port.congestion = static_cast<CongestionMode>(section.choice("congestion", congestion_names));
+}
+
 // The kernel's interface may carry several devices, if each has a MAC and addresses of its own.
 bool can_share(const PortConfig& one, const PortConfig& other) {
   return one.options.kind == PortKind::iface && one.options.mac != other.options.mac &&
@@ -49,7 +60,7 @@ Section::Form port_form() {
   return {"port",
           limits::devices,
           {"iface", "vdev", "pci", "link", "ip", "gateway", "mac", "mtu", "vlan", "icrc", "device",
-           "pci_address", "numa_node"},
+           "pci_address", "numa_node", "rate", "recovery", "congestion"},
           true};
 }
 
@@ -80,6 +91,7 @@ PortConfig read_port(const Section& section) {
   if (section.has("device") && !is_device_name(port.device))
     section.fail("device", std::string("device must be ") + device_name_form);
   read_place(section, port);
+  read_sending(section, port);
   return port;
 }
 

@@ -85,6 +85,12 @@ std::vector<Section> Section::sections(const std::string& key) const {
   return result;
 }
 
+std::optional<Section> Section::inner(const std::string& key, const Keys& keys) const {
+  const toml::table* values = table_->values[key].as_table();
+  if (values == nullptr) return std::nullopt;
+  return Section(std::make_shared<Table>(Table{table_->file, *values, "in " + key}), keys);
+}
+
 bool Section::has(const std::string& key) const { return table_->values.contains(key); }
 
 bool Section::is_list(const std::string& key) const { return table_->values[key].is_array(); }
@@ -170,6 +176,12 @@ std::optional<uint64_t> Section::size(const std::string& key, uint64_t most) con
   return value;
 }
 
+std::optional<bool> Section::boolean(const std::string& key) const {
+  if (!table_->values[key].is_string()) return table_->values[key].value_exact<bool>();
+  const std::string word = lowered(*text(key));
+  return word == "true" || word == "false" ? std::optional(word == "true") : std::nullopt;
+}
+
 std::optional<Duration> Section::duration_or_never(const std::string& key) const {
   const auto written = scalar(key);
   if (!written) return std::nullopt;
@@ -186,7 +198,10 @@ std::optional<Duration> Section::duration_or_never(const std::string& key) const
 size_t Section::choice(const std::string& key, const Keys& words) const {
   const auto written = text(key);
   if (!written) return 0;
-  const auto found = std::ranges::find(words, lowered(*written));
+  std::string word = lowered(*written);
+  std::ranges::replace_if(
+      word, [](char letter) { return letter == '_' || letter == ' '; }, '-');
+  const auto found = std::ranges::find(words, word);
   if (found == words.end())
     fail(key, key + " is \"" + *written + "\", but must be one of: " + joined(words));
   return static_cast<size_t>(found - words.begin());

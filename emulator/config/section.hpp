@@ -28,6 +28,9 @@ class Section {
   // The tables of the form that is named `key`.
   std::vector<Section> sections(const std::string& key) const;
 
+  // The table that is the key's value, if it is one. It may have `keys` and no others.
+  std::optional<Section> inner(const std::string& key, const Keys& keys) const;
+
   bool has(const std::string& key) const;
   bool is_list(const std::string& key) const;
   // "file:line" of the key, or else of the table.
@@ -42,6 +45,8 @@ class Section {
   std::optional<std::string> scalar(const std::string& key) const;
   std::optional<uint64_t> number(const std::string& key, uint64_t least, uint64_t most) const;
   std::optional<uint64_t> size(const std::string& key, uint64_t most) const;
+  // Nothing if the key is absent, or is anything but true or false, bare or in quotes.
+  std::optional<bool> boolean(const std::string& key) const;
   // "never" gives Duration::max().
   std::optional<Duration> duration_or_never(const std::string& key) const;
   // The index of the word among `words`, whatever its case. With no key, 0.

@@ -44,6 +44,8 @@ std::string identity_of(const std::string& socket) {
 transport::Tuning tuning_for(const DaemonConfig& config) {
   transport::Tuning tuning;
   if (config.crc_by_table) tuning.crc = wire::table_crc();
+  tuning.recovery = config.recovery.value_or(tuning.recovery);
+  tuning.congestion = config.congestion.value_or(tuning.congestion);
   return tuning;
 }
 

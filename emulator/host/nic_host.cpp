@@ -53,6 +53,8 @@ nic::Nic::Setup NicHost::setup() {
                         .seed = std::random_device{}(),
                         .fixed_neighbours = config_.neighbours,
                         .tuning = shared_.tuning};
+  setup.tuning.recovery = config_.port.recovery.value_or(setup.tuning.recovery);
+  setup.tuning.congestion = config_.port.congestion.value_or(setup.tuning.congestion);
   for (unsigned lcore = 0; lcore < lcores().size(); ++lcore) {
     setup.workers.push_back(&lcores().worker(lcore));
     if (port_ && lcore < port_->queues()) setup.wires.push_back(&port_->queue(lcore));
