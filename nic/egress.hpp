@@ -71,7 +71,7 @@ class Egress final : public transport::Outlet {
   FrameRing& loop_ring_;
   const bool wire_is_internal_;
   Admission admission_;
-  bool is_paced_ = false;
+  bool is_paced_ = admission_.is_on();
   std::deque<AgentFrame> waiting_;
 };
 

@@ -133,6 +133,7 @@ MISTAKES = {
     "too few devices": ("[[port]]\n" * 3, ["--devices", "2"], "--devices: it counts all"),
     "an unknown device": (REGION + 'device = "rxe1"', [], ':4: there is no device "rxe1"'),
     "a fault's device": ('[[fault]]\naction = "drop"\ndevice = "x"', [], ':3: there is no device'),
+    "a fault's peer": ('[[fault]]\naction = "drop"\npeer = "x"', [], ':3: peer must be a device'),
     "another's region": (REGION + '[[qp]]\nname = "q"\nmr = "m"\ndevice = "rxe1"',
                          ["--devices", "2"], '"m" is on rxe0, and this is on rxe1'),
 }

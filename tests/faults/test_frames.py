@@ -201,11 +201,11 @@ def test_delayed_frames_past_a_users_share_are_dropped_until_some_leave(network)
     rig = Rig.on_veth(network, f'{MARKER}{REGION}[[qp]]\nname = "qp"\nqpn = 0x11\npsn = 100')
     add(rig.daemon, "reorder qp=qp opcode=write delay=10min")
     write = PATH.frame(qp.write(100, ackreq=0))
-    for _ in range(4):
-        assert rig.exchange(*[write] * 65) == []
-    assert rig.daemon.reasons()["queue_full"] == 260 - 256
+    for count in [128] * 128 + [4]:
+        assert rig.exchange(*[write] * count) == []
+    assert rig.daemon.reasons()["queue_full"] == 4
     rig.exchange(qp.send(99))  # It overtakes them all.
-    wait_until(lambda: rig.daemon.reasons().get("psn_duplicate", 0) >= 255,
+    wait_until(lambda: rig.daemon.reasons().get("psn_duplicate", 0) >= 16_383,
                lambda: f"the held frames to arrive: {rig.daemon.reasons()}")
     rig.exchange()
     assert rig.exchange(qp.write(101)) == []

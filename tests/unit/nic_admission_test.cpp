@@ -143,9 +143,9 @@ TEST_CASE("QPs and lcores share a link evenly") {
   for (int left = GENERATE(4, 130); left != 0; --left)
     lab.write(flows.emplace_back(lab.connect(1, 2)).sender, 6);
   lab.run_for(100ms);
-  const auto [least, most] = std::ranges::minmax(flows, {}, &Lab::Flow::packets);
-  CHECK(least.packets() >= 1100 / flows.size());
-  CHECK(most.packets() - least.packets() <= 2);
+  const auto [least, most] = std::ranges::minmax_element(flows, {}, &Lab::Flow::packets);
+  CHECK(least->packets() >= 1100 / flows.size());
+  CHECK(most->packets() - least->packets() <= 2);
 }
 
 TEST_CASE("a QP that has ACKs to send still gets its share for its own data") {

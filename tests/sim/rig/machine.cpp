@@ -47,7 +47,7 @@ void Machine::shape_runs(const nic::LinkSettings& link, const std::vector<uint32
   if (!runs.empty()) fabric.set_run_link(link);
   for (Lcore& lcore : lcores_) {
     lcore.worker.shaped_runs = runs;
-    lcore.is_awake = true;
+    run(lcore);
   }
 }
 
