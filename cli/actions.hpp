@@ -17,6 +17,14 @@ struct CommonFlags {
   std::optional<std::string> device{};
 };
 
+// Of each device's link to the switch.
+struct LinkFlags {
+  bool any() const { return rate || delay; }
+
+  std::optional<std::string> rate;
+  std::optional<std::string> delay;
+};
+
 // serve.cpp
 // What the flags say of one device: a port's flag, and the --ip flags that follow it.
 struct PortFlags {
@@ -29,6 +37,7 @@ struct ServeFlags {
   std::string config;
   std::vector<PortFlags> ports;
   std::optional<unsigned> devices;
+  LinkFlags link;
   std::optional<unsigned> lcores;
   std::string poll;
   std::optional<std::string> metrics;
@@ -45,6 +54,7 @@ struct RunFlags {
   std::vector<std::string> command;
   std::optional<unsigned> devices;
   std::vector<std::string> only;
+  LinkFlags link;
   std::vector<nic::FaultFields> faults;
   std::string seed;
   std::optional<std::string> capture;

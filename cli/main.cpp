@@ -62,6 +62,13 @@ class CommandLine {
     return command;
   }
 
+  static void add_link_flags(CLI::App& command, LinkFlags& link) {
+    command.add_option("--rate", link.rate, "Of each device's link to the switch, such as 1Gb/s")
+        ->type_name("RATE");
+    command.add_option("--delay", link.delay, "Of each such link, one way, such as 5us")
+        ->type_name("TIME");
+  }
+
   // Those that say what the device needs of the machine.
   void add_device_flags(CLI::App& command) {
     command.add_option("-c,--config", serve_.config, "A TOML file with the port, regions and QPs")
@@ -91,6 +98,7 @@ class CommandLine {
         .add_option("--devices", serve_.devices,
                     "Devices in all; a switch joins those with no port [1]")
         ->check(CLI::Range(1U, limits::devices));
+    add_link_flags(command, serve_.link);
     command.add_option("--lcores", serve_.lcores, "Polling threads [1]")
         ->check(CLI::Range(1U, limits::lcores));
   }
@@ -136,6 +144,7 @@ class CommandLine {
         .add_option("--only", run_.only, "See just this device, and none of the host's; repeatable")
         ->type_name("NAME")
         ->allow_extra_args(false);
+    add_link_flags(command, run_.link);
   }
 
   void add_devices() {

@@ -35,9 +35,8 @@ bool dismiss_if_adopted(Client& client) {
 
 // Asks the daemon to count a process as a run, and starts a daemon if there is none. One that is
 // starting or stopping holds the socket for a moment, hence the tries.
-std::pair<std::string, Json> begin_run(const std::string& socket_flag, const Json& request,
-                                       pid_t pid) {
-  const Fd process = open_process(pid);
+std::pair<std::string, Json> begin_run(const std::string& socket_flag, const Json& request) {
+  const Fd process = open_process(request.at("pid"));
   const std::string chosen = chosen_socket_name(socket_flag);
   std::string complaint = "it keeps stopping";
   for (int tries = 0; tries < 6; ++tries) {
@@ -76,9 +75,13 @@ void check_preloading(const std::string& command, const std::string& shim) {
 }
 
 // `command` is the first that will run with them.
-Variables variables_for(const std::string& socket_flag, const Json& request, pid_t pid,
+Variables variables_for(const std::string& socket_flag, const Json& request,
                         const std::string& command) {
-  const auto [socket, run] = begin_run(socket_flag, request, pid);
+  const auto [socket, run] = begin_run(socket_flag, request);
+  if ((request.contains("rate") || request.contains("delay")) && !run.contains("warnings"))
+    throw std::runtime_error("the running daemon is of a version that lacks --rate and --delay");
+  for (const std::string& warning : run.value("warnings", std::vector<std::string>{}))
+    std::fprintf(stderr, "uroce: warning: %s\n", printable(warning).c_str());
   const std::string shim = run.at("shim");
   if (!fs::exists(shim)) throw std::runtime_error("the daemon's shim is missing: " + shim);
   const std::string sysfs = run.at("sysfs");
@@ -99,12 +102,16 @@ Variables variables_for(const std::string& socket_flag, const Json& request, pid
           {"TSAN_OPTIONS", merged("TSAN_OPTIONS", "die_after_fork=0")}};
 }
 
-Json run_request(const RunFlags& flags, const std::vector<nic::FaultFields>& faults) {
+Json run_request(const RunFlags& flags, const std::vector<nic::FaultFields>& faults, pid_t pid) {
   Json request{{"command", "run"},
                {"faults", faults},
                {"only", flags.only},
-               {"within", existing(protocol::sysfs_variable)}};
+               {"within", existing(protocol::sysfs_variable)},
+               {"within_run", parse_number(existing(protocol::run_variable)).value_or(0)},
+               {"pid", pid}};
   if (flags.devices) request["devices"] = *flags.devices;
+  if (flags.link.rate) request["rate"] = *flags.link.rate;
+  if (flags.link.delay) request["delay"] = *flags.link.delay;
   return request;
 }
 
@@ -130,7 +137,7 @@ int run_command(const CommonFlags& common, const RunFlags& flags) {
     if (fault.contains("probability")) fault.try_emplace("seed", seed);
   }
   const Variables variables =
-      variables_for(common.socket, run_request(flags, faults), getpid(), flags.command[0]);
+      variables_for(common.socket, run_request(flags, faults, getpid()), flags.command[0]);
   if (flags.seed.empty() && faults != flags.faults)
     std::fprintf(stderr, "uroce: --seed %s repeats this run's faults\n", seed.c_str());
   if (flags.capture) {
@@ -156,7 +163,7 @@ int run_command(const CommonFlags& common, const RunFlags& flags) {
 // system's own `env` stands for the programs that the shell will start.
 void show_variables(const CommonFlags& common, const RunFlags& flags, bool plain) {
   const Variables variables =
-      variables_for(common.socket, run_request(flags, {}), getppid(), "env");
+      variables_for(common.socket, run_request(flags, {}, getppid()), "env");
   if (common.json) {
     std::puts(json_text(variables, 2).c_str());
     return;

@@ -74,6 +74,11 @@ void serve(const CommonFlags& common, const ServeFlags& flags) {
     if (const auto card = interface.empty() ? std::nullopt : doctor::check_connectx(interface))
       log::warning(card->text());
   }
+  if (!options.config.fabric_origin.empty() && options.config.devices_on_switch() < 2) {
+    log::warning(options.config.fabric_origin +
+                 ": [switch] has no effect until two devices are on the switch. --devices and "
+                 "`uroce device add` add them");
+  }
   if (!flags.on_demand && !passed_socket()) displace_idle_daemon(options.socket);
   run_service(std::move(options), [&flags] {
     // A daemon that `uroce run` started has the variables of that command's service.

@@ -1,6 +1,7 @@
 #include "cli/settings.hpp"
 
 #include "dpdk/pci.hpp"
+#include "emulator/config/links.hpp"
 
 namespace uroce::cli {
 namespace {
@@ -48,11 +49,24 @@ void apply_daemon_flags(const ServeFlags& flags, Config& config) {
     throw UsageError("--metrics", "\"" + *flags.metrics + "\" is not " + MetricsAddress::form);
 }
 
+void apply_link_flags(const LinkFlags& flags, Config& config) {
+  config.fabric.link = with_link_flags(config.fabric.link, flags.rate, flags.delay);
+  if (!flags.any() || config.devices_on_switch() >= 2) return;
+  throw UsageError(
+      flags.rate ? "--rate" : "--delay",
+      config.devices.front().port.is_on_switch() && config.devices.size() == 1
+          ? "it shapes the links between devices, and a lone device's frames loop back inside "
+            "it. Add --devices 2"
+          : "it shapes the links to the switch, which needs two devices with no port: --devices "
+            "adds them. For a device with a port, set rate under [port], or add a delay fault");
+}
+
 }  // namespace
 
 Config config_for(const ServeFlags& flags) {
   Config config = read_config(flags.config, [&](auto& ports) { apply_port_flags(flags, ports); });
   apply_daemon_flags(flags, config);
+  apply_link_flags(flags.link, config);
   return config;
 }
 

@@ -10,6 +10,7 @@
 #include "common/json.hpp"
 #include "common/reason.hpp"
 #include "common/values.hpp"
+#include "emulator/config/config.hpp"
 
 namespace uroce::cli {
 namespace {
@@ -76,6 +77,42 @@ void print_ports(const Json& ports, bool several) {
   }
   table.print(false);
   gids.print();
+}
+
+std::string link_in_words(const Json& link) {
+  const Duration delay(link["delay_ns"].get<int64_t>());
+  return (link["rate_bps"].is_null() ? "no limit on the rate" : rate_text(link["rate_bps"])) +
+         " and " + (delay == Duration::zero() ? "no delay" : "a delay of " + duration_text(delay));
+}
+
+void print_switch(const Json& fabric) {
+  const Json& ecn = fabric["ecn"];
+  const std::string marking =
+      ecn.is_null() ? "marks nothing"
+                    : fmt::format("marks from {}, up to {:g}% at {}", size_text(ecn["min"]),
+                                  100 * ecn["probability"].get<double>(), size_text(ecn["max"]));
+  print_line("");
+  print_line("Switch: each link has " + link_in_words(fabric) + ".");
+  print_line(fmt::format("  Where links have a rate, a queue holds {}, {} when full, and {}.",
+                         size_text(fabric["buffer"]),
+                         fabric["lossless"] ? "pauses its senders" : "drops frames", marking));
+  for (const Json& run : fabric["runs"]) {
+    print_line(fmt::format(
+        "  The links of {} have {}.",
+        run["pid"].is_null() ? "another user's run" : "the run of pid " + cell(run["pid"]),
+        link_in_words(run)));
+  }
+}
+
+// Only what differs from the defaults.
+void print_sending(const Json& port) {
+  std::vector<std::string> settings;
+  if (const Json rate = port.value("rate_bps", Json()); !rate.is_null())
+    settings.push_back("rate " + rate_text(rate));
+  for (const auto& [key, usual] : {std::pair{"recovery", "selective"}, {"congestion", "dcqcn"}}) {
+    if (port.value(key, usual) != usual) settings.push_back(key + (" " + cell(port[key])));
+  }
+  if (!settings.empty()) print_line(cell(port["device"]) + " sends with " + joined(settings) + ".");
 }
 
 void print_qps(const Json& qps, bool several) {
@@ -154,6 +191,17 @@ void print_device_counters(const Json& devices) {
   table.print();
 }
 
+void print_queues(const Json& stats) {
+  Table table({"Switch queue", "Depth", "Peak", "Marks", "Pauses", "Drops"});
+  for (const Json& queue : stats.value("queues", Json::array())) {
+    Table::Row row{"to " + cell(queue["device"])};
+    for (const char* key : {"depth", "peak_depth", "marks", "pauses", "drops"})
+      row.push_back(cell(queue[key]));
+    table.add(row);
+  }
+  table.print();
+}
+
 void print_counters(const Json& stats) {
   Table totals({"Counter", "Value"});
   for (const auto& [name, value] : stats["totals"].items()) totals.add({name, cell(value)});
@@ -165,6 +213,7 @@ void print_counters(const Json& stats) {
   reasons.print();
   const bool several = stats["devices"].size() > 1;
   if (several) print_device_counters(stats["devices"]);
+  print_queues(stats);
   DeviceTable qps(several, {"QP", "QPN", "RX packets", "TX packets", "Sends", "Writes", "Reads",
                             "Atomics", "NAKs sent", "Resent", "Refusals"});
   for (const Json& qp : stats["qps"]) {
@@ -209,6 +258,7 @@ void print_rates(const Json& before, const Json& after, double seconds) {
   }
   if (isatty(STDOUT_FILENO) != 0) std::fputs("\033[H\033[2J", stdout);
   table.print();
+  print_queues(after);
 }
 
 std::string clock_time(double seconds) {
@@ -237,8 +287,9 @@ void show_status(const CommonFlags& common) {
   if (printed_json(common, status)) return;
   const bool several = status["ports"].size() + status["removed"].size() > 1;
   print_ports(status["ports"], several);
-  for (const Json& name : status["removed"])
-    print_line(fmt::format("{0} was removed; `uroce device add {0}` brings it back.", cell(name)));
+  if (status.contains("switch")) print_switch(status["switch"]);
+  for (const Json& port : status["ports"]) print_sending(port);
+  for (const Json& name : status["removed"]) print_line(removed_device(name) + ".");
   print_qps(status["qps"], several);
   print_regions(status, several);
   print_clients(status["clients"], several);

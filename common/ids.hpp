@@ -65,6 +65,7 @@ struct Owner {
 // A daemon numbers its devices from 0, and a device keeps its number. A set has a bit for each.
 using DeviceSet = uint64_t;
 constexpr DeviceSet only_device(unsigned number) { return DeviceSet{1} << number; }
+constexpr bool is_among(unsigned number, DeviceSet set) { return (set & only_device(number)) != 0; }
 
 using Duration = std::chrono::nanoseconds;
 using Time = std::chrono::steady_clock::time_point;

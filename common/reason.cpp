@@ -326,6 +326,10 @@ constexpr std::array<ReasonInfo, reason_count> table{{
      "A CQ was armed while it held completions, and got an event for them by the setting "
      "`late_arming`.",
      "none is needed for UCX. Other programs should poll once more after they arm a CQ."},
+    {Reason::link_bypassed, "link_bypassed", accepted, recorded,
+     "{address} is an address of this same device, so frames for it loop back and cross no link. "
+     "The rate and delay of the switch's links do not apply to them.",
+     "give each end a device of its own, such as with `-d rxe1` or `uroce run --only rxe1`."},
     {Reason::open_refused, "open_refused", error_code, logged,
      "A program of user {actual} could not open the device: {field}.", ""},
     {Reason::provider_unknown, "provider_unknown", accepted, logged,

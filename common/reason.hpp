@@ -111,6 +111,7 @@ enum class Reason : uint8_t {
   neighbour_unreachable,
   events_lost,
   late_arming_event,
+  link_bypassed,
   open_refused,
   provider_unknown,
   client_ended,

@@ -97,7 +97,7 @@ View SysfsTree::view_at(const std::filesystem::path& folder) const {
 void SysfsTree::refresh(sysfs::ViewFolder& folder) const {
   std::vector<const sysfs::DeviceFolder*> visible;
   for (const auto& [number, device] : devices_) {
-    if ((devices_of(folder.view()) & only_device(number)) != 0) visible.push_back(&device);
+    if (is_among(number, devices_of(folder.view()))) visible.push_back(&device);
   }
   folder.show(visible);
 }

@@ -20,15 +20,11 @@ unsigned number_for(const Devices& devices, const std::string& name) {
                            " devices, with those that were removed, which is the limit");
 }
 
-bool is_among(DeviceSet set, const Device& device) {
-  return (set & only_device(device.number())) != 0;
-}
-
 // That of the first device that was removed, is yet to be made, or is only another run's.
 std::string first_free_name(const Devices& devices, DeviceSet seen) {
   for (unsigned number = 0;; ++number) {
     const Device* device = devices.find(number);
-    if (device != nullptr && (!device->is_present() || !is_among(seen, *device)))
+    if (device != nullptr && (!device->is_present() || !is_among(number, seen)))
       return device->name();
     if (device == nullptr && devices.find(default_device_name(number)) == nullptr)
       return default_device_name(number);
@@ -41,8 +37,8 @@ Device& present_device(const Command& command) {
   std::vector<Device*> devices = command.devices();
   const DeviceSet seen = command.daemon.devices().in_view(command.view().devices);
   if (!command.named_device())
-    std::erase_if(devices,
-                  [&](Device* one) { return !one->is_present() || !is_among(seen, *one); });
+    std::erase_if(
+        devices, [&](Device* one) { return !one->is_present() || !is_among(one->number(), seen); });
   if (devices.empty())
     throw std::runtime_error("every device was removed; `uroce device add` brings one back");
   if (devices.size() > 1) {
@@ -51,9 +47,7 @@ Device& present_device(const Command& command) {
     throw UsageError("name one of the devices: " + joined(names));
   }
   Device& device = *devices.front();
-  if (!device.is_present())
-    throw std::runtime_error(device.name() + " was removed; `uroce device add " + device.name() +
-                             "` brings it back");
+  if (!device.is_present()) throw std::runtime_error(removed_device(device.name()));
   return device;
 }
 
@@ -80,10 +74,10 @@ void add_device(const Command& command) {
   if (!is_device_name(name))
     throw UsageError("\"" + excerpt(name) + "\" is no device's name, which is " + device_name_form);
   const Device* const known = devices.find(name);
-  if (known != nullptr && known->is_present() && is_among(seen, *known))
+  if (known != nullptr && known->is_present() && is_among(known->number(), seen))
     throw std::runtime_error("there is a device " + name + " already");
   const Device& device = provide_device(devices, name);
-  if (!is_among(seen, device))
+  if (!is_among(device.number(), seen))
     devices.set_standing(devices.standing() | only_device(device.number()));
   answer_with_state(command, device);
 }

@@ -38,6 +38,16 @@ void add_qps(Json& qps, Device& device, const NicSnapshot& nic, bool several,
   }
 }
 
+Json queues_json(const Snapshot& snapshot, const Devices& all) {
+  Json queues = Json::array();
+  for (const NicSnapshot& nic : snapshot.nics) {
+    if (!nic.queue) continue;
+    Json& queue = queues.emplace_back(Json{{"device", all.of(nic).name()}});
+    for (const QueueField& field : queue_fields) queue[field.name] = *nic.queue.*field.member;
+  }
+  return queues;
+}
+
 // `counts` starts as those that are no device's.
 Json stats_json(const Snapshot& snapshot, const Devices& all, nic::ReasonCounts counts,
                 const Credentials& caller) {
@@ -62,11 +72,13 @@ Json stats_json(const Snapshot& snapshot, const Devices& all, nic::ReasonCounts 
                        {"totals", std::move(own)},
                        {"reasons", reasons_json(reasons)}});
   }
-  return {{"totals", std::move(totals)},
-          {"reasons", reasons_json(counts)},
-          {"lcores", std::move(lcores)},
-          {"qps", std::move(qps)},
-          {"devices", std::move(devices)}};
+  Json stats{{"totals", std::move(totals)},
+             {"reasons", reasons_json(counts)},
+             {"lcores", std::move(lcores)},
+             {"qps", std::move(qps)},
+             {"devices", std::move(devices)}};
+  if (all.is_switch_in_use()) stats["queues"] = queues_json(snapshot, all);
+  return stats;
 }
 
 double seconds_of(Journal::WallTime time) {

@@ -1,8 +1,9 @@
-// The start of a run: the devices that it sees, and its faults.
+// The start of a run: the devices that it sees, its links and its faults.
 #include <fmt/format.h>
 
 #include "common/json.hpp"
 #include "emulator/commands/commands.hpp"
+#include "emulator/commands/run_link.hpp"
 #include "emulator/daemon/shim_path.hpp"
 
 namespace uroce::emulator {
@@ -15,7 +16,7 @@ bool adds_what_it_lacks(const Command& command) {
 // A device that was removed under another run stays so.
 const Device& provide_to_run(Daemon& daemon, const std::string& name) {
   const Device* known = daemon.devices().find(name);
-  return known != nullptr && daemon.is_seen_by_a_run(*known)
+  return known != nullptr && is_among(known->number(), daemon.seen_by_runs())
              ? *known
              : provide_device(daemon.devices(), name);
 }
@@ -50,8 +51,7 @@ const Device& device_to_show(const Command& command, const std::string& name) {
   const Device* device = devices.find(name);
   if (device == nullptr) throw UsageError("--only", no_such_device(name, devices.configs()));
   if (device->is_present()) return *device;
-  throw std::runtime_error(
-      fmt::format("{0} was removed; `uroce device add {0}` brings it back", name));
+  throw std::runtime_error(removed_device(name));
 }
 
 // A run that asks for nothing sees what the run around it sees, or else the standing devices.
@@ -75,23 +75,27 @@ void begin_run(const Command& command) {
   const verbs::View view = view_of(command);
   const DeviceSet seen = daemon.devices().in_view(view.devices);
   const std::vector<nic::FaultSpec> specs = faults_of(command);
-  const uint32_t run = daemon.runs().begin(command.fds.empty() ? Fd() : std::move(command.fds[0]),
-                                           command.caller.uid, view.devices);
-  if (run == 0 && !specs.empty()) {
+  const RunLink link(command, view);
+  const uint32_t run =
+      daemon.runs().begin(command.fds.empty() ? Fd() : std::move(command.fds[0]),
+                          {command.caller.uid, link.pid(), view.devices, link.settings()});
+  if (run == 0 && (!specs.empty() || link.settings())) {
     throw std::runtime_error(
-        "the daemon cannot see when this command ends, so it cannot give it faults. That takes "
-        "pidfd_open, from Linux 5.3");
+        "the daemon cannot see when this command ends, so it cannot give it faults, a rate or a "
+        "delay. That takes pidfd_open, from Linux 5.3");
   }
+  link.apply();
   const nic::FaultRules rules =
       specs.empty() ? nic::FaultRules{} : daemon.faults().add(specs, {command.caller.uid, run});
   for (Device* device : daemon.devices().all()) {
     // The command may only read them.
-    if ((seen & only_device(device->number())) != 0) device->hw_counters().refresh();
+    if (is_among(device->number(), seen)) device->hw_counters().refresh();
   }
   command.answer_in_force({{"run", run},
                            {"sysfs", daemon.tree().folder_for(view)},
                            {"shim", shim_path(daemon.tree().root())},
-                           {"faults", faults_json(rules)}});
+                           {"faults", faults_json(rules)},
+                           {"warnings", link.warnings()}});
 }
 
 }  // namespace uroce::emulator

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "emulator/commands/report_fields.hpp"
+#include "emulator/config/links.hpp"
 
 namespace uroce::emulator {
 namespace {
@@ -13,6 +14,8 @@ Json access_json(Access access) {
   }
   return words;
 }
+
+Json rate_json(uint64_t rate) { return rate != 0 ? Json(rate) : Json(); }
 
 Json port_json(Device& device) {
   constexpr std::array icrc_names{"check", "warn", "ignore"};
@@ -43,7 +46,32 @@ Json port_json(Device& device) {
           {"gids", gids},
           {"guid", fmt::format("{:016x}", load_be64(guid.data()))},
           {"pci_address", device.config().port.pci_address},
-          {"numa_node", device.host().numa_node()}};
+          {"numa_node", device.host().numa_node()},
+          {"rate_bps", rate_json(device.config().port.rate)},
+          {"recovery", recovery_names[static_cast<size_t>(device.host().tuning().recovery)]},
+          {"congestion", congestion_names[static_cast<size_t>(device.host().tuning().congestion)]}};
+}
+
+Json link_json(const nic::LinkSettings& link) {
+  return {{"rate_bps", rate_json(link.rate)}, {"delay_ns", link.delay.count()}};
+}
+
+Json switch_json(Daemon& daemon, const Credentials& caller) {
+  const nic::SwitchSettings& settings = daemon.switch_settings();
+  const nic::EcnSettings& ecn = settings.ecn;
+  Json json = link_json(settings.link);
+  json["buffer"] = settings.buffer;
+  json["lossless"] = settings.lossless;
+  json["ecn"] = ecn.min == ecn_off.min
+                    ? Json()
+                    : Json{{"min", ecn.min}, {"max", ecn.max}, {"probability", ecn.probability}};
+  json["devices"] = daemon.devices().names_of(daemon.devices().on_switch());
+  json["runs"] = Json::array();
+  for (const auto& [number, run] : daemon.runs().with_links()) {
+    Json& entry = json["runs"].emplace_back(link_json(*run.link));
+    entry["pid"] = may_see(caller, {run.uid}) ? Json(run.pid) : Json();
+  }
+  return json;
 }
 
 Json qp_json(const QpSnapshot& qp, const explain::Surroundings& surroundings) {
@@ -126,15 +154,6 @@ void add_device(Json& status, Device& device, const NicSnapshot& nic, const Cred
   for (Json& client : clients_json(device, caller)) add("clients", std::move(client));
 }
 
-// A listener with no address is on several devices.
-Json devices_json(const Devices& devices, DeviceSet set) {
-  Json names = Json::array();
-  for (const Device* device : devices.all()) {
-    if ((set & only_device(device->number())) != 0) names.push_back(device->name());
-  }
-  return names;
-}
-
 std::string name_of(const verbs::CmSnapshot::Listener& listener, const Devices& devices) {
   if (listener.owner != Owner{} || listener.devices == 0) return "";
   const auto& configs = devices.find(std::countr_zero(listener.devices))->config().listeners;
@@ -160,12 +179,11 @@ void add_cm(Json& status, Daemon& daemon, DeviceSet covered, const Credentials& 
       continue;
     listeners.push_back(common(listener));
     listeners.back()["name"] = or_null(name_of(listener, daemon.devices()));
-    listeners.back()["devices"] = devices_json(daemon.devices(), listener.devices);
+    listeners.back()["devices"] = daemon.devices().names_of(listener.devices);
   }
   Json connections = Json::array();
   for (const auto& connection : snapshot.connections) {
-    if (!may_see(caller, connection.owner) || (only_device(connection.device) & covered) == 0)
-      continue;
+    if (!may_see(caller, connection.owner) || !is_among(connection.device, covered)) continue;
     connections.push_back(common(connection));
     connections.back().update({{"peer_ip", or_null(connection.peer.ip)},
                                {"peer_port", connection.peer.port},
@@ -208,6 +226,10 @@ void report_status(const Command& command) {
         for (const NicSnapshot& nic : snapshot.nics)
           add_device(status, daemon.devices().of(nic), nic, caller);
         add_cm(status, daemon, covered, caller);
+        const bool has_links =
+            daemon.devices().is_switch_in_use() || !daemon.runs().with_links().empty();
+        if (has_links && (covered & daemon.devices().on_switch()) != 0)
+          status["switch"] = switch_json(daemon, caller);
         answer(status);
       });
 }

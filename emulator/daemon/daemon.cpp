@@ -2,6 +2,8 @@
 
 #include <sys/stat.h>
 
+#include <random>
+
 #include "dpdk/devargs.hpp"
 #include "emulator/clients/context_session.hpp"
 #include "emulator/runtime/log.hpp"
@@ -10,8 +12,7 @@ namespace uroce::emulator {
 namespace {
 
 unsigned ports_in(const Config& config) {
-  return static_cast<unsigned>(std::ranges::count_if(
-      config.devices, [](const DeviceConfig& device) { return !device.port.is_on_switch(); }));
+  return static_cast<unsigned>(config.devices.size() - config.devices_on_switch());
 }
 
 unsigned buffers_for(const Config& config) {
@@ -75,20 +76,22 @@ Daemon::Daemon(EventLoop& loop, ServeOptions options, const std::string& socket)
       journal_([this](Journal::Source device) { return devices_.surroundings(device); }),
       eal_(eal_options(options_)),
       pool_(buffers_for(options_.config)),
+      switch_(pool_, switch_settings(), std::random_device{}()),
       lcores_(loop, eal_, pool_, config().lcores, config().busy_poll),
       descriptors_([this](const Incident& incident) { journal_.report(std::nullopt, incident); }),
       tree_(identity_of(socket)),
       faults_(loop, lcores_),
       connections_(loop, descriptors_, journal_, cm_limits_for(config()),
                    [this](uint64_t view) { return devices_.in_view(view); }),
-      shared_{{loop, lcores_, pool_, switch_, journal_, devices_, tuning_for(config())},
+      shared_{{loop, lcores_, pool_, switch_, journal_, devices_, tuning_for(config()),
+               [this](uint32_t run) { return link_of(run); }},
               descriptors_,
               faults_,
               cm(),
               tree_,
               [this] { loop_.defer([this] { devices_.refresh_first(); }); }},
-      runs_(loop, descriptors_, [this](uint32_t run, DeviceSet view) { on_run_ended(run, view); }) {
-}
+      runs_(loop, descriptors_,
+            [this](uint32_t run, const Runs::Terms& terms) { on_run_ended(run, terms); }) {}
 
 void Daemon::start(const Callback& ready) {
   devices_.start(std::move(options_.config.devices));
@@ -116,7 +119,7 @@ std::unique_ptr<Session> Daemon::context_session(const Credentials& peer) {
   const auto clients_of = [this](const protocol::Open& hello) -> Clients* {
     Device* const device = devices_.find(hello.device);
     if (device == nullptr || !device->is_present() ||
-        (devices_.in_view(hello.view) & only_device(hello.device)) == 0)
+        !is_among(hello.device, devices_.in_view(hello.view)))
       return nullptr;
     device->hw_counters().follow_clients();
     return &device->clients();
@@ -140,16 +143,31 @@ void Daemon::restore_after_runs(const Device& device) {
   if (is_on_demand()) to_restore_ |= only_device(device.number());
 }
 
-bool Daemon::is_seen_by_a_run(const Device& device) const {
-  return (runs_.devices(devices_.standing()) & only_device(device.number())) != 0;
+DeviceSet Daemon::seen_by_runs() const {
+  DeviceSet seen = 0;
+  for (const DeviceSet view : runs_.views()) seen |= devices_.in_view(view);
+  return seen;
 }
 
-void Daemon::on_run_ended(uint32_t run, DeviceSet view) {
+nic::LinkSettings Daemon::link_of(uint32_t run) const {
+  const Runs::Terms* terms = runs_.find(run);
+  return terms != nullptr && terms->link ? *terms->link : switch_settings().link;
+}
+
+void Daemon::apply_run_links() {
+  std::vector<uint32_t> shaped;
+  for (const auto& [number, terms] : runs_.with_links()) shaped.push_back(number);
+  const nic::LinkSettings link = link_of(shaped.empty() ? 0 : shaped.front());
+  lcores_.shape_runs(switch_, link, std::move(shaped));
+}
+
+void Daemon::on_run_ended(uint32_t run, const Runs::Terms& terms) {
   faults_.remove({.run = run});
-  const DeviceSet due = to_restore_ & devices_.in_view(view) & ~runs_.devices(devices_.standing());
+  if (terms.link) apply_run_links();
+  const DeviceSet due = to_restore_ & devices_.in_view(terms.view) & ~seen_by_runs();
   to_restore_ &= ~due;
   for (Device* device : devices_.all()) {
-    if ((due & only_device(device->number())) != 0) device->restore();
+    if (is_among(device->number(), due)) device->restore();
   }
   if (is_on_demand() && runs_.empty()) devices_.reset_standing();
 }

@@ -38,9 +38,14 @@ class Daemon {
   // The device was taken down or removed. On a daemon that was started on demand, it comes back
   // when the runs that see it have ended, so that later runs find it working.
   void restore_after_runs(const Device& device);
-  bool is_seen_by_a_run(const Device& device) const;
+  DeviceSet seen_by_runs() const;
+  // The links to the switch of that run. For 0, or a run that has ended, the daemon's own.
+  nic::LinkSettings link_of(uint32_t run) const;
+  // Tells the switch which runs have links of their own.
+  void apply_run_links();
 
   const DaemonConfig& config() const { return options_.config.daemon; }
+  const nic::SwitchSettings& switch_settings() const { return options_.config.fabric; }
   bool is_on_demand() const { return options_.on_demand; }
   Journal& journal() { return journal_; }
   Lcores& lcores() { return lcores_; }
@@ -52,14 +57,14 @@ class Daemon {
   Runs& runs() { return runs_; }
 
  private:
-  void on_run_ended(uint32_t run, DeviceSet view);
+  void on_run_ended(uint32_t run, const Runs::Terms& terms);
 
   EventLoop& loop_;
   ServeOptions options_;
   Journal journal_;
   dpdk::Eal eal_;
   dpdk::Pool pool_;
-  nic::Switch switch_{pool_};
+  nic::Switch switch_;
   Lcores lcores_;  // They stop before any of the rest goes.
   Descriptors descriptors_;
   verbs::SysfsTree tree_;

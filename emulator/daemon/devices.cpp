@@ -72,6 +72,22 @@ DeviceConfigs Devices::configs() const {
   return list;
 }
 
+DeviceSet Devices::on_switch() const {
+  DeviceSet set = 0;
+  for (const auto& [number, device] : devices_) {
+    if (device->config().port.is_on_switch()) set |= only_device(number);
+  }
+  return set;
+}
+
+std::vector<std::string> Devices::names_of(DeviceSet set) const {
+  std::vector<std::string> names;
+  for (const auto& [number, device] : devices_) {
+    if (is_among(number, set)) names.push_back(device->name());
+  }
+  return names;
+}
+
 void Devices::take_snapshot(const std::vector<Device*>& devices,
                             const std::function<void(const Snapshot&)>& done) const {
   std::vector<NicHost*> hosts;
@@ -98,9 +114,7 @@ std::vector<Ip> Devices::addresses_besides(unsigned device) const {
 }
 
 bool Devices::is_alone_on_switch(unsigned device) const {
-  return std::ranges::none_of(devices_, [&](const auto& entry) {
-    return entry.first != device && entry.second->config().port.is_on_switch();
-  });
+  return (on_switch() & ~only_device(device)) == 0;
 }
 
 std::optional<Mac> Devices::mac_on_switch(const Ip& ip) const {

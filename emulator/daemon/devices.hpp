@@ -1,6 +1,8 @@
 // The daemon's devices, by number and by name.
 #pragma once
 
+#include <bit>
+
 #include "emulator/device/device.hpp"
 
 namespace uroce::emulator {
@@ -36,6 +38,10 @@ class Devices final : public Siblings {
   Device& of(const NicSnapshot& nic) const { return *find(nic.host->number()); }
   // A view is a set of devices, or 0 for the standing ones.
   DeviceSet in_view(uint64_t view) const { return view != 0 ? view : standing_; }
+  // Those that were removed count too.
+  DeviceSet on_switch() const;
+  bool is_switch_in_use() const { return std::popcount(on_switch()) > 1; }
+  std::vector<std::string> names_of(DeviceSet set) const;
   explain::Surroundings surroundings(std::optional<unsigned> number) const;
 
   std::vector<Ip> addresses_besides(unsigned device) const override;

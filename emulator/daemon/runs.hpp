@@ -3,21 +3,35 @@
 #pragma once
 
 #include "emulator/server/server.hpp"
+#include "nic/switch_settings.hpp"
 
 namespace uroce::emulator {
 
 class Runs {
  public:
-  // `ended` is called with the number and view of each run that ends.
-  using Ended = std::function<void(uint32_t, DeviceSet)>;
+  // Whose a run is, and what it asked for.
+  struct Terms {
+    uid_t uid;
+    pid_t pid;                                // As the run itself knows it.
+    DeviceSet view;                           // 0 means the standing devices.
+    std::optional<nic::LinkSettings> link{};  // With none, its frames use the daemon's own links.
+  };
+
+  // `ended` is called with the number and terms of each run that ends.
+  using Ended = std::function<void(uint32_t, const Terms&)>;
   Runs(EventLoop& loop, Descriptors& descriptors, Ended ended)
       : loop_(loop), descriptors_(descriptors), ended_(std::move(ended)), timer_(loop) {}
 
-  // Returns the run's number, or 0 if there is no pidfd to watch. A view of 0 means the standing
-  // devices.
-  uint32_t begin(Fd pidfd, uid_t uid, DeviceSet view);
-  // Those that any run sees.
-  DeviceSet devices(DeviceSet standing) const;
+  // Returns the run's number, or 0 if there is no pidfd to watch.
+  uint32_t begin(Fd pidfd, const Terms& terms);
+  // Null if it has ended.
+  const Terms* find(uint32_t run) const;
+  std::vector<DeviceSet> views() const;
+  // Those that have links of their own, by number. All of them have the same.
+  std::map<uint32_t, Terms> with_links() const;
+  void set_link(uint32_t run, std::optional<nic::LinkSettings> link) {
+    runs_.at(run).terms.link = link;
+  }
   bool empty() const { return runs_.empty(); }
 
   // Stops the loop once there has been no run, and `in_use` has been false, for `linger()`.
@@ -25,15 +39,12 @@ class Runs {
 
  private:
   struct Run {
-    Run(EventLoop& loop, Fd pidfd, uid_t user, DeviceSet seen, Descriptors::Lease share,
-        Callback ended)
-        : uid(user),
-          view(seen),
+    Run(EventLoop& loop, Fd pidfd, const Terms& asked, Descriptors::Lease share, Callback ended)
+        : terms(asked),
           lease(std::move(share)),
           process(loop, std::move(pidfd), std::move(ended)) {}
 
-    uid_t uid;
-    DeviceSet view;
+    Terms terms;
     Descriptors::Lease lease;
     ProcessWatch process;
   };

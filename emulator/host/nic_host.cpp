@@ -33,7 +33,7 @@ NicHost::NicHost(const Shared& shared, const DeviceConfig& config, Handlers hand
       switch_port_(
           port_ ? nullptr
                 : std::make_unique<nic::Switch::Port>(shared.fabric, *config.port.options.mac)),
-      interface_(shared.loop, config, port_.get(), shared.siblings,
+      interface_(shared.loop, config, port_.get(), shared.link_of(0).rate, shared.siblings,
                  {.changed = [this](const nic::PortState& before) { on_port_change(before); },
                   .lost =
                       [this](const Refusal& loss) {
@@ -52,15 +52,25 @@ nic::Nic::Setup NicHost::setup() {
                         .guid = load_be64(guid_.data()),
                         .seed = std::random_device{}(),
                         .fixed_neighbours = config_.neighbours,
-                        .tuning = shared_.tuning};
-  setup.tuning.recovery = config_.port.recovery.value_or(setup.tuning.recovery);
-  setup.tuning.congestion = config_.port.congestion.value_or(setup.tuning.congestion);
+                        .tuning = tuning(),
+                        .rate = config_.port.rate};
   for (unsigned lcore = 0; lcore < lcores().size(); ++lcore) {
     setup.workers.push_back(&lcores().worker(lcore));
-    if (port_ && lcore < port_->queues()) setup.wires.push_back(&port_->queue(lcore));
+    if (auto* queue = queue_of(lcore)) setup.wires.push_back(queue);
   }
   if (switch_port_) setup.wires.push_back(switch_port_.get());
   return setup;
+}
+
+dpdk::Queue* NicHost::queue_of(unsigned lcore) const {
+  return port_ && lcore < port_->queues() ? &port_->queue(lcore) : nullptr;
+}
+
+transport::Tuning NicHost::tuning() const {
+  transport::Tuning tuning = shared_.tuning;
+  tuning.recovery = config_.port.recovery.value_or(tuning.recovery);
+  tuning.congestion = config_.port.congestion.value_or(tuning.congestion);
+  return tuning;
 }
 
 void NicHost::start() {
@@ -70,8 +80,7 @@ void NicHost::start() {
       shared_.fabric.attach(*switch_port_);
       lcore.drive(shared_.fabric);
     }
-    lcore.add(nic_.pipeline(index),
-              port_ && index < port_->queues() ? &port_->queue(index) : nullptr);
+    lcore.add(nic_.pipeline(index), queue_of(index));
   });
   if (!port_) return;
   for (const std::string& shortfall : port_->shortfalls())
@@ -81,6 +90,10 @@ void NicHost::start() {
 void NicHost::start_receiving(Callback done) {
   lcores().post_to_all([this](Lcore&, unsigned index) { nic_.pipeline(index).start_receiving(); },
                        std::move(done));
+}
+
+std::optional<nic::QueueCounters> NicHost::queue_counters() const {
+  return switch_port_ ? std::optional(switch_port_->counters()) : std::nullopt;
 }
 
 int NicHost::numa_node() const {
@@ -111,6 +124,9 @@ void NicHost::set_deadline(Time deadline) {
 
 void NicHost::resolve(const Ip& source, const Ip& destination, const Owner& owner,
                       nic::Neighbours::Resolved resolved) {
+  if (switch_port_ && state().owns(destination) &&
+      shared_.link_of(owner.run) != nic::LinkSettings{})
+    report({.refusal = {Reason::link_bypassed}, .owner = owner, .address = destination});
   nic_.agent().resolve(current_time(), source, destination, owner,
                        [this, resolved = std::move(resolved)](int error, const wire::Path& path) {
                          shared_.loop.defer([=] { resolved(error, path); });

@@ -24,7 +24,9 @@ class NicHost final : nic::Host {
     nic::Switch& fabric;  // Only the first lcore uses it.
     Journal& journal;
     const Siblings& siblings;
-    transport::Tuning tuning;
+    transport::Tuning tuning;  // A port may differ from it.
+    // The links to the switch of that run, or for 0 the daemon's own.
+    std::function<nic::LinkSettings(uint32_t run)> link_of;
   };
   struct Handlers {
     std::function<void(const nic::PortState& before)> port_changed;
@@ -44,11 +46,14 @@ class NicHost final : nic::Host {
   // Each generation has another GUID. That of generation 0 comes from the MAC.
   void set_generation(uint8_t generation) { guid_[3] = 0xff - generation; }
   int numa_node() const;
+  transport::Tuning tuning() const;
   const nic::PortState& state() const { return interface_.state(); }
   Interface& interface() { return interface_; }
   const Interface& interface() const { return interface_; }
   nic::Nic& nic() { return nic_; }
   Lcores& lcores() const { return shared_.lcores; }
+  // Only the first lcore may call it. A NIC that is not on the switch has none.
+  std::optional<nic::QueueCounters> queue_counters() const;
   // Those that no pipeline has counted.
   nic::ReasonCounts own_reasons() const { return shared_.journal.counts(number()); }
 
@@ -78,6 +83,8 @@ class NicHost final : nic::Host {
   Owner cm_owner(const wire::Packet& packet) override { return handlers_.cm_owner(packet); }
 
   nic::Nic::Setup setup();
+  // Null if the lcore has no queue of a DPDK port.
+  dpdk::Queue* queue_of(unsigned lcore) const;
   void on_port_change(const nic::PortState& before);
 
   const Shared shared_;

@@ -45,6 +45,7 @@ void take_snapshot(Lcores& lcores, const std::vector<NicHost*>& hosts, Detail de
           PipelineSnapshot& copy = nic.pipelines[index];
           copy = {pipeline.counters(), pipeline.reasons(), pipeline.engine().totals()};
           if (detail == Detail::qps) copy_qps(pipeline.engine(), index, copy.qps);
+          if (index == 0) nic.queue = nic.host->queue_counters();
         }
       },
       [snapshot, done] { done(*snapshot); });

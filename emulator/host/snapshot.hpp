@@ -34,8 +34,25 @@ struct NicSnapshot {
   nic::ReasonCounts reasons() const;
 
   NicHost* host;
-  std::vector<PipelineSnapshot> pipelines;  // By lcore.
+  std::vector<PipelineSnapshot> pipelines;    // By lcore.
+  std::optional<nic::QueueCounters> queue{};  // The switch's, toward this NIC.
 };
+
+// The name and meaning of each of a queue's figures, in `stats` and in the metrics.
+struct QueueField {
+  const char* name;
+  uint64_t nic::QueueCounters::*member;
+  bool is_bytes;  // It is a level, and the others are counts.
+  const char* help;
+};
+constexpr std::array<QueueField, 5> queue_fields{{
+    {"depth", &nic::QueueCounters::depth, true, "What waits in the switch for a device."},
+    {"peak_depth", &nic::QueueCounters::peak_depth, true, "The most that has waited there."},
+    {"marks", &nic::QueueCounters::marks, false, "Frames for a device that the switch marked CE."},
+    {"pauses", &nic::QueueCounters::pauses, false,
+     "Times that a device's full queue paused a sender."},
+    {"drops", &nic::QueueCounters::drops, false, "Frames that a device's full queue dropped."},
+}};
 
 struct Snapshot {
   std::vector<NicSnapshot> nics;

@@ -134,6 +134,19 @@ void add_qps(Page& page, const Sources& sources) {
   });
 }
 
+void add_queues(Page& page, const Sources& sources) {
+  for (const QueueField& field : queue_fields) {
+    if (field.is_bytes) {
+      page.gauge(fmt::format("switch_{}_bytes", field.name), field.help);
+    } else {
+      page.counter(fmt::format("switch_{}", field.name), field.help);
+    }
+    for (const Source& source : sources) {
+      if (source.nic.queue) page.sample(*source.nic.queue.*field.member, source.labels);
+    }
+  }
+}
+
 }  // namespace
 
 void make_metrics_page(Daemon& daemon, const std::function<void(const std::string&)>& done) {
@@ -151,6 +164,7 @@ void make_metrics_page(Daemon& daemon, const std::function<void(const std::strin
     add_lcores(page, sources, &PipelineSnapshot::totals);
     add_reasons(page, sources, daemon.journal().counts(std::nullopt));
     add_qps(page, sources);
+    if (daemon.devices().is_switch_in_use()) add_queues(page, sources);
     done(page.text());
   });
 }

@@ -5,6 +5,12 @@
 namespace uroce::emulator {
 namespace {
 
+// In Mb/s, rounded up. For either, 0 is no limit.
+uint32_t slower_of(uint32_t speed_mbps, uint64_t rate) {
+  const auto rate_mbps = static_cast<uint32_t>((rate + 999'999) / 1'000'000);
+  return speed_mbps == 0 || (rate != 0 && rate_mbps < speed_mbps) ? rate_mbps : speed_mbps;
+}
+
 using dpdk::PortKind;
 
 // As on rxe, GID 0 is the link-local address and GID 1 the first IPv4 address.
@@ -66,10 +72,11 @@ void check_port(PortConfig& config) {
 }
 
 Interface::Interface(EventLoop& loop, const DeviceConfig& config, dpdk::Port* port,
-                     const Siblings& siblings, Handlers handlers)
+                     uint64_t switch_rate, const Siblings& siblings, Handlers handlers)
     : number_(config.number),
       config_(config.port),
       port_(port),
+      switch_rate_(switch_rate),
       siblings_(siblings),
       handlers_(std::move(handlers)),
       kernel_name_(kernel_name_of(config_.options)),
@@ -133,6 +140,7 @@ nic::PortState Interface::read_state() {
     state.link_mtu = options.mtu.value_or(limits::link_mtu);
     state.kernel_mac = *options.mac;
     state.alone = siblings_.is_alone_on_switch(number_);
+    state.speed_mbps = slower_of(0, switch_rate_);
   } else {
     const dpdk::LinkStatus link = port_->link();
     state.up = link.up;
@@ -148,6 +156,7 @@ nic::PortState Interface::read_state() {
     state.link_mtu = std::min(link_.mtu, shared ? options.mtu.value_or(link_.mtu) : state.link_mtu);
     state.kernel_mac = link_.mac;
   }
+  state.speed_mbps = slower_of(state.speed_mbps, config_.rate);
   state.up = state.up && !held_down_ && !disabled_;
   state.mac = options.mac.value_or(state.kernel_mac);
   std::vector<Ip> taken;

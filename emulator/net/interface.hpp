@@ -25,9 +25,9 @@ class Interface {
     std::function<void(const Refusal&)> lost;
   };
 
-  // With no `port`, the device is on the switch.
-  Interface(EventLoop& loop, const DeviceConfig& config, dpdk::Port* port, const Siblings& siblings,
-            Handlers handlers);
+  // With no `port`, the device is on the switch, by a link of `switch_rate`.
+  Interface(EventLoop& loop, const DeviceConfig& config, dpdk::Port* port, uint64_t switch_rate,
+            const Siblings& siblings, Handlers handlers);
 
   const nic::PortState& state() const { return state_; }
   // The kernel's interface, the vdev's name, or the PCI address.
@@ -65,6 +65,7 @@ class Interface {
   const unsigned number_;
   const PortConfig& config_;
   dpdk::Port* port_;
+  const uint64_t switch_rate_;
   const Siblings& siblings_;
   Handlers handlers_;
   const std::string kernel_name_;

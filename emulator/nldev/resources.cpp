@@ -142,7 +142,7 @@ void each_cm_id(const Inventory& inventory, const Visit& visit) {
   const unsigned device = inventory.device.number();
   uint32_t number = 0;
   for (const auto& listener : cm.listeners) {
-    if (may_see(inventory.caller, listener.owner) && (listener.devices & only_device(device)) != 0)
+    if (may_see(inventory.caller, listener.owner) && is_among(device, listener.devices))
       visit(++number, [&] { return common(listener, listening); });
   }
   for (const auto& connection : cm.connections) {

@@ -171,7 +171,7 @@ class NetlinkSession : public Session {
     if (request.bytes.size() < sizeof(nlmsghdr)) return respond({EINVAL});
     std::vector<Device*> devices = daemon_.devices().all();
     std::erase_if(devices, [seen = daemon_.devices().in_view(view_)](const Device* device) {
-      return !device->is_present() || (seen & only_device(device->number())) == 0;
+      return !device->is_present() || !is_among(device->number(), seen);
     });
     daemon_.devices().take_snapshot(
         devices, [&daemon = daemon_, caller = caller_, unread = unread_, bytes = request.bytes,

@@ -190,6 +190,10 @@ class Daemon:
         counts = self._json("stats", *_about(device))["reasons"]
         return {reason: count for reason, count in counts.items() if count}
 
+    def queues(self) -> dict[str, dict[str, int]]:
+        """The switch's queue toward each device: depth, peak_depth, marks, pauses and drops."""
+        return {queue.pop("device"): queue for queue in self._json("stats").get("queues", [])}
+
     def why(self, *, device: str | None = None) -> list[Refusal]:
         """The latest refusals, oldest first, each with its cause and fix."""
         return [_record(Refusal, entry) for entry in self._json("why", *_about(device))]

@@ -27,6 +27,11 @@ def counted(stats, counter):
     return {entry["device"]: entry["totals"][counter] for entry in stats["devices"]}
 
 
+def least_latency(output):
+    """In microseconds, from the table of one of perftest's latency programs."""
+    return float(re.findall(r"^ \d+ +\d+ +([\d.]+) ", output, re.MULTILINE)[-1])
+
+
 def rping_server(daemon, *arguments, port=7174, **options):
     return programs.start_server(daemon, "rping", "-s", "-p", port, *arguments, port=port, cm=True,
                                  **options)

@@ -76,6 +76,21 @@ BAD = {
     "bad address": ('[port]\nip = ["192.168.3.300/24"]', "192.168.3.300/24"),
     "bad MAC": ('[port]\nmac = "06:06"', "MAC address"),
     "too many lcores": ("[daemon]\nlcores = 17", "from 1 to 16"),
+    "rate in bytes": ('[switch]\nrate = "125MB/s"', "counts bytes", '"1Gb/s"', '"125Mb/s"'),
+    "rate with no unit": ("[port]\nrate = 1000", "with its unit", "1kb/s to 1Tb/s"),
+    "rate above the limit": ('[switch]\nrate = "2Tb/s"', "1kb/s to 1Tb/s"),
+    "negative rate": ('[switch]\nrate = "-1Gb/s"', 'rate is "-1Gb/s"'),
+    "delay with no unit": ("[switch]\ndelay = 5", "with its unit"),
+    "delay above the limit": ('[switch]\ndelay = "2s"', "up to 1s"),
+    "buffer below a frame": ('[switch]\nbuffer = "4KiB"', "largest frame", "4352"),
+    "buffer above the limit": ('[switch]\nbuffer = "1GiB"', "too large"),
+    "number for a boolean": ("[switch]\nlossless = 0", "must be true", "or false"),
+    "min above max": ('[switch.ecn]\nmax = "8K"\nmin = "9K"', "min is 9 KiB", "max, which is 8"),
+    "min above the buffer": ('[switch]\necn = {min = "1M"}', "buffer of 256 KiB", "ecn = false"),
+    "percentage with no sign": ("[switch]\necn = {probability = 20}", '"20%"'),
+    "string for a table": ('[switch]\necn = "20%"', "a table such as"),
+    "unknown inner key": ("[switch]\necn = {kmin = 1}", '"kmin" in ecn', 'Did you mean "min"'),
+    "unknown recovery": ('[port]\nrecovery = "sack"', "selective, go-back-n"),
 }
 
 

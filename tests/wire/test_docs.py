@@ -25,7 +25,8 @@ def test_the_page_of_reasons_is_current(host):
 
 def test_the_config_page_has_every_key(host, tmp_path):
     page = (ROOT / "docs/config.md").read_text()
-    for table in ("[daemon]", "[port]", "[[neighbour]]", "[[mr]]", "[[qp]]", "[[listen]]"):
+    for table in ("[daemon]", "[port]", "[switch]", "[[neighbour]]", "[[mr]]", "[[qp]]",
+                  "[[listen]]"):
         (tmp_path / "config.toml").write_text(f"{table}\nqqqqqqqqqq = 1")
         message = host.uroce("serve", "-c", tmp_path / "config.toml", status=2).stderr
         section = page.split(f"## `{table}`")[1].split("\n## ")[0]

@@ -26,7 +26,7 @@ class CmDevices {
 
   void add(unsigned number, CmDevice& device);
   void remove(unsigned number) { present_ &= ~only_device(number); }
-  bool is_present(unsigned number) const { return (present_ & only_device(number)) != 0; }
+  bool is_present(unsigned number) const { return is_among(number, present_); }
   // A device that was removed is still here, for its manager.
   CmDevice& operator[](unsigned number) const { return *devices_.at(number); }
   cm::Counts manager_counts(DeviceSet among) const;

@@ -70,7 +70,7 @@ CmId* CmPorts::listener(unsigned device, uint64_t service_id, const Ip& address,
   if (entry == holders_.end()) return nullptr;
   const auto takes = [&](const CmId& id) {
     const DeviceSet usable = devices_.usable(id);
-    if ((usable & only_device(device)) == 0) return false;
+    if (!is_among(device, usable)) return false;
     if (id.on_device) return id.local.ip == address;
     // A loopback address that its devices lack stands for all that they have, for them alone.
     if (id.local.ip.is_loopback() && (devices_.owners(peer) & usable) == 0) return false;
