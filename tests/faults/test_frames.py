@@ -201,12 +201,14 @@ def test_delayed_frames_past_a_users_share_are_dropped_until_some_leave(network)
     rig = Rig.on_veth(network, f'{MARKER}{REGION}[[qp]]\nname = "qp"\nqpn = 0x11\npsn = 100')
     add(rig.daemon, "reorder qp=qp opcode=write delay=10min")
     write = PATH.frame(qp.write(100, ackreq=0))
-    for count in [128] * 128 + [4]:
-        assert rig.exchange(*[write] * count) == []
+    ahead = PATH.frame(qp.write(5000, ackreq=0))  # Only one of these is answered.
+    for frames in [[write] * 128] * 2 + [[ahead] * 128] * 126 + [[write] * 4]:
+        assert rig.exchange(*frames) == []
     assert rig.daemon.reasons()["queue_full"] == 4
     rig.exchange(qp.send(99))  # It overtakes them all.
-    wait_until(lambda: rig.daemon.reasons().get("psn_duplicate", 0) >= 16_383,
+    wait_until(lambda: rig.daemon.reasons().get("psn_ahead", 0) == 16_384 - 256,
                lambda: f"the held frames to arrive: {rig.daemon.reasons()}")
+    assert rig.daemon.reasons()["psn_duplicate"] >= 255
     rig.exchange()
     assert rig.exchange(qp.write(101)) == []
     assert ack(101, 2) in briefs(rig.exchange(qp.send(99), least=1) + rig.exchange())
