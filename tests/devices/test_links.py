@@ -41,8 +41,9 @@ def queues(daemon):
 
 def crowd(daemon):
     """Three nodes write to rxe0 at once, until they are stopped."""
+    command = ["ib_write_bw", "-D", "60", "--tclass", "2"]  # ECN-capable.
     return [process for client in (1, 2, 3) for process in start_pair(
-        daemon, ["ib_write_bw", "-D", "60"], 0, client, port=EXCHANGE_PORT + client)]
+        daemon, command, 0, client, port=EXCHANGE_PORT + client)]
 
 
 def stop(processes):
