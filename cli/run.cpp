@@ -162,8 +162,9 @@ int run_command(const CommonFlags& common, const RunFlags& flags) {
 // The run is the caller's, so that a daemon started here lasts as long as the calling shell. The
 // system's own `env` stands for the programs that the shell will start.
 void show_variables(const CommonFlags& common, const RunFlags& flags, bool plain) {
-  const Variables variables =
-      variables_for(common.socket, run_request(flags, {}, getppid()), "env");
+  Json request = run_request(flags, {}, getppid());
+  request["shell"] = true;
+  const Variables variables = variables_for(common.socket, request, "env");
   if (common.json) {
     std::puts(json_text(variables, 2).c_str());
     return;

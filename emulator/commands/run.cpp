@@ -75,11 +75,13 @@ void begin_run(const Command& command) {
   const verbs::View view = view_of(command);
   const DeviceSet seen = daemon.devices().in_view(view.devices);
   const std::vector<nic::FaultSpec> specs = faults_of(command);
-  const RunLink link(command, view);
+  Runs::Terms terms{command.caller.uid, command.request.value("pid", 0), view.devices,
+                    command.request.value("shell", false)};
+  const RunLink link(command, view, terms);
+  terms.link = link.settings();
   const uint32_t run =
-      daemon.runs().begin(command.fds.empty() ? Fd() : std::move(command.fds[0]),
-                          {command.caller.uid, link.pid(), view.devices, link.settings()});
-  if (run == 0 && (!specs.empty() || link.settings())) {
+      daemon.runs().begin(command.fds.empty() ? Fd() : std::move(command.fds[0]), terms);
+  if (run == 0 && (!specs.empty() || terms.link)) {
     throw std::runtime_error(
         "the daemon cannot see when this command ends, so it cannot give it faults, a rate or a "
         "delay. That takes pidfd_open, from Linux 5.3");

@@ -20,10 +20,14 @@ const Runs::Terms* run_around(const Command& command) {
   return command.daemon.runs().find(command.request.value("within_run", 0U));
 }
 
+bool is_same_shell(const Runs::Terms& one, const Runs::Terms& other) {
+  return one.is_a_shell && other.is_a_shell && one.uid == other.uid && one.pid == other.pid;
+}
+
 }  // namespace
 
-RunLink::RunLink(const Command& command, const verbs::View& view)
-    : daemon_(command.daemon), pid_(command.request.value("pid", 0)) {
+RunLink::RunLink(const Command& command, const verbs::View& view, const Runs::Terms& terms)
+    : daemon_(command.daemon) {
   const auto rate = flag_in(command.request, "rate");
   const auto delay = flag_in(command.request, "delay");
   const nic::LinkSettings& usual = daemon_.switch_settings().link;
@@ -34,7 +38,7 @@ RunLink::RunLink(const Command& command, const verbs::View& view)
   if (!rate && !delay) return;
   check_reach(view, rate ? "--rate" : "--delay");
   check_others(command.caller,
-               around != nullptr && around->uid == command.caller.uid && around->pid == pid_);
+               around != nullptr && is_same_shell(*around, terms) ? around : nullptr);
 }
 
 // A node's peers are in other runs, and a daemon that was started on demand adds their devices.
@@ -62,11 +66,11 @@ void RunLink::check_reach(const verbs::View& view, const char* flag) {
   if (with_ports != 0) warnings_.push_back(flag + (": " + apart));
 }
 
-// A shell that calls `uroce env` again is still the process of its earlier runs. Those follow the
+// A `shell` that calls `uroce env` again is still the process of its earlier runs. Those follow the
 // new flags, or it could never change them.
-void RunLink::check_others(const Credentials& caller, bool is_same_process) {
+void RunLink::check_others(const Credentials& caller, const Runs::Terms* shell) {
   for (const auto& [number, other] : daemon_.runs().with_links()) {
-    if (is_same_process && other.uid == caller.uid && other.pid == pid_) {
+    if (shell != nullptr && is_same_shell(*shell, other)) {
       superseded_.push_back(number);
     } else if (settings_ && other.link != settings_) {
       throw std::runtime_error(fmt::format(

@@ -9,9 +9,8 @@ class RunLink {
  public:
   // Throws if the flags are malformed, could shape nothing in `view`, or conflict with those of a
   // live run. It changes nothing.
-  RunLink(const Command& command, const verbs::View& view);
+  RunLink(const Command& command, const verbs::View& view, const Runs::Terms& terms);
 
-  pid_t pid() const { return pid_; }
   // Nothing if the daemon's own links are what the run wants.
   const std::optional<nic::LinkSettings>& settings() const { return settings_; }
   const std::vector<std::string>& warnings() const { return warnings_; }
@@ -20,10 +19,9 @@ class RunLink {
 
  private:
   void check_reach(const verbs::View& view, const char* flag);
-  void check_others(const Credentials& caller, bool is_same_process);
+  void check_others(const Credentials& caller, const Runs::Terms* shell);
 
   Daemon& daemon_;
-  pid_t pid_;
   std::optional<nic::LinkSettings> settings_;
   std::vector<uint32_t> superseded_;
   std::vector<std::string> warnings_;

@@ -14,6 +14,7 @@ class Runs {
     uid_t uid;
     pid_t pid;                                // As the run itself knows it.
     DeviceSet view;                           // 0 means the standing devices.
+    bool is_a_shell = false;                  // It has called `uroce env`.
     std::optional<nic::LinkSettings> link{};  // With none, its frames use the daemon's own links.
   };
 

@@ -124,7 +124,7 @@ void NicHost::set_deadline(Time deadline) {
 
 void NicHost::resolve(const Ip& source, const Ip& destination, const Owner& owner,
                       nic::Neighbours::Resolved resolved) {
-  if (switch_port_ && state().owns(destination) &&
+  if (is_on_switch() && state().owns(destination) &&
       shared_.link_of(owner.run) != nic::LinkSettings{})
     report({.refusal = {Reason::link_bypassed}, .owner = owner, .address = destination});
   nic_.agent().resolve(current_time(), source, destination, owner,

@@ -1,7 +1,6 @@
 #include "nic/faults/rule.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <sstream>
 
 #include "common/values.hpp"
@@ -65,17 +64,10 @@ class Reader {
     return *value;
   }
 
-  // A number times the value of its unit, from 0 to `most`.
-  double quantity(const std::string& key, const std::map<std::string, double>& units, double most,
-                  const char* wanted) const {
-    const std::string all = lowered(trimmed(text(key)));
-    double value = 0;
-    const auto [rest, error] = std::from_chars(all.data(), all.data() + all.size(), value);
-    const auto unit = units.find(trimmed(rest));
-    if (error != std::errc() || unit == units.end() ||
-        !(value >= 0 && value * unit->second <= most))
-      fail(key, wanted);
-    return value * unit->second;
+  double share(const std::string& key) const {
+    const auto value = parse_share(text(key));
+    if (!value) fail(key, "from 0 to 1, or a percentage such as 2%");
+    return *value;
   }
 
   Duration duration(const std::string& key) const {
@@ -198,8 +190,7 @@ FaultSpec FaultSpec::parse(const FaultFields& fields, uint64_t seed) {
   if (!spec.waits_for_a_frame()) spec.count = 1;
   if (in.has("count")) spec.count = in.number("count", 1, UINT64_MAX);
   if (in.has("probability")) {
-    spec.probability = in.quantity("probability", {{"", 1}, {"%", 0.01}}, 1,
-                                   "from 0 to 1, or a percentage such as 2%");
+    spec.probability = in.share("probability");
     spec.fields.try_emplace("seed", std::to_string(seed));
   }
   if (spec.fields.contains("seed")) spec.seed = Reader(spec.fields).number("seed", 0, UINT64_MAX);

@@ -154,8 +154,9 @@ def test_a_run_takes_from_the_daemon_what_its_flags_leave_out(network, host):
 def test_a_run_within_a_run_has_its_links_and_cannot_take_them_away(four):
     for flags in ([], ["--rate", "1Gb/s"]):
         assert links_within(four, *SLOW, inner=["run", *flags, "--", UROCE]) == [SLOW_LINK] * 2
-    said = programs.run(four, "sh", "-c", f"{UROCE} run --delay 1ms -- true; echo $?", flags=SLOW)
-    assert "--rate 1Gb/s --delay 1ms conflicts" in said and said.endswith("1\n")
+    said = programs.run(four, str(UROCE), "run", "--delay", "1ms", "--", "true", flags=SLOW,
+                        status=1)
+    assert "--rate 1Gb/s --delay 1ms conflicts" in said
 
 
 def test_a_run_within_another_daemons_run_takes_no_links_from_this_one(network, host, four):

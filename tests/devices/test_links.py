@@ -86,6 +86,12 @@ def test_a_plain_run_is_not_held_up_by_anothers_flags(four):
     assert all(process.poll() is None for process in crawling)
 
 
+def test_a_run_can_lift_the_daemons_rate_for_itself(network, host):
+    daemon = network.daemon(host, "--devices", "2", "--rate", "10kb/s")
+    finish(start_pair(daemon, ["ib_write_bw", "-n", "200"], 0, 1, ["--rate", "none"]))
+    assert daemon.stats()["totals"]["writes"] == 200
+
+
 def test_why_says_when_both_ends_are_on_one_device_and_so_cross_no_link(four):
     finish(start_pair(four, ["ib_write_bw", "-n", "5"], 1, 1))
     finish(start_pair(four, ["ib_write_bw", "-n", "5"], 1, 2, ["--delay", "1ms"]))
