@@ -55,6 +55,20 @@ std::string socket_to_serve(const std::string& flag) {
                    "it names " + chosen + ", but the socket unit listens on " + passed->name);
 }
 
+void warn_of_unshaped(const Config& config, const LinkFlags& flags) {
+  if (!config.fabric_origin.empty() && config.devices_on_switch() < 2) {
+    log::warning(config.fabric_origin +
+                 ": [switch] has no effect until two devices are on the switch. --devices and "
+                 "`uroce device add` add them");
+  }
+  for (const DeviceConfig& device : config.devices) {
+    if (flags.any() && !device.port.is_on_switch()) {
+      log::warning("--rate and --delay shape the links to the switch, and not the port of " +
+                   device.port.device);
+    }
+  }
+}
+
 }  // namespace
 
 void serve(const CommonFlags& common, const ServeFlags& flags) {
@@ -74,11 +88,7 @@ void serve(const CommonFlags& common, const ServeFlags& flags) {
     if (const auto card = interface.empty() ? std::nullopt : doctor::check_connectx(interface))
       log::warning(card->text());
   }
-  if (!options.config.fabric_origin.empty() && options.config.devices_on_switch() < 2) {
-    log::warning(options.config.fabric_origin +
-                 ": [switch] has no effect until two devices are on the switch. --devices and "
-                 "`uroce device add` add them");
-  }
+  warn_of_unshaped(options.config, flags.link);
   if (!flags.on_demand && !passed_socket()) displace_idle_daemon(options.socket);
   run_service(std::move(options), [&flags] {
     // A daemon that `uroce run` started has the variables of that command's service.

@@ -121,8 +121,9 @@ def test_flags_that_could_shape_nothing_are_refused(on_demand):
     assert links_within(on_demand, *only(1), *SLOW) == [SLOW_LINK]
 
 
-def test_a_run_is_told_of_the_devices_that_its_flags_do_not_reach(network, host):
-    daemon = network.daemon(host, *NULL_PORT, "--devices", "3")
+def test_a_warning_names_the_devices_that_flags_do_not_reach(network, host):
+    daemon = network.daemon(host, *NULL_PORT, "--devices", "3", "--delay", "1us")
+    assert "not the port of rxe0" in daemon.log
     assert "not the port of rxe0" in daemon.uroce("run", *SLOW, "--", "true").stderr
     assert "not the port of rxe0" in daemon.uroce("run", *only(0), *SLOW, "--", "true",
                                                   status=2).stderr
