@@ -41,8 +41,9 @@ def queues(daemon):
 
 def crowd(daemon):
     """Three nodes write to rxe0 at once, until they are stopped."""
+    command = ["ib_write_bw", "-D", "60", "--tclass", "2"]  # ECN-capable.
     return [process for client in (1, 2, 3) for process in start_pair(
-        daemon, ["ib_write_bw", "-D", "60"], 0, client, port=EXCHANGE_PORT + client)]
+        daemon, command, 0, client, port=EXCHANGE_PORT + client)]
 
 
 def stop(processes):
@@ -83,6 +84,12 @@ def test_a_plain_run_is_not_held_up_by_anothers_flags(four):
     finish(start_pair(four, ["ib_write_bw", "-n", "200"], 1, 2))
     assert four.stats()["totals"]["writes"] == 200
     assert all(process.poll() is None for process in crawling)
+
+
+def test_a_run_can_lift_the_daemons_rate_for_itself(network, host):
+    daemon = network.daemon(host, "--devices", "2", "--rate", "10kb/s")
+    finish(start_pair(daemon, ["ib_write_bw", "-n", "200"], 0, 1, ["--rate", "none"]))
+    assert daemon.stats()["totals"]["writes"] == 200
 
 
 def test_why_says_when_both_ends_are_on_one_device_and_so_cross_no_link(four):
