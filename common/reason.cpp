@@ -93,6 +93,10 @@ constexpr std::array<ReasonInfo, reason_count> table{{
      "send more slowly, or give uroce a core of its own with --poll busy."},
     {Reason::queue_full, "queue_full", drop, logged, "The {field} queue was full.",
      "send more slowly."},
+    {Reason::switch_buffer_full, "switch_buffer_full", drop, recorded,
+     "The switch's output toward {address} held {actual} bytes, and had no room for the frame.",
+     "send less to that device at once, raise [switch] buffer from {expected} bytes, or set "
+     "[switch] lossless = true."},
     {Reason::link_refused, "link_refused", drop, logged,
      "The kernel's interface refused a frame of {actual} bytes.",
      "give the other end of a veth pair the same MTU, and see whether `tc -s qdisc` shows drops."},
@@ -322,6 +326,10 @@ constexpr std::array<ReasonInfo, reason_count> table{{
      "A CQ was armed while it held completions, and got an event for them by the setting "
      "`late_arming`.",
      "none is needed for UCX. Other programs should poll once more after they arm a CQ."},
+    {Reason::link_bypassed, "link_bypassed", accepted, recorded,
+     "{address} is an address of this same device, so frames for it loop back and cross no link. "
+     "The rate and delay of the switch's links do not apply to them.",
+     "give each end a device of its own, such as with `-d rxe1` or `uroce run --only rxe1`."},
     {Reason::open_refused, "open_refused", error_code, logged,
      "A program of user {actual} could not open the device: {field}.", ""},
     {Reason::provider_unknown, "provider_unknown", accepted, logged,

@@ -36,6 +36,7 @@ enum class Reason : uint8_t {
   link_down,
   rx_overflow,
   queue_full,
+  switch_buffer_full,
   link_refused,
   device_down,
   // Finding the QP.
@@ -110,6 +111,7 @@ enum class Reason : uint8_t {
   neighbour_unreachable,
   events_lost,
   late_arming_event,
+  link_bypassed,
   open_refused,
   provider_unknown,
   client_ended,

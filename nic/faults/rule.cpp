@@ -1,7 +1,6 @@
 #include "nic/faults/rule.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <sstream>
 
 #include "common/values.hpp"
@@ -16,8 +15,9 @@ using Words = std::vector<std::string>;
 constexpr std::array action_names{"drop", "duplicate", "delay",   "reorder",   "corrupt",   "ecn",
                                   "rnr",  "nak",       "fail-qp", "port-down", "fail-alloc"};
 
-constexpr std::array<FaultField, 15> known_fields{{
+constexpr std::array<FaultField, 16> known_fields{{
     {"device", "Only on this device [all]"},
+    {"peer", "Only frames to or from this device or IP address [any]"},
     {"direction", "tx or rx [both]"},
     {"qp", "A QP's number, or a static QP's name; 1 is the CM"},
     {"opcode", "Names or numbers: write, ack, READ_REQUEST, 0x0a"},
@@ -64,17 +64,10 @@ class Reader {
     return *value;
   }
 
-  // A number times the value of its unit, from 0 to `most`.
-  double quantity(const std::string& key, const std::map<std::string, double>& units, double most,
-                  const char* wanted) const {
-    const std::string all = lowered(trimmed(text(key)));
-    double value = 0;
-    const auto [rest, error] = std::from_chars(all.data(), all.data() + all.size(), value);
-    const auto unit = units.find(trimmed(rest));
-    if (error != std::errc() || unit == units.end() ||
-        !(value >= 0 && value * unit->second <= most))
-      fail(key, wanted);
-    return value * unit->second;
+  double share(const std::string& key) const {
+    const auto value = parse_share(text(key));
+    if (!value) fail(key, "from 0 to 1, or a percentage such as 2%");
+    return *value;
   }
 
   Duration duration(const std::string& key) const {
@@ -117,6 +110,10 @@ void read_matching(const Reader& in, FaultSpec& spec) {
     if (const size_t way = in.choice("direction", {"tx", "rx", "both"}); way < 2)
       spec.direction = static_cast<Direction>(way);
   }
+  if (in.has("peer")) {
+    spec.peer.emplace();
+    if (const auto ip = Ip::parse(trimmed(in.text("peer")))) spec.peer->ips = {*ip};
+  }
   if (in.has("qp")) {
     if (!parse_number(in.text("qp"))) in.fail("qp", "a QP's number, or the name of a static QP");
     spec.qpn = Qpn{static_cast<uint32_t>(in.number("qp", 1, mask24))};
@@ -158,8 +155,8 @@ void check_fields(const FaultFields& fields, FaultAction action) {
     if (key == "delay") return action == FaultAction::delay || action == FaultAction::reorder;
     if (key == "nak") return action == FaultAction::nak;
     if (key == "object") return action == FaultAction::fail_alloc;
-    const bool about_frames =
-        key == "direction" || key == "qp" || key == "opcode" || key == "psn" || key == "try";
+    const bool about_frames = key == "peer" || key == "direction" || key == "qp" ||
+                              key == "opcode" || key == "psn" || key == "try";
     return !about_frames || action != FaultAction::fail_alloc;
   };
   for (const auto& [key, value] : fields) {
@@ -193,8 +190,7 @@ FaultSpec FaultSpec::parse(const FaultFields& fields, uint64_t seed) {
   if (!spec.waits_for_a_frame()) spec.count = 1;
   if (in.has("count")) spec.count = in.number("count", 1, UINT64_MAX);
   if (in.has("probability")) {
-    spec.probability = in.quantity("probability", {{"", 1}, {"%", 0.01}}, 1,
-                                   "from 0 to 1, or a percentage such as 2%");
+    spec.probability = in.share("probability");
     spec.fields.try_emplace("seed", std::to_string(seed));
   }
   if (spec.fields.contains("seed")) spec.seed = Reader(spec.fields).number("seed", 0, UINT64_MAX);

@@ -42,7 +42,9 @@ class Cable final : public nic::Wire {
   void withdraw() override {
     if (is_internal()) switch_port_->withdraw();
   }
-  bool is_internal() const override { return switch_port_ != nullptr; }
+  nic::Uplinks* uplinks() override {
+    return switch_port_ != nullptr ? switch_port_->uplinks() : nullptr;
+  }
 
   std::deque<Buffer> arriving;
   std::vector<Buffer> sent;
