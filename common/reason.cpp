@@ -121,7 +121,9 @@ constexpr std::array<ReasonInfo, reason_count> table{{
     {Reason::no_multicast_member, "no_multicast_member", drop, counted,
      "No QP is attached to the multicast group {address}.", ""},
     {Reason::cnp_received, "cnp_received", accepted, recorded,
-     "A congestion notification arrived. uroce has no rate control.", ""},
+     "A congestion notification arrived: this QP's packets were marked on their way. It slows "
+     "down, unless the port has congestion = \"none\".",
+     ""},
     // The responder.
     {Reason::psn_ahead, "psn_ahead", nak_sequence, recorded,
      "PSN {actual} is ahead of the expected {expected}: a packet is missing. Only the first packet "

@@ -42,8 +42,7 @@ class Endpoint : public QpContext {
   Time announce_by_ = never;
   uint64_t settled_bytes_ = 0;  // Sent and received, as of the last pass.
   bool established_ = false;
-  bool waits_for_throttle_ = false;
-  bool requester_goes_first_ = false;
+  bool responder_goes_first_ = false;  // In the next turn, while the QP is throttled.
   std::atomic<uint32_t> published_psn_ = 0;
 };
 

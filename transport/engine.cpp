@@ -55,7 +55,7 @@ bool Engine::deliver(Endpoint& endpoint, const wire::Packet& packet, wire::Reach
   }
 
   qp::QueuePair& qp = endpoint.qp;
-  if (qp.leniency.reply_to_sender && !endpoint.route.leads_back_to(packet)) {
+  if (qp.leniency.reply_to_sender && !endpoint.route.leads_back_to(packet, tuning().uses_ecn())) {
     aim_at_sender(endpoint, packet, from);
   }
   if (qp.state() == QpState::rtr && qp.type != QpType::ud && !endpoint.established_) {
@@ -70,6 +70,7 @@ bool Engine::deliver(Endpoint& endpoint, const wire::Packet& packet, wire::Reach
                                                         const wire::Packet& packet,
                                                         wire::Reach from) const {
   wire::Path path = wire::Path::back_to(packet, mac_);
+  path.traffic_class = wire::Path::traffic_class_back_to(packet, tuning().uses_ecn());
   path.source_port = wire::source_port_for(0, endpoint.qp.qpn);
   path.reach = from;
   endpoint.route = wire::Route(path);
@@ -82,8 +83,7 @@ bool Engine::admits(Endpoint& endpoint, const wire::Packet& packet) {
   const bool checks_peer = !qp.leniency.any_peer && !peer.is_unspecified();
   Refusal refusal;
   if (packet.opcode == wire::op::cnp) {
-    ++endpoint.counters.cnps;
-    refusal = {Reason::cnp_received};
+    refusal = take_cnp(endpoint, !checks_peer || packet.source == peer);
   } else if ((packet.opcode & wire::op::service_mask) != wire::op::service(qp.type)) {
     refusal = {
         .reason = Reason::transport_mismatch, .actual = packet.opcode, .field = name(qp.type)};
@@ -151,6 +151,7 @@ void Engine::run_timers() {
     endpoint.timer_hook_.unlink();
     endpoint.wake_at_ = never;
     if (endpoint.qp.can_send()) endpoint.requester_.on_time(burst_);
+    if (endpoint.throttle.is_awaited()) schedule(endpoint);
     touch(endpoint);
   }
 }
@@ -179,28 +180,33 @@ void Engine::run_turns() {
 
 // Returns true if the QP has more to send, and waits for nothing but its next turn.
 bool Engine::take_turn(Endpoint& endpoint) {
+  if (endpoint.throttle.is_on()) [[unlikely]]
+    return take_throttled_turn(endpoint);
+  if (endpoint.responder_.has_work()) endpoint.responder_.take_turn(burst_);
+  return endpoint.requester_.take_turn(burst_) || endpoint.responder_.has_work();
+}
+
+// Whichever half of the QP goes first may use up its rate, so they alternate.
+[[gnu::noinline]] bool Engine::take_throttled_turn(Endpoint& endpoint) {
   Responder& responder = endpoint.responder_;
-  const Throttle& throttle = endpoint.throttle;
-  const bool was_held_back = throttle.holds_back(burst_.now);
-  // Whichever half goes first may use up the QP's rate, so then they alternate.
-  const bool requester_first = throttle.is_on() && endpoint.requester_goes_first_;
-  if (!was_held_back) endpoint.requester_goes_first_ = !requester_first;
-  if (!requester_first && responder.has_work()) responder.take_turn(burst_);
+  Throttle& throttle = endpoint.throttle;
+  throttle.begin_turn(burst_.now);
+  const bool responder_first = endpoint.responder_goes_first_;
+  if (!throttle.holds_back(burst_.now)) endpoint.responder_goes_first_ = !responder_first;
+  if (responder_first && responder.has_work()) responder.take_turn(burst_);
   const bool has_more_requests = endpoint.requester_.take_turn(burst_);
-  if (requester_first && responder.has_work()) responder.take_turn(burst_);
-  if (!has_more_requests && !responder.has_work()) return false;
-  endpoint.waits_for_throttle_ = throttle.holds_back(burst_.now);
-  return !endpoint.waits_for_throttle_;
+  if (!responder_first && responder.has_work()) responder.take_turn(burst_);
+  const bool has_more = has_more_requests || responder.has_work();
+  return !throttle.end_turn(burst_.now, has_more) && has_more;
 }
 
 void Engine::settle(Endpoint& endpoint) {
   qp::QueuePair& qp = endpoint.qp;
   endpoint.responder_.settle(burst_);
   const bool can_send_more = endpoint.requester_.settle(burst_);
-  if (endpoint.waits_for_throttle_ && endpoint.throttle.holds_back(burst_.now)) {
-    wake_at(endpoint, endpoint.throttle.opens_at());
-  } else if (std::exchange(endpoint.waits_for_throttle_, false) || can_send_more ||
-             endpoint.responder_.has_work()) {
+  if (endpoint.throttle.is_awaited()) [[unlikely]] {
+    wake_at(endpoint, endpoint.throttle.deadline());
+  } else if (can_send_more || endpoint.responder_.has_work()) {
     schedule(endpoint);
   }
   if (Endpoint* next = endpoint.share_.next_in_line()) schedule(*next);

@@ -25,6 +25,10 @@ class Engine {
                   unsigned lcore = 0, const Tuning& tuning = {});
 
   const Tuning& tuning() const { return burst_.tuning; }
+  // The route for a QP or an address handle. With congestion control it is ECN-capable.
+  wire::Route route_along(const wire::Path& path) const {
+    return wire::Route(tuning().uses_ecn() ? path.ecn_capable() : path);
+  }
 
   // Between passes.
   void set_port(Mac mac, uint32_t rdma_mtu);
@@ -98,6 +102,7 @@ class Engine {
   void report_drop(Endpoint& endpoint, const wire::Packet& packet, const Refusal& refusal);
   void aim_at_sender(Endpoint& endpoint, const wire::Packet& packet, wire::Reach from) const;
   void notify_congestion(Endpoint& endpoint, const wire::Packet& marked, wire::Reach from);
+  Refusal take_cnp(Endpoint& endpoint, bool is_from_peer);
   void set_path(Endpoint& endpoint, const wire::Path& path);
   void enter(Endpoint& endpoint, QpState state);
 
@@ -107,6 +112,7 @@ class Engine {
   void run_timers();
   void run_turns();
   bool take_turn(Endpoint& endpoint);
+  bool take_throttled_turn(Endpoint& endpoint);
   void settle(Endpoint& endpoint);
   void settle_error(Endpoint& endpoint);
   bool holds_events_back(Endpoint& endpoint);

@@ -66,7 +66,7 @@ void Engine::configure(Endpoint& endpoint, const qp::Attributes& attributes,
   enter(endpoint, QpState::reset);
   endpoint.qp.attributes = attributes;
   endpoint.qp.attributes.round_depths();
-  endpoint.route = wire::Route(path);
+  endpoint.route = route_along(path);
   enter(endpoint, QpState::rtr);
   enter(endpoint, QpState::rts);
   finish();
@@ -80,7 +80,7 @@ void Engine::fail(Endpoint& endpoint, const Cause& cause) {
 }
 
 void Engine::set_path(Endpoint& endpoint, const wire::Path& path) {
-  endpoint.route = wire::Route(path);
+  endpoint.route = route_along(path);
   // In SQD it may hold, or wait for, a part of the old peer's window.
   endpoint.requester_.leave_peer();
   endpoint.share_.leave();

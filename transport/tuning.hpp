@@ -30,6 +30,7 @@ struct Tuning {
 
   RecoveryMode recovery = RecoveryMode::selective;
   CongestionMode congestion = CongestionMode::dcqcn;
+  bool uses_ecn() const { return congestion != CongestionMode::none; }
 
   // It changes the speed, never the result. On an emulated CPU, wire::table_crc() is the faster.
   wire::CrcWay crc = wire::fastest_crc();

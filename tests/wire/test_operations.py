@@ -148,12 +148,14 @@ def test_a_depth_of_3_is_rounded_up_to_4(rig, fresh):
 
 
 @pytest.mark.parametrize("path, field", [(PATH, "tos"), (PATH6, "tc")])
-def test_each_reply_has_its_requests_dscp_and_no_ecn(rig, fresh, path, field):
+def test_each_reply_has_its_requests_dscp_and_is_ecn_capable_if_that_was(rig, fresh, path, field):
     qp = fresh("rc")
-    dscps = [0, 26, 26, 26, 0, 46]
-    replies = rig.exchange(*(path.frame(qp.write(100 + i), **{field: dscp << 2 | 2})
-                             for i, dscp in enumerate(dscps)))
-    assert [getattr(reply.packet, field) for reply in replies] == [dscp << 2 for dscp in dscps]
+    not_ect, ect1, ect0 = range(3)
+    marks = [(0, ect0), (26, ect0), (26, not_ect), (26, ect1), (0, not_ect), (46, ect0)]
+    replies = rig.exchange(*(path.frame(qp.write(100 + i), **{field: dscp << 2 | ecn})
+                             for i, (dscp, ecn) in enumerate(marks)))
+    assert [getattr(reply.packet, field) for reply in replies] == [
+        dscp << 2 | (not_ect if ecn == not_ect else ect0) for dscp, ecn in marks]
 
 
 def test_uc_gives_up_a_message_with_a_gap_and_takes_the_next(rig, fresh):

@@ -1,11 +1,10 @@
-// The notification point of RoCEv2's congestion management. Nothing here slows a sender down.
+// Congestion notifications: those that marked packets draw, and those that arrive.
 #include "transport/engine.hpp"
 
 namespace uroce::transport {
 namespace {
 
-constexpr Duration cnp_interval = std::chrono::microseconds(50);  // DCQCN's, for each QP.
-constexpr uint8_t cnp_traffic_class = 48 << 2 | 2;                // DSCP 48 and ECT(0).
+constexpr uint8_t cnp_traffic_class = 48 << 2 | wire::ecn::ect0;  // DSCP 48.
 constexpr size_t cnp_reserved_bytes = 16;
 constexpr uint8_t becn = 0x40;
 
@@ -36,7 +35,18 @@ constexpr mr::CopyStream no_copies{};
   cnp->data[cnp->bth_offset + 4] = becn;
   std::memset(cnp->payload(), 0, cnp_reserved_bytes);
   ++endpoint.counters.cnps_sent;
-  endpoint.next_cnp_at_ = burst_.now + cnp_interval;
+  endpoint.next_cnp_at_ = burst_.now + Dcqcn::cnp_interval;
+}
+
+// Returns what to report. A QP in RTR already sends Read responses, so it can be slowed down too.
+[[gnu::cold, gnu::noinline]] Refusal Engine::take_cnp(Endpoint& endpoint, bool is_from_peer) {
+  const qp::QueuePair& qp = endpoint.qp;
+  ++endpoint.counters.cnps;
+  if (qp.state() == QpState::error) return {Reason::qp_in_error};
+  if (!qp.can_receive()) return {.reason = Reason::qp_not_ready, .field = name(qp.state())};
+  if (!is_from_peer) return {Reason::wrong_peer};
+  if (tuning().uses_ecn()) endpoint.throttle.on_cnp(burst_.now, burst_.line_rate(endpoint));
+  return {Reason::cnp_received};
 }
 
 }  // namespace uroce::transport

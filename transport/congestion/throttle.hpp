@@ -1,22 +1,51 @@
 // Spaces a QP's requests and Read responses out to the rate that its congestion control gives.
-// Until the first CNP it costs one test.
+// It is off until a CNP comes, and again once the QP is back at line rate.
 #pragma once
 
-#include "transport/congestion/rate_control.hpp"
+#include <algorithm>
+
+#include "transport/congestion/dcqcn.hpp"
 
 namespace uroce::transport {
 
 class Throttle {
  public:
-  bool is_on() const { return next_at_ != Time{}; }
+  // A QP that has waited for the throttle makes up for a pass that is up to this late.
+  static constexpr Duration most_lateness = std::chrono::microseconds(200);
+  // No frame waits longer, whatever the rate. The peer that awaits a Read response must not reach
+  // its ACK timeout, of 17 ms or more, also when this QP's requests take every second turn.
+  static constexpr Duration longest_wait = std::chrono::milliseconds(2);
+
+  bool is_on() const { return is_on_; }
+  // In bits a second. None while the QP may send as fast as it can.
+  std::optional<double> rate(Time now) const;
+
+  void on_cnp(Time now, uint64_t line_rate);
   bool holds_back(Time now) const { return next_at_ > now; }
-  // While it holds the QP back, when that ends.
-  Time opens_at() const { return next_at_; }
-  void on_sent(Time /*now*/, size_t /*frame_bytes*/) {}
-  void reset() { next_at_ = {}; }
+  void on_sent(Time now, size_t frame_bytes) {
+    if (is_on_) [[unlikely]]
+      charge(now, frame_bytes);
+  }
+
+  // While it is on, these two go around each of the QP's turns. The second returns true if the QP
+  // must now wait until deadline().
+  void begin_turn(Time now);
+  bool end_turn(Time now, bool has_more);
+  bool is_awaited() const { return is_awaited_; }
+  Time deadline() const { return std::min(next_at_, control().next_change()); }
+
+  void reset() { *this = {}; }
 
  private:
+  RateControl& control() { return dcqcn_; }
+  const RateControl& control() const { return dcqcn_; }
+  void charge(Time now, size_t frame_bytes);
+
   Time next_at_{};
+  bool is_on_ = false;
+  bool is_awaited_ = false;
+  bool is_catching_up_ = false;  // The QP has had more to send ever since it last waited.
+  Dcqcn dcqcn_;
 };
 
 }  // namespace uroce::transport

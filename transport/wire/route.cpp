@@ -18,6 +18,15 @@ Path Path::with(Marking other) const {
   return path;
 }
 
+// CE is a switch's to set. ibv_create_ah_from_wc copies it from a marked datagram, and every reply
+// would then draw a CNP.
+Path Path::ecn_capable() const {
+  Path path = *this;
+  if ((traffic_class & ecn::mask) != ecn::ect1)
+    path.traffic_class = (traffic_class & ~ecn::mask) | ecn::ect0;
+  return path;
+}
+
 uint16_t source_port_for(uint32_t flow_label, Qpn qpn) {
   const uint32_t seed = flow_label != 0 ? flow_label : raw(qpn);
   return static_cast<uint16_t>(0xc000 | ((seed ^ (seed >> 14)) & 0x3fff));

@@ -10,6 +10,13 @@ namespace uroce::wire {
 // Where a frame goes: out of the port, back into this device, or both for a multicast.
 enum class Reach : uint8_t { wire, local, both };
 
+// The last two bits of the traffic class (RFC 3168).
+namespace ecn {
+constexpr uint8_t mask = 3;
+constexpr uint8_t ect1 = 1;
+constexpr uint8_t ect0 = 2;
+}  // namespace ecn
+
 // What switches choose a frame's queue by.
 struct Marking {
   uint8_t traffic_class = 0;
@@ -32,13 +39,16 @@ struct Path {
 
   // The way back to whoever sent `request`.
   static Path back_to(const Envelope& request, Mac own_mac);
-  // A reply has its request's DSCP, and no ECN.
-  static uint8_t traffic_class_back_to(const Envelope& request) {
-    return request.traffic_class() & 0xfc;
+  // A reply has its request's DSCP. With `echoes_ecn`, it is ECN-capable if the request was.
+  static uint8_t traffic_class_back_to(const Envelope& request, bool echoes_ecn = false) {
+    const uint8_t theirs = request.traffic_class();
+    return (theirs & ~ecn::mask) | (echoes_ecn && (theirs & ecn::mask) != 0 ? ecn::ect0 : 0);
   }
 
   Marking marking() const { return {traffic_class, static_cast<uint8_t>(vlan >> 13 & 7)}; }
   Path with(Marking other) const;
+  // The same path with ECT(0), unless it has ECT(1).
+  Path ecn_capable() const;
 };
 
 // The UDP source port that spreads flows: from the flow label, or else from the QP number.
@@ -72,10 +82,10 @@ class Route {
   explicit Route(const Path& path);
 
   const Path& path() const { return path_; }
-  bool leads_back_to(const Envelope& request) const {
+  bool leads_back_to(const Envelope& request, bool echoes_ecn) const {
     return request.source == path_.destination && request.destination == path_.source &&
            request.source_mac() == path_.destination_mac && request.vlan == path_.vlan &&
-           Path::traffic_class_back_to(request) == path_.traffic_class;
+           Path::traffic_class_back_to(request, echoes_ecn) == path_.traffic_class;
   }
 
   // Writes all but the payload and the ICRC. `buffer` has limits::frame_bytes.

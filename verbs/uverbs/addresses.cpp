@@ -46,8 +46,8 @@ Job create_ah(Call& call) {
                                           request.attr.is_global != 0, request.attr.port_num);
   path.source_port = wire::source_port_for(path.flow_label, Qpn{handle});
   context.ahs.add(std::make_unique<InDomain<wire::Path>>(domain)).value = path;
-  co_await call.on_lcore([&](Engine&) {
-    context.addresses[handle + 1] = {domain.pd, wire::Route(path)};
+  co_await call.on_lcore([&](Engine& engine) {
+    context.addresses[handle + 1] = {domain.pd, engine.route_along(path)};
   });
   call.respond(handle, handle + 1, uint32_t{0});
 }
