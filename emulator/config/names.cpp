@@ -12,6 +12,10 @@ std::string no_such_device(const std::string& name, const DeviceConfigs& devices
   return "there is no device \"" + excerpt(name) + "\". The devices are: " + joined(names);
 }
 
+std::string removed_device(const std::string& name) {
+  return name + " was removed; `uroce device add " + name + "` brings it back";
+}
+
 std::pair<const DeviceConfig*, const QpConfig*> find_static_qp(const std::string& name,
                                                                const DeviceConfigs& devices) {
   for (const DeviceConfig* device : devices) {
@@ -22,10 +26,13 @@ std::pair<const DeviceConfig*, const QpConfig*> find_static_qp(const std::string
 }
 
 nic::FaultSpec parse_fault(nic::FaultFields fields, const DeviceConfigs& devices) {
+  const auto named = [&](const std::string& name) {
+    return std::ranges::find(devices, trimmed(name),
+                             [](const DeviceConfig* one) { return one->port.device; });
+  };
   const DeviceConfig* device = nullptr;
   if (const auto name = fields.find("device"); name != fields.end()) {
-    const auto found = std::ranges::find(devices, trimmed(name->second),
-                                         [](const DeviceConfig* one) { return one->port.device; });
+    const auto found = named(name->second);
     if (found == devices.end())
       throw nic::BadFaultField("device", no_such_device(name->second, devices));
     device = *found;
@@ -42,6 +49,14 @@ nic::FaultSpec parse_fault(nic::FaultFields fields, const DeviceConfigs& devices
   }
   nic::FaultSpec spec = nic::FaultSpec::parse(fields, std::random_device{}());
   if (device != nullptr) spec.device = device->number;
+  if (spec.peer && spec.peer->ips.empty()) {
+    const auto found = named(fields["peer"]);
+    if (found == devices.end()) {
+      throw nic::BadFaultField("peer", "peer must be a device or an IP address, and " +
+                                           no_such_device(fields["peer"], devices));
+    }
+    spec.peer->device = (*found)->number;
+  }
   return spec;
 }
 
