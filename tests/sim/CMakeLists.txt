@@ -8,3 +8,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(uroce-sim ${sources})
 target_link_libraries(uroce-sim PRIVATE uroce_rig fmt::fmt)
 uroce_unity(uroce-sim)
+
+file(GLOB sources CONFIGURE_DEPENDS incast/*.cpp)
+add_executable(uroce-incast ${sources})
+target_link_libraries(uroce-incast PRIVATE uroce_rig fmt::fmt)

@@ -24,6 +24,7 @@ nic::Nic::Setup Station::setup(const StationOptions& options) {
                         .guid = number,
                         .seed = options.seed,
                         .fixed_neighbours = options.fixed_neighbours,
+                        .tuning = options.tuning,
                         .rate = options.rate};
   for (unsigned i = 0; i < options.cables; ++i)
     setup.wires.push_back(&cables.emplace_back(machine.pool, switch_port_.get()));

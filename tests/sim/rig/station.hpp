@@ -14,6 +14,7 @@ struct StationOptions {
   uint32_t seed = 0;
   std::vector<nic::Neighbour> fixed_neighbours{};
   uint64_t rate = 0;  // Of its port.
+  transport::Tuning tuning{};
 };
 
 // It has both addresses of its number, and all others are on its link. Its QPs are dealt out among
