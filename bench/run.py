@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from suite import guest, heap, programs, responder, scale, static
+from suite import fabric, guest, heap, programs, responder, scale, static
 from suite.lab import Lab
 from suite.rows import Result, Row, heading, measure
 
@@ -26,6 +26,7 @@ GROUPS = {
     "auto": programs.loopback_rows("auto"),
     "hosts": programs.host_rows(),
     "loss": programs.loss_rows(),
+    "fabric": fabric.fabric_rows(),
     "scale": scale.scale_rows(),
     "setup": scale.setup_rows(),
     "heap": heap.heap_rows(),

@@ -15,8 +15,8 @@ class Test:
     def __str__(self) -> str:
         return f"{self.program} {'64 KiB' if self.size == 65536 else f'{self.size} B'}"
 
-    def command(self, iterations: int) -> list[str]:
-        words = [self.program, "-F", "-x", "1", "-p", str(PORT), "-n", str(iterations)]
+    def command(self, iterations: int, port: int = PORT) -> list[str]:
+        words = [self.program, "-F", "-x", "1", "-p", str(port), "-n", str(iterations)]
         if "atomic" not in self.program:
             words += ["-s", str(self.size)]
         if self.program.endswith("_bw"):

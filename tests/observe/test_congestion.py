@@ -1,5 +1,7 @@
-"""A frame marked ECN CE draws a CNP."""
+"""A frame marked ECN CE draws a CNP, and a CNP slows a sender down."""
 import signal
+import time
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -8,7 +10,7 @@ from scapy.layers.inet6 import IPv6
 
 from harness import ROOT, assert_well_formed, roce, wait_until
 from harness.roce import CNP, Op, aeth, bth, deth
-from wire.rig import PATH, PATH6, QPN, TARGET, Requests, Rig, ack
+from wire.rig import PATH, PATH6, QPN, SIZE, TARGET, Requests, Rig, ack
 
 CE, ECT0, ECT1 = 3, 2, 1
 PEER_QPN = 0x118  # The one in ConnectX's CNP.
@@ -100,3 +102,19 @@ def test_a_cnp_that_arrives_is_counted_for_its_qp(rig):
     before = counters(rig)["cnps"]
     rig.exchange(bth(CNP, QPN, 0, bytes(16), becn=1, ackreq=0))
     assert counters(rig)["cnps"] == before + 1
+
+
+def test_a_cnp_halves_the_rate_of_read_responses(network):
+    """On a port of 10 Mb/s the rate then stays for 750 ms."""
+    length, half_rate = 64 * 1024, 5e6
+    config = TARGET.replace(f"size = {SIZE}", f"size = {length}") + '[port]\nrate = "10Mb/s"\n'
+    rig = Rig.on_veth(network, config)
+    packets = [PATH.frame(bth(CNP, QPN, 0, bytes(16), becn=1, ackreq=0)),
+               PATH.frame(Requests().read(100, length))]
+    start = time.monotonic()
+    rig.peer.send(*packets)
+    # Parsing them as they come would take about as long as the link does.
+    frames = list(islice((frame for frame in iter(rig.peer.next_frame, None)
+                          if len(frame) > 1024), 64))
+    assert time.monotonic() - start >= length * 8 / half_rate
+    assert [roce.parse(frame).psn for frame in frames] == list(range(100, 164))

@@ -1,0 +1,40 @@
+"""Sixteen simulated senders to one receiver, at 100 Gb/s, with the switch's default settings."""
+import json
+import subprocess
+
+import pytest
+
+from harness import built
+
+
+def incast(flags):
+    """The figures of the whole run, and of its second half."""
+    output = subprocess.run([built("uroce-incast"), *flags.split()], stdout=subprocess.PIPE,
+                            check=True, timeout=300).stdout
+    report = json.loads(output)
+    return report["whole"], report["settled"]
+
+
+def assert_shared(figures, senders=16):
+    assert len(figures["gbps"]) == senders
+    assert figures["busy"] >= 0.9 and figures["jain"] >= 0.95, figures
+    assert (figures["pauses"], figures["drops"]) == (0, 0)
+
+
+@pytest.mark.parametrize("flags", ["--seed 1", "--seed 2 --read"])
+@pytest.mark.parametrize("switch, overflows", [("", "pauses"), ("--lossy", "drops")])
+def test_senders_settle_on_fair_shares_of_a_busy_link(switch, overflows, flags):
+    whole, settled = incast(f"{switch} {flags} --duration 40ms")
+    assert whole[overflows] > 0
+    assert_shared(settled)
+
+
+@pytest.mark.parametrize("switch, overflows", [("", "pauses"), ("--lossy", "drops")])
+def test_with_no_congestion_control_the_queue_keeps_overflowing(switch, overflows):
+    _, settled = incast(f"{switch} --congestion none --duration 40ms")
+    assert settled[overflows] > 0 and settled["marks"] == 0
+
+
+def test_senders_that_start_one_by_one_share_a_slow_link_though_passes_come_late():
+    _, settled = incast("--senders 4 --rate 1Gb/s --stagger 100ms --lateness 100us --duration 4s")
+    assert_shared(settled, 4)
