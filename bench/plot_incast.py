@@ -45,11 +45,11 @@ def simulate(congestion: str) -> Any:
 
 
 def column(x: int, title: str, samples: Any, colour: str) -> list[str]:
-    rates, depths = Panel(x, TOP, 12), Panel(x, TOP + HEIGHT + GAP, 256)
+    rates, depths = Panel(x, TOP, 8), Panel(x, TOP + HEIGHT + GAP, 256)
     late_pauses = sum(sample["pauses"] for sample in samples[SAMPLES // 2:])
     return [text(x + WIDTH / 2, 16, "middle",
                  f"{title}: {late_pauses:,} pauses after {MILLISECONDS // 2} ms"),
-            *rates.frame("Each of 16 senders, Gb/s", 4),
+            *rates.frame("Each of 16 senders, Gb/s", 2),
             *(rates.line(sender, colour, 0.5)
               for sender in zip(*(sample["gbps"] for sample in samples))),
             *depths.frame("The queue, KiB", 64),

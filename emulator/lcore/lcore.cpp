@@ -13,6 +13,7 @@ Lcore::Lcore(Crew& crew, unsigned index, nic::Pool& pool)
     : crew_(crew), index_(index), self_(crew.members[index]), worker_(pool, spare_memory::draws) {
   worker_.lateness = 300us;  // It mostly wakes 50 to 100 us late.
   pipelines_.reserve(limits::devices);
+  switched_.reserve(limits::devices);
   queues_.reserve(limits::devices);
 }
 
@@ -31,8 +32,11 @@ void Lcore::run() {
 
 // Returns true if it did something, or the next pass will.
 bool Lcore::pass() {
-  now_ = clock_.now();
+  const Time before = std::exchange(now_, clock_.now());
+  if (now_ - before > worker_.lateness && has_timed_links()) [[unlikely]]
+    catch_up(before);
   poll_sources();
+  has_new_posts_ = false;
   if (switch_ != nullptr) switch_->advance(now_);
   bool worked = false;
   bool held_up = false;
@@ -46,9 +50,39 @@ bool Lcore::pass() {
   return worked;
 }
 
+bool Lcore::has_timed_links() const {
+  return switch_ != nullptr &&
+         (switch_->settings().link != nic::LinkSettings{} || !worker_.shaped_runs.empty());
+}
+
+// Behind programs that spin, the thread can be off its core for milliseconds. A link's time cannot
+// be made up for later, and congestion control keeps the queues too short to bridge the gap. So the
+// devices on the switch get the passes that they have missed, each at its own time. What has been
+// posted or handed over meanwhile must not leave in the past, and ends this. So do links that are
+// too fast for the thread.
+[[gnu::noinline]] void Lcore::catch_up(Time since) {
+  constexpr Duration step = 50us;
+  constexpr Duration longest = 10ms;
+  constexpr int most_steps = 2 * longest / step;
+  constexpr int most_slow_steps = 8;
+  Time time = std::max(since, now_ - longest);
+  for (int steps = 0, slow = 0; steps < most_steps && slow < most_slow_steps; ++steps) {
+    if (has_new_posts_ || std::ranges::any_of(switched_, &nic::Pipeline::has_mail)) return;
+    Time due = switch_->deadline();
+    for (const nic::Pipeline* pipeline : switched_) due = std::min(due, pipeline->deadline());
+    time = std::max(time + step, due);
+    if (time >= now_ - step) return;
+    switch_->advance(time);
+    for (nic::Pipeline* pipeline : switched_) pipeline->pass(time);
+    const Time start = std::exchange(now_, clock_.now());
+    if (now_ - start > step) ++slow;
+  }
+}
+
 bool Lcore::poll_sources() {
   bool rung = false;
   for (WorkSource* source : sources_) rung |= source->poll();
+  has_new_posts_ |= rung;
   return rung;
 }
 
@@ -151,7 +185,7 @@ void Lcore::sleep(Time until) {
 
 void Lcore::add(nic::Pipeline& pipeline, dpdk::Queue* queue) {
   pipelines_.push_back(&pipeline);
-  if (queue != nullptr) queues_.push_back(queue);
+  queue != nullptr ? queues_.push_back(queue) : switched_.push_back(&pipeline);
   pipeline.pass(now_);  // The next task may need it to know the time.
 }
 

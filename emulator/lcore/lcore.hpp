@@ -47,6 +47,8 @@ class Lcore {
 
  private:
   bool pass();
+  bool has_timed_links() const;
+  void catch_up(Time since);
   bool poll_sources();
   bool run_tasks();
   template <class Condition>
@@ -62,6 +64,7 @@ class Lcore {
   Crew::Member& self_;
   nic::Worker worker_;
   std::vector<nic::Pipeline*> pipelines_;
+  std::vector<nic::Pipeline*> switched_;  // Those with no queue. On the first lcore, the switch's.
   std::vector<dpdk::Queue*> queues_;
   std::vector<WorkSource*> sources_;
   nic::Switch* switch_ = nullptr;
@@ -69,6 +72,7 @@ class Lcore {
   Time now_{};
   Time last_work_{};
   uint64_t sleeps_ = 0;
+  bool has_new_posts_ = false;  // A doorbell has been passed on since the last pass.
 };
 
 }  // namespace uroce::emulator
