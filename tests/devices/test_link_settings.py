@@ -121,8 +121,9 @@ def test_flags_that_could_shape_nothing_are_refused(on_demand):
     assert links_within(on_demand, *only(1), *SLOW) == [SLOW_LINK]
 
 
-def test_a_run_is_told_of_the_devices_that_its_flags_do_not_reach(network, host):
-    daemon = network.daemon(host, *NULL_PORT, "--devices", "3")
+def test_a_warning_names_the_devices_that_flags_do_not_reach(network, host):
+    daemon = network.daemon(host, *NULL_PORT, "--devices", "3", "--delay", "1us")
+    assert "not the port of rxe0" in daemon.log
     assert "not the port of rxe0" in daemon.uroce("run", *SLOW, "--", "true").stderr
     assert "not the port of rxe0" in daemon.uroce("run", *only(0), *SLOW, "--", "true",
                                                   status=2).stderr
@@ -154,8 +155,9 @@ def test_a_run_takes_from_the_daemon_what_its_flags_leave_out(network, host):
 def test_a_run_within_a_run_has_its_links_and_cannot_take_them_away(four):
     for flags in ([], ["--rate", "1Gb/s"]):
         assert links_within(four, *SLOW, inner=["run", *flags, "--", UROCE]) == [SLOW_LINK] * 2
-    said = programs.run(four, "sh", "-c", f"{UROCE} run --delay 1ms -- true; echo $?", flags=SLOW)
-    assert "--rate 1Gb/s --delay 1ms conflicts" in said and said.endswith("1\n")
+    said = programs.run(four, str(UROCE), "run", "--delay", "1ms", "--", "true", flags=SLOW,
+                        status=1)
+    assert "--rate 1Gb/s --delay 1ms conflicts" in said
 
 
 def test_a_run_within_another_daemons_run_takes_no_links_from_this_one(network, host, four):
