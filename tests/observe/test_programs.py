@@ -106,6 +106,18 @@ def test_a_mark_on_a_looped_frame_is_commented_and_its_cnp_reaches_the_sender(da
     assert (totals["ecn_marked"], totals["cnps_sent"], totals["cnps"]) == (1, 1, 1)
 
 
+@pytest.mark.parametrize("kind", ["rc", "uc", "ud"])
+@pytest.mark.parametrize("congestion, tos", [("dcqcn", 2), ("none", 0)])
+def test_a_programs_frames_are_ecn_capable_with_congestion_control(network, host, file, kind,
+                                                                   congestion, tos):
+    daemon = network.daemon(host, config=f'[port]\ncongestion = "{congestion}"')
+    command = [f"ibv_{kind}_pingpong", *PINGPONG[1:]]
+    serving = programs.start_server(daemon, *command)
+    programs.run(daemon, *command, "127.0.0.1", flags=["--capture", file])
+    serving.finish()
+    assert {frame.roce.packet.tos for frame in whole(daemon, file)} == {tos}
+
+
 def test_on_a_shared_daemon_a_user_captures_only_their_own_frames(network, host):
     require_other_users()
     folder = public_copy(network)
