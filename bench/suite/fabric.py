@@ -84,7 +84,8 @@ def fabric_rows() -> list[Row]:
                  Row(f"{name}, Jain's index", "", source("uroce", "jain", incast, delay),
                      at_least=0.95 if has_targets else None),
                  Row(f"{name}, pauses", "", source("uroce", "pauses", incast, delay))]
-    for kind, flags in [("lossless", []), ("lossy", ["--lossy"])]:
+    switches: dict[str, list[str]] = {"lossless": [], "lossy": ["--lossy"]}
+    for kind, flags in switches.items():
         name = f"16 to 1, simulated, {kind}"
         rows += [Row(f"{name}, busy", "%", source("uroce", "busy", simulated, *flags), at_least=90),
                  Row(f"{name}, Jain's index", "", source("uroce", "jain", simulated, *flags),
