@@ -19,7 +19,7 @@ def node(daemon: Daemon, number: int, command: Command) -> Command:
 
 
 def long_link(lab: Lab, test: Test, iterations: int) -> Figures:
-    command = test.command(iterations)
+    command = [word for word in test.command(iterations) if word != "-e"]  # perftest's default.
     with (lab.daemon("--devices", 2, "--rate", "1Gb/s", "--delay", "5ms") as daemon,
           Process(node(daemon, 0, command)) as server):
         server.wait_for_tcp(PORT)
