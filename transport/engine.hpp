@@ -105,6 +105,7 @@ class Engine {
   void aim_at_sender(Endpoint& endpoint, const wire::Packet& packet, wire::Reach from) const;
   void notify_congestion(Endpoint& endpoint, const wire::Packet& marked, wire::Reach from);
   Refusal take_cnp(Endpoint& endpoint, bool is_from_peer);
+  PathFacts path_of(const Endpoint& endpoint) const;
   void set_path(Endpoint& endpoint, const wire::Path& path);
   void enter(Endpoint& endpoint, QpState state);
 

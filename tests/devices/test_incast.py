@@ -24,17 +24,23 @@ def assert_shared(figures, senders=16):
 @pytest.mark.parametrize("flags", ["--seed 1", "--seed 2 --read"])
 @pytest.mark.parametrize("switch, overflows", [("", "pauses"), ("--lossy", "drops")])
 def test_senders_settle_on_fair_shares_of_a_busy_link(switch, overflows, flags):
-    whole, settled = incast(f"{switch} {flags} --duration 40ms")
+    whole, settled = incast(f"{switch} {flags} --duration 80ms")
     assert whole[overflows] > 0
     assert_shared(settled)
 
 
 @pytest.mark.parametrize("switch, overflows", [("", "pauses"), ("--lossy", "drops")])
 def test_with_no_congestion_control_the_queue_keeps_overflowing(switch, overflows):
-    _, settled = incast(f"{switch} --congestion none --duration 40ms")
+    _, settled = incast(f"{switch} --congestion none --duration 10ms")
     assert settled[overflows] > 0 and settled["marks"] == 0
 
 
 def test_senders_that_start_one_by_one_share_a_slow_link_though_passes_come_late():
     _, settled = incast("--senders 4 --rate 1Gb/s --stagger 100ms --lateness 100us --duration 4s")
     assert_shared(settled, 4)
+
+
+@pytest.mark.parametrize("flags", ["", "--read"])
+def test_a_round_trip_of_20_ms_leaves_the_link_busy_and_shared(flags):
+    _, settled = incast(f"--senders 4 --rate 1Gb/s --delay 5ms --duration 4s {flags}")
+    assert settled["busy"] >= 0.9 and settled["jain"] >= 0.95, settled

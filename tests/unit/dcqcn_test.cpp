@@ -12,10 +12,10 @@ using namespace std::chrono_literals;
 
 // It has just had its first CNP. Rates are in Gb/s.
 struct Notified {
-  explicit Notified(uint64_t bits = 100'000'000'000) : line_rate(bits) { cnp_after(0us); }
+  explicit Notified(uint64_t bits = 100'000'000'000) : path{bits} { cnp_after(0us); }
 
   double cnp_after(Duration time) {
-    dcqcn.on_cnp(now += time, line_rate);
+    dcqcn.on_cnp(now += time, path);
     return rate();
   }
   double wait(Duration time) {
@@ -24,7 +24,7 @@ struct Notified {
   }
   double rate() const { return dcqcn.rate().value_or(INFINITY) / 1e9; }
 
-  uint64_t line_rate;
+  transport::PathFacts path;
   Time now{};
   transport::Dcqcn dcqcn;
 };
@@ -99,6 +99,24 @@ TEST_CASE_METHOD(Notified, "DCQCN lets go at line rate, and starts afresh with t
   wait(24h);
   CHECK_FALSE(dcqcn.rate());
   CHECK(is_near(cnp_after(1us), 50));
+}
+
+TEST_CASE("a round trip is long when it exceeds both DCQCN's timer and 2 ms") {
+  using transport::Dcqcn;
+  CHECK(Dcqcn::long_round_trip({0, 2ms}) == 0ms);
+  CHECK(Dcqcn::long_round_trip({0, 3ms}) == 3ms);
+  CHECK(Dcqcn::long_round_trip({1'000'000'000, 7ms}) == 0ms);
+  CHECK(Dcqcn::long_round_trip({1'000'000'000, 8ms}) == 8ms);
+}
+
+TEST_CASE("DCQCN cuts once in a long round trip") {
+  Notified slow(1'000'000'000);
+  slow.path.round_trip = 8ms;
+  const double before = slow.rate();
+  CHECK(slow.cnp_after(1ms) == before);
+  const double risen = slow.wait(6999us);
+  CHECK(slow.cnp_after(0us) == risen);
+  CHECK(slow.cnp_after(1us) < risen);
 }
 
 TEST_CASE("at 1 Gb/s DCQCN does what it does at 25 Gb/s, 25 times as slowly") {

@@ -25,22 +25,34 @@ constexpr float hyper_step = 50e6F;                                   // rpg_hai
 constexpr float design_rate = 25e9F;
 // The rate only ever halves its distance from the target, so this share counts as line rate.
 constexpr float recovered = 0.99F;
+// Two busy hosts can take this long with no link between them.
+constexpr Duration host_round_trip = std::chrono::milliseconds(2);
 
-}  // namespace
+float line_rate_of(const PathFacts& path) {
+  return path.line_rate != 0 ? static_cast<float>(path.line_rate) : design_rate;
+}
 
 // On a slower link, frames are too far apart for the parameters: alpha decays between two CNPs,
 // and the increases outrun the cuts. So there all runs in slow motion, at the pace of the frames.
-float Dcqcn::scale() const { return std::min(line_rate_ / design_rate, 1.0F); }
+float scale_for(float line_rate) { return std::min(line_rate / design_rate, 1.0F); }
 
-Duration Dcqcn::stretched(Duration period) const {
-  return Duration(std::llround(static_cast<double>(period.count()) / scale()));
+Duration stretched(Duration period, float line_rate) {
+  return Duration(std::llround(static_cast<double>(period.count()) / scale_for(line_rate)));
 }
 
-void Dcqcn::on_cnp(Time now, uint64_t line_rate) {
+}  // namespace
+
+Duration Dcqcn::long_round_trip(const PathFacts& path) {
+  const Duration timer = stretched(connectx::increase_period, line_rate_of(path));
+  return path.round_trip > std::max(timer, host_round_trip) ? path.round_trip : Duration{};
+}
+
+void Dcqcn::on_cnp(Time now, const PathFacts& path) {
   on_time(now);
-  if (rate_ == 0) return start(now, line_rate);
+  if (rate_ == 0) return start(now, line_rate_of(path));
   update_alpha(now);
-  if (now - cut_at_ >= stretched(connectx::cut_period)) cut(now);
+  if (now - cut_at_ >= std::max(stretched(connectx::cut_period, line_rate_), long_round_trip(path)))
+    cut(now);
 }
 
 void Dcqcn::on_sent(Time now, size_t bytes) {
@@ -54,14 +66,14 @@ void Dcqcn::on_sent(Time now, size_t bytes) {
 // The loop ends at line rate, however long the QP has been idle.
 void Dcqcn::on_time(Time now) {
   while (rate_ != 0 && increase_at_ <= now) {
-    increase_at_ += stretched(connectx::increase_period);
+    increase_at_ += stretched(connectx::increase_period, line_rate_);
     timer_has_run_out_ = true;
     increase();
   }
 }
 
-void Dcqcn::start(Time now, uint64_t line_rate) {
-  rate_ = target_ = line_rate_ = line_rate != 0 ? static_cast<float>(line_rate) : design_rate;
+void Dcqcn::start(Time now, float line_rate) {
+  rate_ = target_ = line_rate_ = line_rate;
   alpha_ = connectx::first_alpha;
   alpha_at_ = now;
   cut(now);
@@ -69,7 +81,7 @@ void Dcqcn::start(Time now, uint64_t line_rate) {
 
 // Alpha decays in every period, and rises in one that has a CNP.
 void Dcqcn::update_alpha(Time now) {
-  const Duration period = stretched(connectx::alpha_period);
+  const Duration period = stretched(connectx::alpha_period, line_rate_);
   const auto periods = (now - alpha_at_) / period;
   if (periods <= 0) return;
   alpha_at_ += periods * period;
@@ -80,9 +92,9 @@ void Dcqcn::update_alpha(Time now) {
 // A run of cuts keeps the target of its first, so that one bout of congestion is soon made good.
 void Dcqcn::cut(Time now) {
   if (std::exchange(timer_has_run_out_, false)) target_ = rate_;
-  rate_ = std::max(rate_ * (1 - alpha_ / 2), connectx::least_rate * scale());
+  rate_ = std::max(rate_ * (1 - alpha_ / 2), connectx::least_rate * scale_for(line_rate_));
   cut_at_ = now;
-  increase_at_ = now + stretched(connectx::increase_period);
+  increase_at_ = now + stretched(connectx::increase_period, line_rate_);
   bytes_ = 0;
   increases_ = 0;
 }
@@ -93,7 +105,7 @@ void Dcqcn::increase() {
   const int phase = increases_++ / connectx::increases_per_phase;
   if (phase != 0) {
     const float step = phase == 1 ? connectx::additive_step : connectx::hyper_step;
-    target_ = std::min(target_ + step * scale(), line_rate_);
+    target_ = std::min(target_ + step * scale_for(line_rate_), line_rate_);
   }
   rate_ = (rate_ + target_) / 2;
   if (rate_ >= line_rate_ * recovered) rate_ = 0;

@@ -11,7 +11,12 @@ class Dcqcn final : public RateControl {
   // The notification point sends each QP's CNPs at least this far apart.
   static constexpr Duration cnp_interval = std::chrono::microseconds(4);
 
-  void on_cnp(Time now, uint64_t line_rate) override;
+  // On a long path, CNPs go on coming for a round trip after the cut that they asked for, and would
+  // leave the link idle. There this is the round trip, and one CNP in that time counts. Otherwise
+  // 0.
+  static Duration long_round_trip(const PathFacts& path);
+
+  void on_cnp(Time now, const PathFacts& path) override;
   void on_sent(Time now, size_t bytes) override;
   void on_time(Time now) override;
 
@@ -21,12 +26,10 @@ class Dcqcn final : public RateControl {
   Time next_change() const override { return increase_at_; }
 
  private:
-  void start(Time now, uint64_t line_rate);
+  void start(Time now, float line_rate);
   void update_alpha(Time now);
   void cut(Time now);
   void increase();
-  float scale() const;
-  Duration stretched(Duration period) const;
 
   Time alpha_at_{};  // The start of the latest period that alpha_ counts.
   Time cut_at_{};

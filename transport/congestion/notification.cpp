@@ -35,7 +35,14 @@ constexpr mr::CopyStream no_copies{};
   cnp->data[cnp->bth_offset + 4] = becn;
   std::memset(cnp->payload(), 0, cnp_reserved_bytes);
   ++endpoint.counters.cnps_sent;
-  endpoint.next_cnp_at_ = burst_.now + Dcqcn::cnp_interval;
+  // A responder does not know the round trip, so for Read responses this end minds it.
+  const Duration round_trip =
+      marked.info().is_response() ? Dcqcn::long_round_trip(path_of(endpoint)) : Duration{};
+  endpoint.next_cnp_at_ = burst_.now + std::max(Dcqcn::cnp_interval, round_trip);
+}
+
+PathFacts Engine::path_of(const Endpoint& endpoint) const {
+  return {burst_.line_rate(endpoint), endpoint.requester_.least_round_trip()};
 }
 
 // Returns what to report. A QP in RTR already sends Read responses, so it can be slowed down too.
@@ -45,7 +52,7 @@ constexpr mr::CopyStream no_copies{};
   if (qp.state() == QpState::error) return {Reason::qp_in_error};
   if (!qp.can_receive()) return {.reason = Reason::qp_not_ready, .field = name(qp.state())};
   if (!is_from_peer) return {Reason::wrong_peer};
-  if (tuning().uses_ecn()) endpoint.throttle.on_cnp(burst_.now, burst_.line_rate(endpoint));
+  if (tuning().uses_ecn()) endpoint.throttle.on_cnp(burst_.now, path_of(endpoint));
   return {Reason::cnp_received};
 }
 

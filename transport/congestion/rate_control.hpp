@@ -7,13 +7,18 @@
 
 namespace uroce::transport {
 
+// What is known of a QP's path. Each is 0 if nothing says.
+struct PathFacts {
+  uint64_t line_rate = 0;  // The most that the QP could send.
+  Duration round_trip{};   // The least that its requests have taken.
+};
+
 // It has no timers of its own: each call first catches up with `now`. Rates are in bits a second.
 class RateControl {
  public:
   virtual ~RateControl() = default;
 
-  // `line_rate` is the most that the QP could send, or 0 if nothing says.
-  virtual void on_cnp(Time now, uint64_t line_rate) = 0;
+  virtual void on_cnp(Time now, const PathFacts& path) = 0;
   virtual void on_sent(Time now, size_t bytes) = 0;
   virtual void on_time(Time now) = 0;
 

@@ -10,8 +10,8 @@ std::optional<double> Throttle::rate(Time now) const {
   return later.control().rate();
 }
 
-void Throttle::on_cnp(Time now, uint64_t line_rate) {
-  control().on_cnp(now, line_rate);
+void Throttle::on_cnp(Time now, const PathFacts& path) {
+  control().on_cnp(now, path);
   is_on_ = true;
 }
 

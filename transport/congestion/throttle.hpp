@@ -20,7 +20,7 @@ class Throttle {
   // In bits a second. None while the QP may send as fast as it can.
   std::optional<double> rate(Time now) const;
 
-  void on_cnp(Time now, uint64_t line_rate);
+  void on_cnp(Time now, const PathFacts& path);
   bool holds_back(Time now) const { return next_at_ > now; }
   void on_sent(Time now, size_t frame_bytes) {
     if (is_on_) [[unlikely]]

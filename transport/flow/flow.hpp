@@ -60,6 +60,10 @@ class Flow {
   void on_repair_sent(Time now, const Tuning& tuning);
   void go_back();
 
+  // Zero at first: a few samples may all have met a peer that was off its core.
+  Duration least_round_trip() const {
+    return round_trip_.samples() >= LongLink{}.samples ? round_trip_.least() : Duration{};
+  }
   Time deadline() const {
     return std::min({recovery.deadline(), pacer.deadline(), probes_.deadline()});
   }

@@ -27,6 +27,7 @@ class Requester {
     completer_.on_response(response, out);
   }
 
+  Duration least_round_trip() const { return flow_.least_round_trip(); }
   Time deadline() const { return flow_.deadline(); }
   void on_time(Burst& out) { completer_.on_time(out); }
 
@@ -45,7 +46,8 @@ class Requester {
   Step resend_run(const wire::Draft*& latest, Burst& out);
   Step resend_last(const wire::Draft*& latest, Burst& out);
   Step resend(uint64_t number, Piece& piece, Sequence at, const wire::Draft*& latest, Burst& out);
-  Step send_piece(uint64_t number, Piece& piece, Sequence at, const wire::Draft*& latest, Burst& out);
+  Step send_piece(uint64_t number, Piece& piece, Sequence at, const wire::Draft*& latest,
+                  Burst& out);
   const wire::Route* route_for(const Work& work) const;
   void check_invariants() const;
 
