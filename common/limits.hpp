@@ -46,7 +46,8 @@ constexpr uint32_t peer_window = 192;
 constexpr uint32_t long_window = 8192;  // By one QP, with those that a long link holds.
 constexpr uint32_t works_under_way = 1024;
 
-// Packets that came after a gap: how far ahead they may be, and how many a device keeps on an lcore.
+// Packets that came after a gap: how far ahead they may be, and how many a device keeps on an
+// lcore.
 constexpr uint32_t kept_by_qp = 1024;
 constexpr uint32_t kept_by_lcore = 4096;
 

@@ -59,10 +59,10 @@ struct Incident {
   Owner owner{};
   std::optional<Qpn> qpn{};
   std::optional<PacketId> packet{};
-  Ip peer{};              // Unspecified where there is none.
-  Ip address{};           // Another address that the message names.
-  bool outgoing = false;  // The packet went to the peer, rather than came from it.
-  bool fatal = false;     // It put the QP in the error state.
+  Ip peer{};                       // Unspecified where there is none.
+  Ip address{};                    // Another address that the message names.
+  bool outgoing = false;           // The packet went to the peer, rather than came from it.
+  bool fatal = false;              // It put the QP in the error state.
   bool is_of_kept_packet = false;  // The packet came earlier, after a gap that is now filled.
   std::optional<Cause> cause{};
   uint32_t count = 1;  // The packets that it stands for.

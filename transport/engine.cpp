@@ -55,7 +55,8 @@ bool Engine::deliver(Endpoint& endpoint, const wire::Packet& packet, wire::Reach
   }
 
   qp::QueuePair& qp = endpoint.qp;
-  if (qp.leniency.reply_to_sender && !endpoint.route.leads_back_to(packet, tuning().uses_ecn())) {
+  if (qp.leniency.reply_to_sender &&
+      !endpoint.route.leads_back_to(packet, tuning().controls_congestion())) {
     aim_at_sender(endpoint, packet, from);
   }
   if (qp.state() == QpState::rtr && qp.type != QpType::ud && !endpoint.established_) {
@@ -70,7 +71,7 @@ bool Engine::deliver(Endpoint& endpoint, const wire::Packet& packet, wire::Reach
                                                         const wire::Packet& packet,
                                                         wire::Reach from) const {
   wire::Path path = wire::Path::back_to(packet, mac_);
-  path.traffic_class = wire::Path::traffic_class_back_to(packet, tuning().uses_ecn());
+  path.traffic_class = wire::Path::traffic_class_back_to(packet, tuning().controls_congestion());
   path.source_port = wire::source_port_for(0, endpoint.qp.qpn);
   path.reach = from;
   endpoint.route = wire::Route(path);

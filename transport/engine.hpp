@@ -27,7 +27,7 @@ class Engine {
   const Tuning& tuning() const { return burst_.tuning; }
   // The route for a QP or an address handle. With congestion control it is ECN-capable.
   wire::Route route_along(const wire::Path& path) const {
-    return wire::Route(tuning().uses_ecn() ? path.ecn_capable() : path);
+    return wire::Route(tuning().controls_congestion() ? path.ecn_capable() : path);
   }
 
   // Between passes.

@@ -42,7 +42,6 @@ struct Tuning {
   Duration least_probe_wait = std::chrono::microseconds(50);
 
   CongestionMode congestion = CongestionMode::dcqcn;
-  bool uses_ecn() const { return congestion != CongestionMode::none; }
   LongLink long_link{};
 
   // It changes the speed, never the result. On an emulated CPU, wire::table_crc() is the faster.

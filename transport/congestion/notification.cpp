@@ -52,7 +52,7 @@ PathFacts Engine::path_of(const Endpoint& endpoint) const {
   if (qp.state() == QpState::error) return {Reason::qp_in_error};
   if (!qp.can_receive()) return {.reason = Reason::qp_not_ready, .field = name(qp.state())};
   if (!is_from_peer) return {Reason::wrong_peer};
-  if (tuning().uses_ecn()) endpoint.throttle.on_cnp(burst_.now, path_of(endpoint));
+  if (tuning().controls_congestion()) endpoint.throttle.on_cnp(burst_.now, path_of(endpoint));
   return {Reason::cnp_received};
 }
 

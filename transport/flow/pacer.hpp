@@ -21,7 +21,8 @@ inline uint32_t packets_per_read(const Tuning& tuning) {
 
 class Pacer {
  public:
-  Pacer(WindowShare& share, const SendWindow& window, const WindowSize& size) : share_(share), window_(window), size_(size) {}
+  Pacer(WindowShare& share, const SendWindow& window, const WindowSize& size)
+      : share_(share), window_(window), size_(size) {}
 
   void begin_turn() {
     is_first_in_line_ = share_.begin_turn();
@@ -41,7 +42,8 @@ class Pacer {
   // Follows a move of the send window. What a long link holds takes no room at the peer.
   void recount() {
     if (size_.on_link() != 0) [[unlikely]] {
-      counts_from_ = std::max(counts_from_, std::min(window_.acked() + size_.on_link(), window_.next()));
+      counts_from_ =
+          std::max(counts_from_, std::min(window_.acked() + size_.on_link(), window_.next()));
     }
     share_.hold(counted());
   }

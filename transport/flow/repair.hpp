@@ -2,8 +2,8 @@
 // shown of its peer.
 //
 // For lost requests it sends the first that is missing, and then the last in flight. A peer that
-// keeps early packets acknowledges all up to its next gap. One that does not NAKs the very next PSN.
-// Lost responses are asked for again, just those, which works with either peer.
+// keeps early packets acknowledges all up to its next gap. One that does not NAKs the very next
+// PSN. Lost responses are asked for again, just those, which works with either peer.
 #pragma once
 
 #include "transport/flow/send_window.hpp"
@@ -28,7 +28,9 @@ class Repair {
 
   bool is_pending() const { return next_ < end_ || wants_last_; }
   Kind kind() const { return kind_; }
-  bool has_asked_for(Sequence response) const { return kind_ == Kind::responses && response < end_; }
+  bool has_asked_for(Sequence response) const {
+    return kind_ == Kind::responses && response < end_;
+  }
   // A Read's responses from here on have come for one request only.
   Sequence asked_until() const { return asked_until_; }
 

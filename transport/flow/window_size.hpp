@@ -27,8 +27,8 @@ class WindowSize {
       return;
     }
     const auto held = static_cast<uint64_t>(in_flight * measured.least() / latest);
-    on_link_ = static_cast<uint32_t>(std::min<uint64_t>(tuning.long_link.gain * held,
-                                                        limits::long_window - tuning.qp_window));
+    on_link_ = static_cast<uint32_t>(
+        std::min<uint64_t>(tuning.long_link.gain * held, limits::long_window - tuning.qp_window));
   }
 
   // In each round trip the cap doubles up to the threshold, and gains a sixteenth beyond.
@@ -37,7 +37,9 @@ class WindowSize {
     const uint64_t doubled = std::min<uint64_t>(cap_ + count * parts, threshold_);
     cap_ = static_cast<uint32_t>(std::min<uint64_t>(std::max(doubled, cap_ + count), no_cap));
   }
-  void halve(const Tuning& tuning) { cap_ = threshold_ = std::max(packets(tuning) / 2, least) * parts; }
+  void halve(const Tuning& tuning) {
+    cap_ = threshold_ = std::max(packets(tuning) / 2, least) * parts;
+  }
   void start_again(const Tuning& tuning) {
     halve(tuning);
     cap_ = least * parts;

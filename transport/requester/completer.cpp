@@ -88,7 +88,8 @@ void Completer::on_acknowledge(const wire::Packet& response, Sequence packet, Bu
 
 // It refuses the oldest unanswered packet.
 void Completer::on_nak(uint8_t syndrome, Burst& out) {
-  if ((syndrome & wire::syndrome::kind_mask) == wire::syndrome::rnr) return on_rnr_nak(syndrome, out);
+  if ((syndrome & wire::syndrome::kind_mask) == wire::syndrome::rnr)
+    return on_rnr_nak(syndrome, out);
   if (syndrome == wire::syndrome::sequence_error) return on_sequence_nak(out);
   const auto [status, meaning] = meaning_of_nak(syndrome);
   fail_oldest(status, {.reason = Reason::remote_nak, .actual = syndrome, .field = meaning}, out);
@@ -124,7 +125,8 @@ void Completer::on_rnr_nak(uint8_t syndrome, Burst& out) {
     }
     return;
   }
-  if (!lead_ || lead.executed > lead_->executed || (lead.executed == lead_->executed && lead.nak != 0))
+  if (!lead_ || lead.executed > lead_->executed ||
+      (lead.executed == lead_->executed && lead.nak != 0))
     lead_ = lead;
   if (response == nullptr) return;
   const auto refusal = early_.keep(*response, window.psn_of(window.acked()), out.kept);
@@ -202,7 +204,8 @@ Objection Completer::check_response(const wire::Packet& response, const Work& wo
   // The answer to a repair may begin and end anywhere, and may cross the first answer.
   const bool repairs = flow_.window.acked() < flow_.repair.asked_until() &&
                        (info.is_first() || !first) && (info.is_last() || !last);
-  if (response.opcode != right && !resumes && !repairs) return invalid("opcode", right, response.opcode);
+  if (response.opcode != right && !resumes && !repairs)
+    return invalid("opcode", right, response.opcode);
   return std::nullopt;
 }
 
@@ -240,7 +243,7 @@ void Completer::on_time(Burst& out) {
   switch (flow_.recovery.expire(out.now)) {
     case Recovery::Expiry::none: break;
     case Recovery::Expiry::rnr_wait: unblocked_ = true; break;
-    case Recovery::Expiry::ack_timeout: 
+    case Recovery::Expiry::ack_timeout:
       if (!spend_retry(nullptr, out)) return;
       if (lead_) lead_->nak = 0;  // The refused packet is sent again with the rest.
       flow_.on_timeout(out.now, out.tuning);

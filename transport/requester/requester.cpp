@@ -211,7 +211,8 @@ bool Requester::settle(Burst& out) {
   const bool unblocked = completer_.settle(out);
   check_invariants();
   return unblocked && qp_.can_send() &&
-         (flow_.window.next_work() != queue_.tail() || queue_.can_take() || flow_.repair.is_pending());
+         (flow_.window.next_work() != queue_.tail() || queue_.can_take() ||
+          flow_.repair.is_pending());
 }
 
 void Requester::check_invariants() const {
