@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from suite import fabric, guest, heap, programs, responder, scale, static
+from suite import fabric, guest, heap, loss, programs, responder, scale, static
 from suite.lab import Lab
 from suite.rows import Result, Row, heading, measure
 
@@ -25,7 +25,7 @@ GROUPS = {
     "loopback": programs.loopback_rows("busy"),
     "auto": programs.loopback_rows("auto"),
     "hosts": programs.host_rows(),
-    "loss": programs.loss_rows(),
+    "loss": loss.loss_rows(),
     "fabric": fabric.fabric_rows(),
     "scale": scale.scale_rows(),
     "setup": scale.setup_rows(),

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from .lab import TOOLS, Command, Daemon, Failure, Figures, Lab, Process
-from .perftest import PORT, Test
+from .perftest import BULK, PORT, Test
 from .rows import Row, source
 
 WRITES = Test("ib_write_bw", 65536)
@@ -75,7 +75,7 @@ def fabric_rows() -> list[Row]:
     ping = Test("ib_send_lat", 8)
     rows = [Row(f"{test}, 1 Gb/s, 5 ms", "Gb/s", source("uroce", "Gb/s", long_link, test, 8000),
                 source("the link", "Gb/s", nominal), at_least=0.9)
-            for test in (Test(f"ib_{verb}_bw", 65536) for verb in ("write", "read", "send"))]
+            for test in BULK]
     rows.append(Row(f"{ping}, 1 Gb/s, 5 ms", "µs", source("uroce", "median", long_link, ping, 50),
                     source("two links", "median", nominal), at_most=1.1))
     for name, delay, has_targets in [("4 to 1", "0s", True), ("4 to 1, 5 ms", "5ms", False)]:

@@ -35,9 +35,13 @@ class Test:
         return {"median": columns[3], "mean": columns[4], "p99": columns[6]}
 
 
-def between(lab: Lab, test: Test, server: Daemon, client: Daemon, *client_flags: str) -> Figures:
+BULK = [Test(f"ib_{verb}_bw", 65536) for verb in ("write", "read", "send")]
+
+
+def between(lab: Lab, test: Test, server: Daemon, client: Daemon, *client_flags: str,
+            usual_rate: int = 20_000) -> Figures:
     is_small_bw = test.program.endswith("_bw") and test.size == 8
-    command = test.command(lab.iterations(500_000 if is_small_bw else 20_000))
+    command = test.command(lab.iterations(500_000 if is_small_bw else usual_rate))
     with Process(server.program(command)) as listener:
         listener.wait_for_tcp(PORT)
         output = lab.run(client.program([*command, "127.0.0.1"], client_flags))
@@ -45,9 +49,9 @@ def between(lab: Lab, test: Test, server: Daemon, client: Daemon, *client_flags:
     return test.figures(output)
 
 
-def loopback(lab: Lab, test: Test, poll: str, *client_flags: str) -> Figures:
+def loopback(lab: Lab, test: Test, poll: str) -> Figures:
     with lab.daemon("--poll", poll) as daemon:
-        return between(lab, test, daemon, daemon, *client_flags)
+        return between(lab, test, daemon, daemon)
 
 
 def two_daemons(lab: Lab, test: Test, cable: str, own_mac: bool = False) -> Figures:

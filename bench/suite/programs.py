@@ -1,10 +1,9 @@
 """Rows for stock verbs programs: on one daemon, between two, and under loss."""
 from .baselines import (bare_port, copy_ceiling, relay, tcp_bandwidth, tcp_latency, ucx,
                         veth_limit)
-from .perftest import Test, loopback, two_daemons
+from .perftest import BULK, Test, loopback, two_daemons
 from .rows import Row, Source, source
 
-BULK = [Test(f"ib_{verb}_bw", 65536) for verb in ("write", "read", "send")]
 KERNEL_TCP = source("kernel TCP", "Gb/s", tcp_bandwidth)
 
 
@@ -60,10 +59,3 @@ def host_rows() -> list[Row]:
             Row(f"{test}, two daemons, link", "Gb/s", link,
                 source("bare memif", "Gb/s", bare_port, "memif")),
             Row(f"{test}, two daemons, link, to veth", "Gb/s", link, veth)]
-
-
-def loss_rows() -> list[Row]:
-    test = BULK[0]
-    return [Row(f"{test}, 1% loss", "Gb/s",
-                source("uroce", "Gb/s", loopback, test, "auto", "--loss", "1%"),
-                source("no loss", "Gb/s", loopback, test, "auto"))]

@@ -77,6 +77,17 @@ bool stops_later_ops(const Op& op) {
   return op.flaw != Flaw::none && !(late && op.fetches());
 }
 
+size_t kept_packets(Node& node) {
+  size_t sum = 0;
+  for (unsigned i = 0; i < node.host.nic.pipeline_count(); ++i)
+    sum += node.host.nic.pipeline(i).engine().kept_packets();
+  return sum;
+}
+
+[[noreturn]] void broken(const Node& node, const std::string& what) {
+  throw std::logic_error(fmt::format("host {}: {}", node.host.number, what));
+}
+
 }  // namespace
 
 Model::Model(Scenario& scenario) : scenario_(scenario) {
@@ -248,19 +259,19 @@ void Model::check_side(Side& side) {
 }
 
 void Model::check_node(Node& node) {
-  const auto fail = [&](const std::string& what) {
-    throw std::logic_error(fmt::format("host {}: {}", node.host.number, what));
-  };
+  if (kept_packets(node) != 0) broken(node, "it keeps packets for QPs that have failed or gone");
+  if (!node.tuning.is_selective() && node.host.count(Reason::packet_kept) != 0)
+    broken(node, "it goes back N, yet has kept a packet");
   const auto completed = std::ranges::count(node.shared.receives, true, &Receive::completed);
   if (static_cast<size_t>(completed) + node.srq.queue.posted() != node.shared.posted) {
-    fail("a receive left the SRQ, and never completed");
+    broken(node, "a receive left the SRQ, and never completed");
   }
   Shadow& shadow = shadows_[node.host.number - 1];
   const uint64_t count = node.host.memory.word(layout::counter);
   const uint64_t sure = shadow.counts_seen.size();
   if (count < sure || count > sure + shadow.counts_in_doubt ||
       (sure != 0 && *shadow.counts_seen.rbegin() >= count)) {
-    fail(fmt::format("the counter is {} after {} adds, and {} in doubt", count, sure,
+    broken(node, fmt::format("the counter is {} after {} adds, and {} in doubt", count, sure,
                      shadow.counts_in_doubt));
   }
   const Buffer& real = node.host.memory.bytes;
@@ -269,7 +280,16 @@ void Model::check_node(Node& node) {
   }
   if (real != shadow.bytes) {
     const auto at = std::ranges::mismatch(real, shadow.bytes).in1 - real.begin();
-    fail(fmt::format("memory differs from the model at {:#x}", at));
+    broken(node, fmt::format("memory differs from the model at {:#x}", at));
+  }
+}
+
+// Only a peer that gave up can have left a gap open.
+void Model::check_rest() {
+  const auto has_lost_peer = [](const Side* side) { return side->peer->is_down(); };
+  for (Node& node : scenario_.nodes) {
+    if (kept_packets(node) != 0 && std::ranges::none_of(node.sides, has_lost_peer))
+      broken(node, "it still keeps packets, though all work is complete");
   }
 }
 

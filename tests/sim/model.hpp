@@ -14,6 +14,8 @@ class Model {
 
   void on_send_completion(Side& side, const Completion& completion);
   void on_receive_completion(Side& side, const Completion& completion);
+  // Once all work is complete, and the hosts are silent.
+  void check_rest();
   // Once every QP has been flushed or destroyed.
   void check_end();
 

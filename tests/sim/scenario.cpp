@@ -135,6 +135,16 @@ nic::SwitchSettings choose_switch(Random& random) {
           .ecn = {random.pick<uint64_t>({0, 5000}), random.pick<uint64_t>({5000, 100'000})}};
 }
 
+// A small window makes short messages fill it, and grow it on a link that counts as long.
+transport::Tuning choose_tuning(Random& random) {
+  transport::Tuning tuning;
+  if (random.percent(30)) tuning.recovery = transport::RecoveryMode::go_back_n;
+  if (random.percent(15)) tuning.congestion = transport::CongestionMode::none;
+  if (random.percent(20)) tuning.qp_window = random.pick<uint32_t>({2, 8, 32});
+  if (random.percent(30)) tuning.long_link = {.round_trip = 50us, .samples = 1, .gain = 3};
+  return tuning;
+}
+
 Node& add_node(Scenario& scenario, bool knows_neighbours, Random& random) {
   const auto number = static_cast<unsigned>(scenario.nodes.size() + 1);
   if (!scenario.on_switch || number == 1) {
@@ -148,7 +158,8 @@ Node& add_node(Scenario& scenario, bool knows_neighbours, Random& random) {
       .on_switch = scenario.on_switch,
       .cables = scenario.on_switch ? 1 : random.between(1, lcores),
       .seed = static_cast<uint32_t>(random.next()),
-      .rate = random.percent(10) ? random.pick({2 * gigabit, 25 * gigabit}) : 0};
+      .rate = random.percent(10) ? random.pick({2 * gigabit, 25 * gigabit}) : 0,
+      .tuning = choose_tuning(random)};
   for (unsigned other = 1; knows_neighbours && other <= 3; ++other) {
     for (const bool ipv6 : {false, true})
       options.fixed_neighbours.push_back({rig::ip_of(other, ipv6), rig::mac_of(other)});

@@ -68,9 +68,10 @@ struct Side;
 
 struct Node {
   Node(unsigned number, rig::Machine& machine, const rig::StationOptions& options)
-      : host(number, 0, machine, options) {}
+      : host(number, 0, machine, options), tuning(options.tuning) {}
 
   rig::Station host;
+  transport::Tuning tuning;
   std::vector<Side*> sides;  // In the order of their QPNs.
   Rkey key{};                // Of all its memory.
   uint64_t used = layout::source + layout::source_bytes;

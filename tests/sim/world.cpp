@@ -8,6 +8,7 @@
 #include "tests/sim/connector.hpp"
 #include "tests/sim/model.hpp"
 #include "tests/sim/pathfinder.hpp"
+#include "tests/sim/tally.hpp"
 
 namespace uroce::sim {
 namespace {
@@ -41,16 +42,6 @@ class World {
     fmt::print("{:12.3f} us  host {}  {}\n", static_cast<double>((now_ - Time{}).count()) / 1000,
                node.host.number, fmt::format(format, std::forward<Args>(args)...));
   }
-
-  struct Tally {
-    uint64_t work_requests = 0;
-    uint64_t frames = 0;
-    uint64_t harmed_frames = 0;
-    uint64_t rnr_naks = 0;
-    uint64_t cm_messages = 0;
-    uint64_t arp_frames = 0;
-    uint64_t nd_frames = 0;
-  };
 
   Time next_event(const rig::Machine& machine);
   bool is_done() const;
@@ -135,6 +126,8 @@ World::World(uint64_t seed, bool trace, bool may_observe) : random_(seed), trace
     note(node, "is on the {}: {} pipelines, {} wires, scarce {}, clogged {}, observed {}",
          scenario_.on_switch ? "switch" : "network", node.host.nic.pipeline_count(),
          node.host.cables.size(), node.scarce, node.clogged, scenario_.is_observed);
+    note(node, "selective {}, congestion control {}, window {}", node.tuning.is_selective(),
+         node.tuning.controls_congestion(), node.tuning.qp_window);
     for (const Side* side : node.sides) {
       const qp::Attributes& attributes = side->attributes;
       note(node, "qp {:#x} is {} to {:#x}: mtu {}, psn {}, retry {}, rnr_retry {}, rd_atomic {}",
@@ -293,6 +286,7 @@ void World::on_incident(Node& node, const Incident& incident, bool of_agent) {
   note(node, "qp {:#x} psn {}: {} -> {}", raw(incident.qpn.value_or(Qpn{})),
        incident.packet.value_or(PacketId{}).psn.value(), describe(reason).id,
        name(incident.answer));
+  tally_.on_incident(incident);
   if (!of_agent) return;
   if (node.host.port().disabled) {
     pathfinder_.harm += reason == Reason::not_roce;
@@ -377,7 +371,10 @@ void World::transmit(Node& node, rig::Buffer frame) {
     connector_.harm += fate != Fate::delivered;
     ++tally_.cm_messages;
   } else {
-    Link& link = *scenario_.nodes.at(to - 1).sides.at(raw(packet.dest_qpn) & 0xff)->link;
+    const Side& receiver = *scenario_.nodes.at(to - 1).sides.at(raw(packet.dest_qpn) & 0xff);
+    if (packet.opcode != wire::op::cnp && !packet.info().is_response())
+      tally_.on_request(*receiver.peer, packet);
+    Link& link = *receiver.link;
     link.saw_rnr |= is_rnr;
     link.harm += fate != Fate::delivered;
   }
@@ -422,6 +419,7 @@ void World::wind_down() {
   }
   settle();
   if (made() != made_before) throw std::logic_error("a host sends with no work outstanding");
+  model_.check_rest();
   for (Node& node : scenario_.nodes) {
     for (Side* side : node.sides) {
       if (!side->destroyed) node.host.move(*side->qp, QpState::error);
@@ -439,37 +437,9 @@ void World::wind_down() {
 }
 
 void World::add_to(Totals& totals) {
-  using Counters = nic::PortCounters;
-  totals["work requests"] += tally_.work_requests;
-  totals["frames on the network"] += scenario_.on_switch ? 0 : tally_.frames;
-  totals["frames on the switch"] += scenario_.on_switch ? tally_.frames : 0;
-  totals["frames harmed by the weather"] += tally_.harmed_frames;
-  totals["frames looped back"] += scenario_.count(&Counters::looped_frames);
-  totals["frames handed to another pipeline"] += scenario_.count(&Counters::handed_over);
-  totals["frames dropped at a disabled port"] += scenario_.count(Reason::device_down);
-  for (const Node& node : scenario_.nodes) {
-    const nic::QueueCounters queue = scenario_.on_switch ? node.host.queue() : nic::QueueCounters{};
-    totals["frames dropped by the switch"] += queue.drops;
-    totals["pauses by the switch"] += queue.pauses;
-  }
+  tally_.add_to(totals, scenario_, script_);
   totals["frames shown to an observer"] += auditor_.shown;
-  totals["pauses for room to send"] += scenario_.count(&Counters::tx_pauses);
-  totals["RNR NAKs"] += tally_.rnr_naks;
-  totals["CM messages"] += tally_.cm_messages;
-  totals["ARP frames"] += tally_.arp_frames;
-  totals["ND frames"] += tally_.nd_frames;
   totals["paths not found"] += pathfinder_.failures;
-  uint64_t& failed = totals["QPs that ended in an error"];
-  uint64_t& retransmitted = totals["frames retransmitted"];
-  for (const Link& link : scenario_.links) {
-    for (const Side& side : link.sides) {
-      failed += side.failed;
-      retransmitted += side.qp->endpoint.counters.retransmitted;
-    }
-  }
-  using enum nic::FaultAction;
-  for (const auto action : {drop, duplicate, delay, reorder, corrupt, ecn, rnr, nak, fail_qp})
-    totals[std::string("scripted faults: ") + name(action)] += script_.applied(action);
 }
 
 }  // namespace
