@@ -130,8 +130,9 @@ constexpr std::array<ReasonInfo, reason_count> table{{
      ""},
     // The responder.
     {Reason::psn_ahead, "psn_ahead", nak_sequence, recorded,
-     "PSN {actual} is ahead of the expected {expected}: a packet is missing. Only the first packet "
-     "after a gap gets a NAK.",
+     "PSN {actual} is ahead of the expected {expected}: a packet is missing. The packets that "
+     "follow "
+     "it draw no further NAK.",
      "send PSN {expected}, or set psn_check = \"resync\" to execute any PSN."},
     {Reason::packet_kept, "packet_kept", accepted, counted,
      "The packet came after a gap. It is kept, and is taken when the gap has been filled.", ""},
@@ -250,7 +251,7 @@ constexpr std::array<ReasonInfo, reason_count> table{{
      "MIDDLEs and LAST; an atomic with ATOMIC_ACK; and the rest, or any refusal, with "
      "ACKNOWLEDGE."},
     {Reason::retransmitted, "retransmitted", retry, recorded,
-     "Packets were sent again from this PSN on, after {field}.", ""},
+     "Sending began again at this PSN, after {field}.", ""},
     {Reason::retry_exceeded, "retry_exceeded", completion, logged,
      "This packet was sent {actual} times, with a timeout of {expected} ms, to QP {detail:#x}. "
      "What came back: {answers}.",

@@ -9,7 +9,7 @@ namespace uroce::nic {
 Frame Pool::copy(Bytes bytes) {
   uint8_t* data = nullptr;
   if (bytes.size() > limits::frame_bytes || !take({&data, 1})) return {};
-  std::ranges::copy(bytes, data);
+  std::copy(bytes.begin(), bytes.end(), data);
   return frame_at(data, static_cast<uint32_t>(bytes.size()));
 }
 

@@ -27,7 +27,8 @@ KeptPacket* PacketStore::copy(const wire::Packet& packet) {
   kept->packet = packet;
   kept->packet.frame = kept->packet.ip = {};
   kept->packet.payload = {kept->payload.data(), packet.payload.size()};
-  std::ranges::copy(packet.payload, kept->payload.begin());
+  // GCC 12 makes a loop over single bytes of std::ranges::copy.
+  std::copy(packet.payload.begin(), packet.payload.end(), kept->payload.begin());
   return kept;
 }
 

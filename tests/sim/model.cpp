@@ -272,7 +272,7 @@ void Model::check_node(Node& node) {
   if (count < sure || count > sure + shadow.counts_in_doubt ||
       (sure != 0 && *shadow.counts_seen.rbegin() >= count)) {
     broken(node, fmt::format("the counter is {} after {} adds, and {} in doubt", count, sure,
-                     shadow.counts_in_doubt));
+                             shadow.counts_in_doubt));
   }
   const Buffer& real = node.host.memory.bytes;
   for (const Sge& sge : shadow.unknown) {

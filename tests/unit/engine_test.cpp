@@ -71,11 +71,11 @@ TEST_CASE("a broken invariant names itself") {
   transport::SendWindow window(0);
   window.extend_to(2);
   window.on_sent(1, 2, false);
-  window.check_invariants(1);
+  window.check_invariants();
   window.acknowledge_before(2, 2);
   std::string message;
   try {
-    window.check_invariants(1);
+    window.check_invariants();
   } catch (const BrokenInvariant& error) {
     message = error.what();
   }

@@ -9,6 +9,7 @@ using enum WrOpcode;
 constexpr Duration timeout = ib_timeout(default_attributes.timeout);
 constexpr uint8_t rnr_nak = syndrome::rnr | 12;
 constexpr Duration rnr_wait = 640us;
+const transport::Tuning going_back{.recovery = transport::RecoveryMode::go_back_n};
 
 qp::Attributes with_retries(uint8_t retry_count, uint8_t rnr_retry = 7) {
   qp::Attributes attributes = default_attributes;
@@ -67,8 +68,8 @@ TEST_CASE("a timeout of 0 waits for ever, and an answered QP sets no timer") {
   CHECK(b.qp.state() == QpState::rts);
 }
 
-TEST_CASE("a sequence NAK acknowledges what is before it and resends the rest, once") {
-  Bench b;
+TEST_CASE("under go-back-n, a NAK acknowledges what is before it and resends the rest, once") {
+  Bench b({}, default_attributes, going_back);
   b.host.memory.put(base, pattern(3000));
   b.post(write);
   b.post(send, 3000);
@@ -78,6 +79,7 @@ TEST_CASE("a sequence NAK acknowledges what is before it and resends the rest, o
   CHECK(b.sent_payload() == b.host.memory.get(base + 1024, 3000 - 1024));
   CHECK(only(b.qp.send_cq).wr_id == 0);
   CHECK(b.run({b.answer(102, syndrome::sequence_error)}).empty());
+  CHECK(b.wait(timeout - 1ns).empty());
 }
 
 TEST_CASE("an answer to an earlier try saves the resending") {
@@ -115,16 +117,17 @@ TEST_CASE("the requester's PSN wraps at 24 bits") {
 }
 
 TEST_CASE("an ACK that passes a Read or an atomic shows that its response was lost") {
-  Bench b;
+  const bool goes_back = GENERATE(false, true);
+  Bench b({}, default_attributes, goes_back ? going_back : transport::Tuning{});
   const WrOpcode opcode = GENERATE(read, fetch_add);
   for (const WrOpcode each : {write, opcode, write}) b.post(each);
   const Packets all = b.run();
-  CHECK(b.run({b.answer(102)}) == Packets(all.begin() + 1, all.end()));
+  CHECK(b.run({b.answer(102)}) == Packets(all.begin() + 1, all.end() - (goes_back ? 0 : 1)));
   CHECK(only(b.qp.send_cq).wr_id == 0);
 }
 
-TEST_CASE("a Read resumes at its missing response, which rxe sends as MIDDLE") {
-  Bench b;
+TEST_CASE("under go-back-n, a Read resumes at its missing response, which rxe sends as MIDDLE") {
+  Bench b({}, default_attributes, going_back);
   b.post(read, 3000);
   b.run();
   CHECK(b.run({b.response(op::read_first, 100, 1024), b.response(op::read_last, 102, 952)}) ==
