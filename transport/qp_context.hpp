@@ -33,6 +33,7 @@ struct Counters {
   uint64_t rnr_naks_received = 0;
   uint64_t sequence_naks_received = 0;
   uint64_t sends_completed = 0;  // By the requester, with success.
+  uint64_t early_requests = 0;   // Those that came to an RC QP after a gap.
   uint64_t lost_packets = 0;     // Gaps in the PSNs that a UC QP received.
 
   // Calls `visit(name, member)` for each counter.
@@ -57,6 +58,7 @@ struct Counters {
     visit("sequence_naks_received", &Counters::sequence_naks_received);
     visit("sends_completed", &Counters::sends_completed);
     visit("lost_packets", &Counters::lost_packets);
+    visit("early_requests", &Counters::early_requests);
   }
 
   Counters& operator+=(const Counters& other) {

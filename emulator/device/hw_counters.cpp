@@ -45,7 +45,7 @@ HwCounters::Values HwCounters::of_rxe(const NicSnapshot& snapshot) const {
       {"rcvd_pkts", all.rx_packets},
       {"duplicate_request", times(Reason::psn_duplicate) + times(Reason::psn_already_used) +
                                 times(Reason::psn_far_behind) + times(Reason::psn_before_first)},
-      {"out_of_seq_request", times(Reason::psn_ahead) + times(Reason::psn_far_ahead)},
+      {"out_of_seq_request", all.early_requests},
       {"rcvd_rnr_err", all.rnr_naks_received},
       {"send_rnr_err", times(Reason::receiver_not_ready) + times(Reason::fault_rnr)},
       {"rcvd_seq_err", all.sequence_naks_received},

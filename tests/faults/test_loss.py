@@ -1,4 +1,5 @@
 """Programs on a link that loses, repeats and reorders frames, or loses them all."""
+import os
 import re
 import time
 
@@ -137,6 +138,22 @@ def test_long_reads_on_a_clean_link_are_never_retransmitted(pair):
     programs.run_pair(*pair, ["ib_read_bw", "-x", 1, "-F", "-n", 5, "-s", 4 << 20, "-q", 4,
                               "-u", 20], "10.0.0.1", timeout=120)
     assert [daemon.why() for daemon in pair] == [[], []]
+
+
+@pytest.mark.parametrize("program", ["ib_write_bw", "ib_read_bw", "ib_send_bw"])
+def test_nothing_is_retransmitted_where_all_share_one_busy_cpu(pair, program):
+    """Each end is off the CPU for far longer than a round trip, and must not be probed."""
+    cpu = min(os.sched_getaffinity(0))
+    pinned = ["taskset", "--cpu-list", cpu]
+    for daemon in pair:
+        daemon.host.run("taskset", "--all-tasks", "--cpu-list", "--pid", cpu, daemon.process.pid)
+    spinner = pair[0].host.spawn(*pinned, "bash", "-c", "while ((SECONDS < 120)); do :; done")
+    programs.run_pair(*pair, [program, "-x", 1, "-F", "-n", 300, "-u", 17], "10.0.0.1",
+                      prefix=pinned, timeout=120)
+    spinner.kill()
+    for daemon in pair:
+        totals = daemon.stats()["totals"]
+        assert totals["retransmitted"] == 0 < totals["tx_packets"]
 
 
 @pytest.mark.parametrize("words", ["nak skip=500", "fail-qp opcode=request skip=500", None])

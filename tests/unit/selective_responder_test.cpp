@@ -14,6 +14,7 @@ TEST_CASE("packets after a gap change nothing until it is filled, and then run i
   CHECK(b.is_untouched());
   CHECK(b.run({b.request(op::write_only, 100)}).back() == ack(102, 3));
   CHECK(b.host.memory.get(base, 8) == pattern(8, 102));
+  CHECK(b.qp.endpoint.counters.early_requests == 2);
 }
 
 TEST_CASE("each gap gets its NAK as soon as the one before it is filled") {

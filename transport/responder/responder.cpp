@@ -138,6 +138,7 @@ Incident Responder::early_incident(const Packet& request) {
 // A gap gets one NAK. Where packets are kept, it gets another each time that the requester is seen
 // to go back and still not fill it.
 [[gnu::noinline]] void Responder::on_early(Packet request, bool is_forced, Burst& out) {
+  ++context_.counters.early_requests;
   const bool keeps = keeps_packets(out) && request.psn.since(expected_psn_) <= far_psns;
   const bool went_back = keeps && classify(request.psn, latest_early_) != PsnOrder::ahead;
   // A packet that a fault refuses must come again, to meet its refusal in its turn.
