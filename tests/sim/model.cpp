@@ -97,7 +97,7 @@ Model::Model(Scenario& scenario) : scenario_(scenario) {
   }
 }
 
-void Model::on_send_completion(Side& side, const Completion& completion) {
+void Model::on_send_completion(Side& side, const Completion& completion, Time now) {
   const uint64_t id = completion.wr_id;
   require(id >= side.completed && id < side.posted, side, "it completes once, and in order", id);
   require(completion.qpn == side.qp->qpn(), side, "its completion names its QP", id);
@@ -106,6 +106,10 @@ void Model::on_send_completion(Side& side, const Completion& completion) {
             "it gets a completion", side.completed);
     succeed(side);
   }
+  // A NAK may spend one retry. Probes and repeated repairs spend none, so the rest are timeouts.
+  const Duration patience = side.attributes.retry_count * ib_timeout(side.attributes.timeout);
+  require(completion.status != WcStatus::retry_exceeded || now - side.ops[id].due >= patience, side,
+          "its retries last as long as its QP's attributes say", id);
   if (completion.status != WcStatus::success) return fail(side, completion.status);
   require(is_signaled(side, side.ops[id]), side, "it succeeds in silence", id);
   require(completion.length == side.ops[id].length, side, "its completion has its length", id);

@@ -12,7 +12,7 @@ class Model {
  public:
   explicit Model(Scenario& scenario);
 
-  void on_send_completion(Side& side, const Completion& completion);
+  void on_send_completion(Side& side, const Completion& completion, Time now);
   void on_receive_completion(Side& side, const Completion& completion);
   // Once all work is complete, and the hosts are silent.
   void check_rest();

@@ -343,7 +343,7 @@ void World::collect(const rig::Machine& machine) {
         note(node, "qp {:#x} completes wr {} with status {}", raw(completion.qpn), completion.wr_id,
              static_cast<int>(completion.status));
         remember(completion.wr_id << 8 | static_cast<uint64_t>(completion.status));
-        model_.on_send_completion(*side, completion);
+        model_.on_send_completion(*side, completion, now_);
       }
     }
   }
