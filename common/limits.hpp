@@ -48,7 +48,7 @@ constexpr uint32_t works_under_way = 1024;
 
 // Packets that came after a gap: how far ahead they may be, and how many a device keeps on an
 // lcore.
-constexpr uint32_t kept_by_qp = 1024;
-constexpr uint32_t kept_by_lcore = 4096;
+constexpr uint32_t kept_by_qp = long_window;
+constexpr uint32_t kept_by_lcore = 2 * kept_by_qp;
 
 }  // namespace uroce::limits

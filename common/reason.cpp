@@ -130,9 +130,8 @@ constexpr std::array<ReasonInfo, reason_count> table{{
      ""},
     // The responder.
     {Reason::psn_ahead, "psn_ahead", nak_sequence, recorded,
-     "PSN {actual} is ahead of the expected {expected}: a packet is missing. The packets that "
-     "follow "
-     "it draw no further NAK.",
+     "PSN {actual} is ahead of the expected {expected}: a packet is missing. The gap gets a NAK, "
+     "and not each packet after it.",
      "send PSN {expected}, or set psn_check = \"resync\" to execute any PSN."},
     {Reason::packet_kept, "packet_kept", accepted, counted,
      "The packet came after a gap. It is kept, and is taken when the gap has been filled.", ""},
@@ -253,10 +252,10 @@ constexpr std::array<ReasonInfo, reason_count> table{{
     {Reason::retransmitted, "retransmitted", retry, recorded,
      "Sending began again at this PSN, after {field}.", ""},
     {Reason::retry_exceeded, "retry_exceeded", completion, logged,
-     "This packet was sent {actual} times, with a timeout of {expected} ms, to QP {detail:#x}. "
-     "What came back: {answers}.",
+     "This packet was sent {actual} times, not counting probes, with a timeout of {expected} ms, "
+     "to QP {detail:#x}. What came back: {answers}.",
      "check that the peer's QP exists and is in RTR, that its number, PSN and address are right, "
-     "and run `uroce why` on the peer."},
+     "and run `uroce why` on the peer. On a slow or long link, raise the timeout."},
     {Reason::rnr_retry_exceeded, "rnr_retry_exceeded", completion, logged,
      "This packet was sent {actual} times, and each time the peer had no receive posted.",
      "post receives on the peer first, or raise rnr_retry (7 is endless)."},
@@ -331,7 +330,7 @@ constexpr std::array<ReasonInfo, reason_count> table{{
      "none is needed for UCX. Other programs should poll once more after they arm a CQ."},
     {Reason::link_bypassed, "link_bypassed", accepted, recorded,
      "{address} is an address of this same device, so frames for it loop back and cross no link. "
-     "The rate and delay of the switch's links do not apply to them.",
+     "No rate or delay of a link or a port applies to them.",
      "give each end a device of its own, such as with `-d rxe1` or `uroce run --only rxe1`."},
     {Reason::open_refused, "open_refused", error_code, logged,
      "A program of user {actual} could not open the device: {field}.", ""},

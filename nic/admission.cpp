@@ -16,8 +16,9 @@ int64_t cost_of(size_t length) { return static_cast<int64_t>(bytes_on_link(lengt
 Admission::Admission(PipelineState& state, Uplinks* uplinks)
     : state_(state),
       uplinks_(uplinks),
-      is_always_on_(state.backplane.pacer.rate() != 0 || (uplinks != nullptr && uplinks->is_timed)),
-      port_{&state.backplane.pacer},
+      is_always_on_(state.backplane.timetable.rate() != 0 ||
+                    (uplinks != nullptr && uplinks->is_timed)),
+      port_{&state.backplane.timetable},
       link_{uplinks != nullptr ? &uplinks->common : nullptr},
       run_link_{uplinks != nullptr ? &uplinks->of_runs : nullptr} {}
 
@@ -26,9 +27,9 @@ bool Admission::is_on_run_link(const Owner& owner) const {
 }
 
 uint64_t Admission::line_rate(const Owner& owner) const {
-  const Pacer* const link = (is_on_run_link(owner) ? run_link_ : link_).pacer;
+  const Timetable* const link = (is_on_run_link(owner) ? run_link_ : link_).timetable;
   const auto [lower, higher] =
-      std::minmax({port_.pacer->rate(), link != nullptr ? link->rate() : 0});
+      std::minmax({port_.timetable->rate(), link != nullptr ? link->rate() : 0});
   if (higher == 0) return uint64_t{state_.port.speed_mbps} * 1'000'000;
   return lower != 0 ? lower : higher;
 }
@@ -48,30 +49,30 @@ bool Admission::admits(const Owner& owner, size_t payload_bytes) {
 bool Admission::admits_for_agent(const Owner& owner, size_t length) {
   if (!is_open(port_, cost_of(length), false)) return false;
   spend(port_, cost_of(length));
-  if (Pacer* link = link_of(owner).pacer) link->book(state_.now, bytes_on_link(length));
+  if (Timetable* link = link_of(owner).timetable) link->book(state_.now, bytes_on_link(length));
   return true;
 }
 
 void Admission::settle(const Owner& owner, size_t payload_bytes, size_t length) {
   const int64_t rest = cost_of(length) - cost_of(fewest_header_bytes + payload_bytes);
   for (const Account* account : {&link_of(owner), &port_}) {
-    if (rest > 0 && account->pacer != nullptr) account->pacer->book(state_.now, rest);
+    if (rest > 0 && account->timetable != nullptr) account->timetable->book(state_.now, rest);
   }
 }
 
 // A frame is made ahead of its time by as much as the thread may wake late, so that the link stays
 // busy meanwhile.
 bool Admission::is_open(Account& account, int64_t bytes, bool may_jump) {
-  if (account.pacer == nullptr) return true;
-  if (account.pacer->is_closed.load(std::memory_order_relaxed)) {
+  if (account.timetable == nullptr) return true;
+  if (account.timetable->is_closed.load(std::memory_order_relaxed)) {
     state_.paused = true;
     return false;
   }
   // What was booked at another rate is void.
-  if (const uint64_t rate = account.pacer->rate(); rate != account.rate)
-    account = {account.pacer, rate};
+  if (const uint64_t rate = account.timetable->rate(); rate != account.rate)
+    account = {account.timetable, rate};
   if (account.opens_at <= state_.now && account.booked < bytes) {
-    const Time start = account.pacer->book(state_.now, bytes - account.booked);
+    const Time start = account.timetable->book(state_.now, bytes - account.booked);
     account.opens_at = start - state_.worker.lateness;
     account.booked = bytes;
     account.jumps = 0;
@@ -82,13 +83,13 @@ bool Admission::is_open(Account& account, int64_t bytes, bool may_jump) {
 }
 
 void Admission::spend(Account& account, int64_t bytes) const {
-  if (account.pacer == nullptr) return;
+  if (account.timetable == nullptr) return;
   // A frame that goes ahead takes time of its own, unless the booking is just its size.
   if (account.opens_at > state_.now) ++account.jumps;
   if (account.opens_at <= state_.now || account.booked == bytes) {
     account.booked -= bytes;
   } else {
-    account.pacer->book(state_.now, bytes);
+    account.timetable->book(state_.now, bytes);
   }
 }
 

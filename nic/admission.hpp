@@ -27,10 +27,10 @@ class Admission {
   void settle(const Owner& owner, size_t payload_bytes, size_t length);
 
  private:
-  // This pipeline's use of a pacer. A frame that must wait books its time all the same, so that
+  // This pipeline's use of a timetable. A frame that must wait books its time all the same, so that
   // the pipelines of a device take turns.
   struct Account {
-    Pacer* pacer = nullptr;
+    Timetable* timetable = nullptr;
     uint64_t rate = 0;
     int64_t booked = 0;  // Bytes that no frame has used yet.
     Time opens_at{};     // When what is booked may be made.

@@ -6,8 +6,8 @@
 #include <deque>
 
 #include "nic/frame.hpp"
-#include "nic/pacer.hpp"
 #include "nic/qp_directory.hpp"
+#include "nic/timetable.hpp"
 
 namespace uroce::nic {
 
@@ -34,13 +34,13 @@ struct Mailbox {
 
 struct Backplane {
   Backplane(unsigned number, unsigned pipelines, unsigned wire_count, uint64_t rate = 0)
-      : device(number), wires(wire_count), pacer(rate) {
+      : device(number), wires(wire_count), timetable(rate) {
     for (unsigned i = 0; i < pipelines; ++i) mailboxes.emplace_back(pipelines);
   }
 
   const unsigned device;
   const unsigned wires;  // The first pipelines have one each.
-  Pacer pacer;           // Of all that the device puts on its wire.
+  Timetable timetable;   // Of all that the device puts on its wire.
   std::deque<Mailbox> mailboxes;
   QpDirectory directory;
 };

@@ -6,8 +6,8 @@
 
 namespace uroce::nic {
 
-TimedLinks::Link::Link(Pacer& pacer, const Report& report, QueueCounters& counters)
-    : pacer_(pacer), report_(report), counters_(counters) {
+TimedLinks::Link::Link(Timetable& timetable, const Report& report, QueueCounters& counters)
+    : timetable_(timetable), report_(report), counters_(counters) {
   paused_.reserve(limits::devices);
 }
 
@@ -19,8 +19,8 @@ TimedLinks::TimedLinks(const SwitchSettings& settings, uint64_t seed)
 void TimedLinks::attach(Link& link) {
   links_.push_back(&link);
   link.input_.clock = link.output_.clock = LinkClock(settings_.link.rate);
-  link.pacer_.restart(settings_.link.rate);
-  link.pacer_.is_closed = memory_ >= most_bytes;
+  link.timetable_.restart(settings_.link.rate);
+  link.timetable_.is_closed = memory_ >= most_bytes;
 }
 
 void TimedLinks::set_link(const LinkSettings& link, Time now) {
@@ -30,7 +30,7 @@ void TimedLinks::set_link(const LinkSettings& link, Time now) {
   for (Link* each : links_) {
     for (Copy& frame : each->flying_) frame.time = now;
     each->input_.clock = each->output_.clock = LinkClock(link.rate);
-    each->pacer_.restart(link.rate);
+    each->timetable_.restart(link.rate);
   }
 }
 
@@ -164,7 +164,7 @@ void TimedLinks::leave_output(Link& output, Time now) {
     paused.erase(paused.begin());
     from.input_.clock.stay_busy_until(now);
     enter_output(from, now);
-    from.pacer_.stay_busy_until(now + from.input_.clock.time_for(from.input_.bytes));
+    from.timetable_.stay_busy_until(now + from.input_.clock.time_for(from.input_.bytes));
   }
   invariant(paused.empty() || queue.due != never, "a paused input waits for a busy output");
 }
@@ -204,7 +204,7 @@ size_t TimedLinks::receive(Link& at, std::span<Frame> frames, Pool& pool, Time n
 void TimedLinks::set_memory(size_t bytes) {
   const bool is_full = bytes >= most_bytes;
   if (is_full != (memory_ >= most_bytes)) {
-    for (Link* link : links_) link->pacer_.is_closed = is_full;
+    for (Link* link : links_) link->timetable_.is_closed = is_full;
   }
   memory_ = bytes;
 }

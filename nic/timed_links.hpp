@@ -10,16 +10,16 @@
 #include <list>
 #include <random>
 
-#include "nic/pacer.hpp"
 #include "nic/pool.hpp"
 #include "nic/switch_settings.hpp"
+#include "nic/timetable.hpp"
 
 namespace uroce::nic {
 
 class TimedLinks {
  public:
   // Frames are copied out of the pool's buffers. Once the copies take this much memory, the
-  // senders' pacers close.
+  // senders' timetables close.
   static constexpr size_t most_bytes = size_t{256} << 20;
 
   class Link;
@@ -46,9 +46,9 @@ class TimedLinks {
    public:
     using Report = std::function<void(const Incident&)>;
 
-    // `pacer` admits the device's frames, and `report` is told of those that are dropped. The
+    // `timetable` admits the device's frames, and `report` is told of those that are dropped. The
     // counters are those of the output toward it.
-    Link(Pacer& pacer, const Report& report, QueueCounters& counters);
+    Link(Timetable& timetable, const Report& report, QueueCounters& counters);
 
     bool has_arrived(Time now) const { return !flying_.empty() && flying_.front().time <= now; }
 
@@ -62,7 +62,7 @@ class TimedLinks {
       Time due = never;  // When the first has been sent. It is `never` while an input is paused.
     };
 
-    Pacer& pacer_;
+    Timetable& timetable_;
     const Report& report_;
     QueueCounters& counters_;
     Queue input_;

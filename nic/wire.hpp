@@ -6,15 +6,15 @@
 #include <span>
 
 #include "nic/frame.hpp"
-#include "nic/pacer.hpp"
+#include "nic/timetable.hpp"
 
 namespace uroce::nic {
 
 // A device's links into the switch, as its pipelines see them.
 struct Uplinks {
   const bool is_timed;  // The common one has a rate or a delay.
-  Pacer common{};
-  Pacer of_runs{};
+  Timetable common{};
+  Timetable of_runs{};
   // The switch calls this on the wire's thread, for each of the device's frames that it drops.
   std::function<void(const Incident&)> report{};
 };

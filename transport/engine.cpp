@@ -230,12 +230,13 @@ void Engine::settle(Endpoint& endpoint) {
   endpoint.responder_.settle(burst_);
   const bool can_send_more = endpoint.requester_.settle(burst_);
   if (endpoint.throttle.is_awaited()) [[unlikely]] {
+    if (endpoint.responder_.has_work()) endpoint.throttle.owe_response(burst_.now);
     wake_at(endpoint, endpoint.throttle.deadline());
   } else if (can_send_more || endpoint.responder_.has_work()) {
     schedule(endpoint);
   }
   if (Endpoint* next = endpoint.share_.next_in_line()) schedule(*next);
-  wake_at(endpoint, endpoint.requester_.deadline());
+  wake_at(endpoint, std::min(endpoint.requester_.deadline(), endpoint.responder_.deadline()));
   endpoint.published_psn_.store(endpoint.expected_psn().value(), std::memory_order_relaxed);
 
   if (qp.state() == QpState::error) settle_error(endpoint);

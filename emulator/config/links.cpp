@@ -22,14 +22,15 @@ bool means_none(const std::string& text) {
 uint64_t rate_in(const std::string& text, const std::string& origin) {
   if (means_none(text)) return 0;
   const auto rate = parse_rate(text);
-  if (rate && rate->is_in_bytes) {
+  if (rate && rate->is_in_bytes && rate->bits / 8 >= least_rate) {
     throw UsageError(origin,
                      fmt::format("rate is \"{}\", which counts bytes, but must count bits. "
                                  "Write \"{}\" for that many bytes, or \"{}\" if bits "
                                  "were meant",
                                  excerpt(text), rate_text(rate->bits), rate_text(rate->bits / 8)));
   }
-  if (rate && rate->bits >= least_rate && rate->bits <= most_rate) return rate->bits;
+  if (rate && !rate->is_in_bytes && rate->bits >= least_rate && rate->bits <= most_rate)
+    return rate->bits;
   throw UsageError(origin, fmt::format("rate is \"{}\", but must be \"none\", or from {} to {} "
                                        "with its unit, such as \"100Mb/s\" or \"2.5Gb/s\"",
                                        excerpt(text), rate_text(least_rate), rate_text(most_rate)));
@@ -98,13 +99,14 @@ Section::Form switch_form() {
 }
 
 uint64_t read_rate(const Section& section) {
-  return rate_in(section.scalar("rate").value_or("none"), section.origin("rate"));
+  return rate_in(section.scalar("rate", R"(like "1Gb/s")").value_or("none"),
+                 section.origin("rate"));
 }
 
 nic::SwitchSettings read_switch(const Section& section) {
   nic::SwitchSettings settings{
-      .link = {read_rate(section),
-               delay_in(section.scalar("delay").value_or("0"), section.origin("delay"))}};
+      .link = {read_rate(section), delay_in(section.scalar("delay", R"(like "5ms")").value_or("0"),
+                                            section.origin("delay"))}};
   settings.buffer = section.size("buffer", most_buffer).value_or(settings.buffer);
   if (settings.buffer < least_buffer) {
     section.fail("buffer", fmt::format("buffer is {}, but must hold the largest frame, of {}",

@@ -138,12 +138,13 @@ std::optional<std::vector<std::string>> Section::list(const std::string& key) co
   return items;
 }
 
-std::optional<std::string> Section::scalar(const std::string& key) const {
+std::optional<std::string> Section::scalar(const std::string& key,
+                                           const std::string& wanted) const {
   const toml::node* node = table_->values.get(key);
   if (node == nullptr) return std::nullopt;
   if (node->is_string()) return text(key);
   if (node->is_integer()) return std::to_string(node->as_integer()->get());
-  if (!node->is_floating_point()) fail(key, key + " must be a number, not " + kind_of(*node));
+  if (!node->is_floating_point()) fail(key, key + " must be " + wanted + ", not " + kind_of(*node));
   std::ostringstream number;
   number.precision(15);
   number << node->as_floating_point()->get();

@@ -42,7 +42,8 @@ class Section {
   // A list of strings, or one string with commas between the items.
   std::optional<std::vector<std::string>> list(const std::string& key) const;
   // A string or a number, as text, for the caller to parse.
-  std::optional<std::string> scalar(const std::string& key) const;
+  std::optional<std::string> scalar(const std::string& key,
+                                    const std::string& wanted = "a number") const;
   std::optional<uint64_t> number(const std::string& key, uint64_t least, uint64_t most) const;
   std::optional<uint64_t> size(const std::string& key, uint64_t most) const;
   // Nothing if the key is absent, or is anything but true or false, bare or in quotes.

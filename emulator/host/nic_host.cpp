@@ -124,8 +124,9 @@ void NicHost::set_deadline(Time deadline) {
 
 void NicHost::resolve(const Ip& source, const Ip& destination, const Owner& owner,
                       nic::Neighbours::Resolved resolved) {
-  if (is_on_switch() && state().owns(destination) &&
-      shared_.link_of(owner.run) != nic::LinkSettings{})
+  const bool is_shaped = config_.port.rate != 0 ||
+                         (is_on_switch() && shared_.link_of(owner.run) != nic::LinkSettings{});
+  if (is_shaped && state().owns(destination))
     report({.refusal = {Reason::link_bypassed}, .owner = owner, .address = destination});
   nic_.agent().resolve(current_time(), source, destination, owner,
                        [this, resolved = std::move(resolved)](int error, const wire::Path& path) {

@@ -35,6 +35,12 @@ def test_with_no_congestion_control_the_queue_keeps_overflowing(switch, overflow
     assert settled[overflows] > 0 and settled["marks"] == 0
 
 
+@pytest.mark.parametrize("seed", [1, 2])
+def test_more_senders_than_a_lossy_queue_has_places_all_keep_their_qps(seed):
+    _, settled = incast(f"--senders 64 --rate 100Mb/s --lossy --duration 20s --seed {seed}")
+    assert settled["busy"] >= 0.9 and settled["jain"] >= 0.95, settled
+
+
 def test_senders_that_start_one_by_one_share_a_slow_link_though_passes_come_late():
     _, settled = incast("--senders 4 --rate 1Gb/s --stagger 100ms --lateness 100us --duration 4s")
     assert_shared(settled, 4)

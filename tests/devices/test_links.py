@@ -101,6 +101,18 @@ def test_why_says_when_both_ends_are_on_one_device_and_so_cross_no_link(four):
     assert entry["device"] == "rxe1" and entry["explanation"].startswith("127.1.0.1 is an address")
 
 
+def test_why_says_that_a_ports_rate_leaves_loopback_alone(network, host):
+    daemon = network.daemon(host, config='port.rate = "1Mb/s"')
+    finish(start_pair(daemon, ["ib_write_bw", "-n", "5"], 0, 0))
+    assert daemon.why("link_bypassed")
+
+
+def test_all_that_a_long_link_holds_is_kept_while_a_loss_is_repaired(four):
+    finish(start_pair(four, ["ib_write_bw", "-n", "600", "-u", "17"], 1, 2,
+                      ["--delay", "5ms", "--fault", "drop opcode=write skip=6000 count=1"]))
+    assert four.why("fault_injected") and four.why("keeping_full") == []
+
+
 def test_a_full_queue_marks_and_pauses_and_all_reports_show_it(network, host):
     daemon = network.daemon(host, "--devices", "4", "--metrics", f"127.0.0.1:{PORT}",
                             config=CROWDED)

@@ -288,12 +288,9 @@ void Model::check_node(Node& node) {
   }
 }
 
-// Only a peer that gave up can have left a gap open.
 void Model::check_rest() {
-  const auto has_lost_peer = [](const Side* side) { return side->peer->is_down(); };
   for (Node& node : scenario_.nodes) {
-    if (kept_packets(node) != 0 && std::ranges::none_of(node.sides, has_lost_peer))
-      broken(node, "it still keeps packets, though all work is complete");
+    if (kept_packets(node) != 0) broken(node, "it still keeps packets, though all is silent");
   }
 }
 

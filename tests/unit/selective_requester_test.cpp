@@ -158,11 +158,11 @@ TEST_CASE("an atomic whose response is lost is sent again alone, and work comple
   CHECK(b.host.memory.get(base, 8) == pattern(8, 102));
 }
 
-TEST_CASE("a timeout cuts the window to four packets, and each ACK doubles it") {
+TEST_CASE("a timeout cuts the window to one packet, and each ACK doubles it") {
   Writer b(400);
-  CHECK(b.next_sent() == from_to(100, 103));
-  CHECK(psns(b.run({b.answer(103)})) == from_to(104, 111));
-  CHECK(psns(b.run({b.answer(111)})) == from_to(112, 127));
+  CHECK(b.next_sent() == Psns{100});
+  CHECK(psns(b.run({b.answer(100)})) == from_to(101, 102));
+  CHECK(psns(b.run({b.answer(102)})) == from_to(103, 106));
 }
 
 TEST_CASE("with no congestion control, a timeout leaves the window whole") {

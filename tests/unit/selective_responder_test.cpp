@@ -31,6 +31,29 @@ TEST_CASE("a gap gets another NAK when the peer sends again and still leaves it"
   CHECK(b.run({b.request(op::write_only, 102)}) == Packets{missing(100)});
 }
 
+TEST_CASE("a long gap draws no NAK while it is being filled") {
+  Bench b;
+  b.run({b.request(op::write_only, 110)});
+  for (uint32_t psn = 100; psn < 109; ++psn)
+    CHECK(b.run({b.request(op::write_only, psn)}) == Packets{ack(psn, psn - 99)});
+  CHECK(b.run({b.request(op::write_only, 109)}).back() == ack(110, 11));
+}
+
+TEST_CASE("what is kept is forgotten before its sender can time out and use the PSNs anew") {
+  Bench b;
+  b.run({b.request(op::write_only, 101)});
+  const Duration timeout = ib_timeout(default_attributes.timeout);
+  SECTION("by its timer") {
+    b.wait(timeout / 2);
+    CHECK(b.host.engine.kept_packets() == 1);
+    b.wait(timeout / 2 - 1ns);
+    CHECK(b.host.engine.kept_packets() == 0);
+  }
+  SECTION("though no pass came in between") { b.now += timeout; }
+  CHECK(b.run({b.request(op::write_only, 100)}) == Packets{ack(100, 1)});
+  CHECK(b.host.memory.get(base, 8) == pattern(8, 100));
+}
+
 TEST_CASE("an atomic that was kept runs once, however often it comes") {
   Bench b;
   const Crafted add = b.request(op::fetch_add, 101);

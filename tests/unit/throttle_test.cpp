@@ -130,6 +130,20 @@ TEST_CASE("under a flood of CNPs, requests and Read responses both go on within 
   CHECK(b.qp.state() == QpState::rts);
 }
 
+TEST_CASE("a QP that owes no response slows down further, yet answers a Read in time") {
+  Bench b({}, with_mtu(4096));
+  slow_down(b, 30);
+  b.post(WrOpcode::write, 32 * 4096);
+  REQUIRE(b.run().size() == 1);
+  for (const Time end = b.now + 10ms; b.now < end; b.now += 10us) {
+    if (!b.run({cnp(b)}).empty()) FAIL();
+  }
+  b.run({b.request(op::read_request, 100)});
+  Packets sent = b.wait(Throttle::longest_response_wait);
+  std::ranges::copy(b.wait(Throttle::longest_response_wait), std::back_inserter(sent));
+  CHECK(std::ranges::count(sent, op::read_only, &Seen::opcode) == 1);
+}
+
 TEST_CASE("a throttled QP acknowledges at once") {
   Bench b;
   slow_down(b, 30);

@@ -12,9 +12,11 @@ class Throttle {
  public:
   // A QP that has waited for the throttle makes up for a pass that is up to this late.
   static constexpr Duration most_lateness = std::chrono::microseconds(200);
-  // No frame waits longer, whatever the rate. The peer that awaits a Read response must not reach
-  // its ACK timeout, of 17 ms or more, also when this QP's requests take every second turn.
-  static constexpr Duration longest_wait = std::chrono::milliseconds(2);
+  // No frame waits longer, whatever the rate.
+  static constexpr Duration longest_wait = std::chrono::milliseconds(50);
+  // The peer that awaits a Read response must not reach its ACK timeout, of 17 ms or more, also
+  // when this QP's requests take every second turn.
+  static constexpr Duration longest_response_wait = std::chrono::milliseconds(2);
 
   bool is_on() const { return is_on_; }
   // In bits a second. None while the QP may send as fast as it can.
@@ -31,6 +33,7 @@ class Throttle {
   // must now wait until deadline().
   void begin_turn(Time now);
   bool end_turn(Time now, bool has_more);
+  void owe_response(Time now) { next_at_ = std::min(next_at_, now + longest_response_wait); }
   bool is_awaited() const { return is_awaited_; }
   Time deadline() const { return std::min(next_at_, control().next_change()); }
 

@@ -38,11 +38,15 @@ void Flow::on_responses_lost(Sequence end, uint64_t count, Time now, const Tunin
   begin_repair(Repair::Kind::responses, end, now, tuning);
 }
 
-// A queue that overflows loses many packets of one window. A bad cable loses one here and there,
-// and sending less would not help.
 void Flow::on_loss(uint64_t packets, Time now, const Tuning& tuning) {
   if (tuning.is_selective()) probes_.on_loss(now, tuning);
   round_trip_.guess(now);
+  count_toward_burst(packets, tuning);
+}
+
+// A queue that overflows loses many packets of one window. A bad cable loses one here and there,
+// and sending less would not help.
+void Flow::count_toward_burst(uint64_t packets, const Tuning& tuning) {
   if (window.acked() >= counted_until_) {
     counted_until_ = window.sent();
     losses_to_burst_ = static_cast<uint32_t>(std::max<uint64_t>(window.in_flight() / 6, 8));
@@ -61,9 +65,9 @@ void Flow::begin_repair(Repair::Kind kind, Sequence end, Time now, const Tuning&
   probes_.stop();
 }
 
-void Flow::on_timeout(Time now, const Tuning& tuning) {
+void Flow::on_timeout(bool is_congested, Time now, const Tuning& tuning) {
   if (tuning.is_selective()) probes_.on_loss(now, tuning);
-  probes_.on_timeout();
+  probes_.on_timeout(is_congested);
   if (tuning.controls_congestion() && !recovery.has_timed_out()) size_.start_again(tuning);
   recovery.on_timeout();
   go_back();

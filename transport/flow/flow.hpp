@@ -50,7 +50,10 @@ class Flow {
   void on_request_lost(Time now, const Tuning& tuning);
   // `count` of the packets before `end` are responses that are missing.
   void on_responses_lost(Sequence end, uint64_t count, Time now, const Tuning& tuning);
-  void on_timeout(Time now, const Tuning& tuning);
+  void on_timeout(bool is_congested, Time now, const Tuning& tuning);
+  // Where CNPs have told of a queue, even one loss is taken for its overflow. Among many senders,
+  // each has a window that is too small to lose a burst.
+  void on_loss_in_congestion(const Tuning& tuning) { count_toward_burst(no_packet, tuning); }
   // The peer has NAKed the same packet again. Returns true if it is sent once more.
   bool on_repair_lost();
   // `missing_until` ends the responses that are known to be lost, if any are.
@@ -96,6 +99,7 @@ class Flow {
       size_.on_round_trip(window.in_flight(), sample.time, round_trip_, tuning);
   }
   void on_loss(uint64_t packets, Time now, const Tuning& tuning);
+  void count_toward_burst(uint64_t packets, const Tuning& tuning);
   void begin_repair(Repair::Kind kind, Sequence end, Time now, const Tuning& tuning);
 
   RoundTrip round_trip_;

@@ -20,8 +20,12 @@ class ProbeTimer {
     --left_;
     doublings_ = std::min<uint8_t>(doublings_ + 1, most_doublings);
   }
-  // A peer that has let the ACK timeout pass gets no probes until it answers.
-  void on_timeout() { left_ = 0; }
+  // A peer that has let the ACK timeout pass gets no probes until it answers. But a full queue may
+  // drop a lone packet as often as a QP has retries, so there each try gets two more chances.
+  void on_timeout(bool is_congested) {
+    left_ = is_congested ? 2 : 0;
+    if (is_congested) doublings_ = 0;
+  }
 
   void restart(Duration round_trip, Time now, const Tuning& tuning) {
     stop();

@@ -38,15 +38,14 @@ class WindowSize {
     cap_ = static_cast<uint32_t>(std::min<uint64_t>(std::max(doubled, cap_ + count), no_cap));
   }
   void halve(const Tuning& tuning) {
-    cap_ = threshold_ = std::max(packets(tuning) / 2, least) * parts;
+    cap_ = threshold_ = std::max(packets(tuning) / 2, 1U) * parts;
   }
   void start_again(const Tuning& tuning) {
     halve(tuning);
-    cap_ = least * parts;
+    cap_ = parts;
   }
 
  private:
-  static constexpr uint32_t least = 4;
   static constexpr uint32_t parts = 16;  // The cap and the threshold count sixteenths of a packet.
   static constexpr uint32_t no_cap = limits::long_window * parts;
 

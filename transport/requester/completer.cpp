@@ -101,7 +101,7 @@ void Completer::on_sequence_nak(Burst& out) {
   if (!flow_.recovery.has_retried()) {
     if (spend_retry("a sequence error NAK", out)) flow_.on_request_lost(out.now, out.tuning);
   } else if (flow_.on_repair_lost()) {
-    report_retry("another sequence error NAK", out);
+    note_retry("another sequence error NAK", out);
   }
 }
 
@@ -164,7 +164,7 @@ void Completer::ask_again(Burst& out) {
   const SendWindow& window = flow_.window;
   if (window.in_flight() == 0 || flow_.repair.has_asked_for(window.acked())) return;
   if (flow_.recovery.has_retried()) {
-    report_retry(lead_->heard, out);
+    note_retry(lead_->heard, out);
   } else if (!spend_retry(lead_->heard, out)) {
     return;
   }
@@ -246,11 +246,11 @@ void Completer::on_time(Burst& out) {
     case Recovery::Expiry::ack_timeout:
       if (!spend_retry(nullptr, out)) return;
       if (lead_) lead_->nak = 0;  // The refused packet is sent again with the rest.
-      flow_.on_timeout(out.now, out.tuning);
+      flow_.on_timeout(context_.throttle.is_on(), out.now, out.tuning);
       break;
   }
   if (!flow_.is_probe_due(out.now)) return;
-  report_retry("a silence that followed a loss", out);
+  note_retry("a silence that followed a loss", out);
   flow_.probe(lead_ ? std::optional(end_of_gap()) : std::nullopt);
 }
 
@@ -260,15 +260,16 @@ bool Completer::spend_retry(const char* heard, Burst& out) {
     fail_oldest(WcStatus::retry_exceeded, *refusal, out);
     return false;
   }
-  report_retry(heard != nullptr ? heard : "a timeout", out);
+  note_retry(heard != nullptr ? heard : "a timeout", out);
   return true;
 }
 
-void Completer::report_retry(const char* after, Burst& out) {
+void Completer::note_retry(const char* after, Burst& out) {
   Incident incident =
       context_.incident({.reason = Reason::retransmitted, .field = after}, oldest_packet());
   incident.outgoing = true;
   out.report(incident);
+  if (context_.throttle.is_on()) flow_.on_loss_in_congestion(out.tuning);
   unblocked_ = true;
 }
 

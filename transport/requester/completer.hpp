@@ -45,7 +45,7 @@ class Completer {
   Objection check_response(const wire::Packet& response, const Work& work) const;
   void on_data(const wire::Packet& response, Burst& out);
   bool spend_retry(const char* heard, Burst& out);
-  void report_retry(const char* after, Burst& out);
+  void note_retry(const char* after, Burst& out);
   void go_back();
 
   void fail_oldest(WcStatus status, const Refusal& refusal, Burst& out);

@@ -139,6 +139,7 @@ Incident Responder::early_incident(const Packet& request) {
 // to go back and still not fill it.
 [[gnu::noinline]] void Responder::on_early(Packet request, bool is_forced, Burst& out) {
   ++context_.counters.early_requests;
+  renew_keeping(out);
   const bool keeps = keeps_packets(out) && request.psn.since(expected_psn_) <= far_psns;
   const bool went_back = keeps && classify(request.psn, latest_early_) != PsnOrder::ahead;
   // A packet that a fault refuses must come again, to meet its refusal in its turn.
@@ -156,8 +157,23 @@ Incident Responder::early_incident(const Packet& request) {
   if (keeps) latest_early_ = request.psn;
 }
 
-// Executes what waited for the packet that has just come. One answer covers it all.
+// A requester that has waited out its timeout sends all again. Or it gives up, and may be reset and
+// use the same PSNs for other work. So what is kept is forgotten after a shorter silence. The
+// requester's timeout is taken to be this QP's own.
+void Responder::renew_keeping(const Burst& out) {
+  constexpr uint8_t usual_timeout = 14;
+  constexpr uint8_t longest_timeout = 20;
+  if (out.now >= keeps_until_) early_.clear();
+  const uint8_t own = qp_.attributes.timeout;
+  const Duration timeout = ib_timeout(own == 0 ? usual_timeout : std::min(own, longest_timeout));
+  keeps_until_ = out.now + std::max(timeout, out.tuning.least_ack_timeout) * 3 / 4;
+}
+
+// Executes what waited for the packet that has just come. One answer covers it all. If nothing
+// did, the rest of the gap may be on its way, and the next early packet draws the NAK.
 [[gnu::flatten, gnu::noinline]] void Responder::serve_kept(Burst& out) {
+  renew_keeping(out);
+  const Psn first = expected_psn_;
   const auto refuse_kept = [&](Incident incident) {
     incident.is_of_kept_packet = true;
     refuse(incident, out);
@@ -171,7 +187,8 @@ Incident Responder::early_incident(const Packet& request) {
       return refuse_kept(context_.incident(*refusal, *request));
   }
   if (stream_.failed || qp_.state() == QpState::error) return early_.clear();
-  if (!early_.is_empty()) return refuse_kept(early_incident(early_.first()));
+  if (!early_.is_empty() && expected_psn_ != first)
+    return refuse_kept(early_incident(early_.first()));
   if (owes_ack) responses_.acknowledge(expected_psn_.previous(), wire::syndrome::ack, msn_, out);
 }
 
@@ -382,6 +399,7 @@ void Responder::settle(Burst& out) {
     receiver_.flush(held, out);
     early_.clear();
   }
+  if (out.now >= deadline()) early_.clear();
   check_invariants();
 }
 

@@ -31,6 +31,7 @@ class Responder {
   void take_turn(Burst& out);
   // After the burst's commit: deals with a failed copy, and flushes receives in ERR.
   void settle(Burst& out);
+  Time deadline() const { return early_.is_empty() ? never : keeps_until_; }
 
  private:
   // What the requester was last told about the expected PSN.
@@ -49,6 +50,7 @@ class Responder {
   // These two take a copy, so that the compiler can keep the original in registers.
   void replay(wire::Packet request, Burst& out);
   void on_early(wire::Packet request, bool is_forced, Burst& out);
+  void renew_keeping(const Burst& out);
   void serve_kept(Burst& out);
   Incident early_incident(const wire::Packet& request);
 
@@ -78,6 +80,7 @@ class Responder {
   Told told_ = Told::nothing;
   Psn latest_early_;
   EarlyPackets early_;
+  Time keeps_until_{};
   Message message_;
   Psn opening_psn_;  // The PSN and the MSN at the open message's FIRST packet.
   uint32_t opening_msn_ = 0;

@@ -1,4 +1,4 @@
-#include "nic/pacer.hpp"
+#include "nic/timetable.hpp"
 
 namespace uroce::nic {
 namespace {
@@ -22,13 +22,13 @@ Time LinkClock::send(Time earliest, uint64_t bytes) {
   return free_at_ += Duration(work / rate_);
 }
 
-void Pacer::restart(uint64_t rate) {
+void Timetable::restart(uint64_t rate) {
   const std::lock_guard lock(mutex_);
   rate_ = rate;
   clock_ = LinkClock(rate);
 }
 
-Time Pacer::book(Time now, uint64_t bytes) {
+Time Timetable::book(Time now, uint64_t bytes) {
   if (rate() == 0) return now;
   const std::lock_guard lock(mutex_);
   const Time start = std::max(now, clock_.free_at());
@@ -36,7 +36,7 @@ Time Pacer::book(Time now, uint64_t bytes) {
   return start;
 }
 
-void Pacer::stay_busy_until(Time time) {
+void Timetable::stay_busy_until(Time time) {
   const std::lock_guard lock(mutex_);
   clock_.stay_busy_until(time);
 }

@@ -34,9 +34,9 @@ class LinkClock {
 };
 
 // Hands out a link's time in the order in which it is asked for. Any thread may call it.
-class Pacer {
+class Timetable {
  public:
-  explicit Pacer(uint64_t rate = 0) : rate_(rate), clock_(rate) {}
+  explicit Timetable(uint64_t rate = 0) : rate_(rate), clock_(rate) {}
 
   uint64_t rate() const { return rate_.load(std::memory_order_relaxed); }
   // It forgets what was booked.
