@@ -71,14 +71,35 @@ Id make_id(const Channel& channel) {
 
 uint16_t port_of(rdma_cm_id* id) { return ntohs(rdma_get_src_port(id)); }
 
-void make_qp(rdma_cm_id* id, ibv_pd* pd, ibv_cq* cq) {
+void make_qp(rdma_cm_id* id, ibv_pd* pd, ibv_cq* cq, uint32_t receives) {
   ibv_qp_init_attr init{
-      .send_cq = cq, .recv_cq = cq, .cap = {queue_depth, 1, 1, 1, 0}, .qp_type = IBV_QPT_RC};
+      .send_cq = cq, .recv_cq = cq, .cap = {queue_depth, receives, 1, 1, 0}, .qp_type = IBV_QPT_RC};
   must(rdma_create_qp(id, pd, &init), "rdma_create_qp");
 }
 
 rdma_conn_param default_parameters() {
   return {.responder_resources = 1, .initiator_depth = 1, .retry_count = 7, .rnr_retry_count = 7};
+}
+
+void shorten_ack_timeout(rdma_cm_id* id) {
+  uint8_t timeout = 16;
+  must(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &timeout, sizeof timeout),
+       "setting the ACK timeout");
+}
+
+Id listen_on(const Channel& channel, const Arguments& arguments) {
+  Id listener = make_id(channel);
+  must(rdma_bind_addr(listener, Address(arguments.host, arguments.port).get()), "rdma_bind_addr");
+  must(rdma_listen(listener, 1024), "rdma_listen");
+  say("listening on port %u", port_of(listener));
+  return listener;
+}
+
+void accept_with_offer(rdma_cm_id* id, const Region& region, rdma_conn_param parameters) {
+  const auto offer = Offer{region.address(), region.mr->rkey, region.bytes.size()}.encode();
+  parameters.private_data = offer.data();
+  parameters.private_data_len = offer.size();
+  must(rdma_accept(id, &parameters), "rdma_accept");
 }
 
 Offer Offer::decode(const std::vector<uint8_t>& bytes) {

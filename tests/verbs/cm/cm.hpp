@@ -52,8 +52,10 @@ constexpr int resolve_ms = 2000;
 
 Id make_id(const Channel& channel);
 uint16_t port_of(rdma_cm_id* id);
-void make_qp(rdma_cm_id* id, ibv_pd* pd, ibv_cq* cq);
+void make_qp(rdma_cm_id* id, ibv_pd* pd, ibv_cq* cq, uint32_t receives = 1);
 rdma_conn_param default_parameters();
+// With rdma_cm's default, a dead peer is noticed only after many seconds.
+void shorten_ack_timeout(rdma_cm_id* id);
 
 // What a listener offers in its private data: big-endian address, rkey and length, packed.
 struct Offer {
@@ -78,11 +80,18 @@ struct Arguments {
   uint64_t cycles = 0;
   uint64_t stream_seconds = 0;
   uint64_t hold = 0;
+  uint32_t mix = 0;
+  uint64_t seed = 1;
   std::string text;
 };
 
+Id listen_on(const Channel& channel, const Arguments& arguments);
+void accept_with_offer(rdma_cm_id* id, const Region& region, rdma_conn_param parameters);
+
 void serve(const Arguments& arguments);
 void connect(const Arguments& arguments);
+void serve_mix(const Arguments& arguments);
+void connect_mix(const Arguments& arguments);
 Cases option_cases(const std::string& host);
 // The order of completions and events that uroce keeps, and Linux does not.
 Cases order_cases(const std::string& host);

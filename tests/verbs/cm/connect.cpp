@@ -34,10 +34,7 @@ class Client {
       buffer = std::make_unique<Region>(pd, 2 * chunk);
     }
     make_qp(id, pd, cq);
-    // With rdma_cm's default, a dead peer is noticed only after many seconds.
-    uint8_t timeout = 16;
-    must(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &timeout, sizeof timeout),
-         "setting the ACK timeout");
+    shorten_ack_timeout(id);
     rdma_conn_param parameters = default_parameters();
     must(rdma_connect(id, &parameters), "rdma_connect");
     const Offer offer = Offer::decode(await(RDMA_CM_EVENT_ESTABLISHED).private_data);

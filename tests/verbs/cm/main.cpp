@@ -6,12 +6,14 @@ namespace {
 
 constexpr const char* usage = R"(usage: cm-check serve ADDR PORT [--count N] [--reject]
        cm-check connect ADDR PORT [--cycles N | --stream SECONDS | --write TEXT | --hold N]
+       cm-check serve|connect ADDR PORT --mix STEPS [--seed N]
        cm-check options ADDR
        cm-check order ADDR
        cm-check watch
 )";
 
 Arguments parse(const std::vector<std::string>& words) {
+  constexpr uint64_t most_steps = 10'000;  // Their receives are all posted at once.
   const uint64_t port = parse_number(words[2]);
   if (port > UINT16_MAX) throw std::invalid_argument("not a port: " + words[2]);
   Arguments arguments{words[1], static_cast<uint16_t>(port)};
@@ -22,7 +24,13 @@ Arguments parse(const std::vector<std::string>& words) {
       if (++i == words.size()) throw std::invalid_argument(option + " needs a value");
       return words[i];
     };
-    if (serving && option == "--reject") {
+    if (option == "--mix") {
+      const uint64_t steps = parse_number(value());
+      if (steps == 0 || steps > most_steps) throw std::invalid_argument("--mix takes 1 to 10000");
+      arguments.mix = static_cast<uint32_t>(steps);
+    } else if (option == "--seed") {
+      arguments.seed = parse_number(value());
+    } else if (serving && option == "--reject") {
       arguments.reject = true;
     } else if (serving && option == "--count") {
       arguments.count = parse_number(value());
@@ -47,9 +55,11 @@ int run_command(const std::vector<std::string>& words) {
   if (words.size() == 1 && words[0] == "watch") {
     watch();
   } else if (words.size() >= 3 && words[0] == "serve") {
-    serve(parse(words));
+    const Arguments arguments = parse(words);
+    arguments.mix != 0 ? serve_mix(arguments) : serve(arguments);
   } else if (words.size() >= 3 && words[0] == "connect") {
-    connect(parse(words));
+    const Arguments arguments = parse(words);
+    arguments.mix != 0 ? connect_mix(arguments) : connect(arguments);
   } else {
     throw std::invalid_argument("no such command");
   }

@@ -19,12 +19,7 @@ struct Target {
 
 void accept(rdma_cm_id* id, const Target& target) {
   make_qp(id, target.pd, target.cq);
-  const Region& region = target.region;
-  const auto offer = Offer{region.address(), region.mr->rkey, region.bytes.size()}.encode();
-  rdma_conn_param parameters = default_parameters();
-  parameters.private_data = offer.data();
-  parameters.private_data_len = offer.size();
-  must(rdma_accept(id, &parameters), "rdma_accept");
+  accept_with_offer(id, target.region, default_parameters());
 }
 
 void print_text(Bytes bytes) {
@@ -37,10 +32,7 @@ void print_text(Bytes bytes) {
 void serve(const Arguments& arguments) {
   catch_stop_signals();
   const Channel channel;
-  const Id listener = make_id(channel);
-  must(rdma_bind_addr(listener, Address(arguments.host, arguments.port).get()), "rdma_bind_addr");
-  must(rdma_listen(listener, 1024), "rdma_listen");
-  say("listening on port %u", port_of(listener));
+  const Id listener = listen_on(channel, arguments);
 
   std::unique_ptr<Target> target;  // a wildcard listener has no device until a request comes
   std::map<rdma_cm_id*, Id> connections;
