@@ -55,6 +55,12 @@ def test_a_duplicate_write_gets_the_latest_ack_and_is_not_executed(rig, qp, ackr
     assert rig.memory() == DATA
 
 
+def test_the_ack_of_a_duplicate_never_has_the_psn_of_a_read_or_an_atomic(rig, qp):
+    """rxe's own ACK passes over Reads alone, but its requester takes either for the response."""
+    rig.exchange(qp.write(100), qp.write(101), qp.read(102, 2048), qp.fetch_add(104), least=5)
+    assert rig.answers(qp.write(100)) == [ack(101, 4)]
+
+
 def test_a_duplicate_send_is_taken_once(rig, qp):
     assert rig.answers(qp.send(100)) == [ack(100, 1)]
     sends = rig.daemon.stats()["totals"]["sends"]

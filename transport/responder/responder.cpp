@@ -110,7 +110,7 @@ uint32_t Responder::count_missing(Psn psn) {
   latest_early_ = expected_psn_;
   if (keeps_packets(out)) told_ = Told::nothing;  // The requester has gone back to before the gap.
   if (saved) take_turn(out);
-  if (!is_fetch) responses_.acknowledge(expected_psn_.previous(), wire::syndrome::ack, msn_, out);
+  if (!is_fetch) responses_.acknowledge_duplicate(expected_psn_, msn_, out);
 
   const Reason usual = is_fetch && !saved ? Reason::psn_already_used : Reason::psn_duplicate;
   Incident incident = context_.incident(about_psn(usual, expected_psn_, request), request);

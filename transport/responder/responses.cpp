@@ -119,9 +119,17 @@ bool Responses::replay(const wire::Packet& request, uint32_t msn, bool is_repair
 void Responses::acknowledge(Psn psn, uint8_t syndrome, uint32_t msn, Burst& out) {
   if (!owes() && send_acknowledgement(context_.route, {psn, syndrome, msn}, out)) [[likely]]
     return;
-  // A waiting NAK says all that a duplicate's ACK would.
-  if (!acknowledgement_ || acknowledgement_->psn != psn + 1)
-    acknowledgement_ = Acknowledgement{psn, syndrome, msn, marking()};
+  acknowledgement_ = Acknowledgement{psn, syndrome, msn, marking()};
+}
+
+// The ACK has the PSN of the latest Send or Write. If it had that of a Read or an atomic whose
+// response was lost, rxe would complete that request as a success, without its data.
+void Responses::acknowledge_duplicate(Psn expected, uint32_t msn, Burst& out) {
+  if (acknowledgement_ && acknowledgement_->psn == expected) return;  // That NAK says as much.
+  Psn end = expected;
+  for (auto at = saved_.rbegin(); at != saved_.rend() && at->first + at->packets == end; ++at)
+    end = at->first;
+  acknowledge(end.previous(), wire::syndrome::ack, msn, out);
 }
 
 std::optional<Responses::Lapse> Responses::send(Burst& out) {

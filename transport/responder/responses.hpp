@@ -37,6 +37,8 @@ class Responses {
   // that is under way replaces the rest of it, unless it `is_repair`.
   bool replay(const wire::Packet& request, uint32_t msn, bool is_repair);
   void acknowledge(Psn psn, uint8_t syndrome, uint32_t msn, Burst& out);
+  // Answers a duplicate Send or Write, while `expected` is the next PSN.
+  void acknowledge_duplicate(Psn expected, uint32_t msn, Burst& out);
 
   // Sends a slice of what is owed.
   std::optional<Lapse> send(Burst& out);
