@@ -134,9 +134,11 @@ constexpr std::array<ReasonInfo, reason_count> table{{
      "after a gap gets a NAK.",
      "send PSN {expected}, or set psn_check = \"resync\" to execute any PSN."},
     {Reason::packet_kept, "packet_kept", accepted, counted,
-     "The packet came after a gap. It is kept, and is taken when the gap has been filled.", ""},
+     "The packet came after a gap. It is kept until the missing packets arrive.", ""},
     {Reason::keeping_full, "keeping_full", drop, recorded,
-     "PSN {actual} came after a gap, and could not be kept until {expected} arrives: {field}.", ""},
+     "PSN {actual} came while PSN {expected} was missing, and must be sent again. It could not be "
+     "kept, as {field}.",
+     ""},
     {Reason::psn_duplicate, "psn_duplicate", replayed, recorded,
      "PSN {actual} was already used (the next is {expected}), so the request was answered as a "
      "duplicate and changed nothing.",
@@ -250,7 +252,7 @@ constexpr std::array<ReasonInfo, reason_count> table{{
      "MIDDLEs and LAST; an atomic with ATOMIC_ACK; and the rest, or any refusal, with "
      "ACKNOWLEDGE."},
     {Reason::retransmitted, "retransmitted", retry, recorded,
-     "Packets were sent again from this PSN on, after {field}.", ""},
+     "This packet was sent again, perhaps with later ones, after {field}.", ""},
     {Reason::retry_exceeded, "retry_exceeded", completion, logged,
      "This packet was sent {actual} times, with a timeout of {expected} ms, to QP {detail:#x}. "
      "What came back: {answers}.",
