@@ -61,6 +61,7 @@ class Analysis {
   // responses.cpp
   void take_response(Flow& flow, const Frame& frame, const Event& event);
   void take_read_response(Flow& flow, const Frame& frame, const Event& event, Stream* stream);
+  void report_response_gap(Flow& flow, const Frame& frame, const Event& event, Stream* stream);
   void take_nak(Flow& flow, const Frame& frame, const Event& event, Stream* stream);
   void report_rnr_storm(Flow& flow, const Event& event);
 

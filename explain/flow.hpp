@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 
+#include "explain/seen_psns.hpp"
 #include "explain/timeline.hpp"
 #include "transport/responder/checks.hpp"
 
@@ -28,14 +29,17 @@ struct Request {
   uint64_t first_frame = 0;
   Nanoseconds first_time = 0;
   uint32_t tries = 1;
+  uint32_t silent_tries = 1;  // Those since the latest NAK of it or of an earlier packet.
+  Nanoseconds silent_since = 0;
   std::optional<Reason> fault{};  // What is wrong in the packet itself.
   bool span_is_guess = false;     // A Read at an unknown MTU: `span` is the most that it can be.
   bool wants_answer = false;
   bool follows_seen = false;  // It was checked against the packet before it.
-  bool refused = false;       // It drew a NAK.
-  bool discarded = false;     // It drew a NAK, or came after one that did.
 
   Position end() const { return position + span; }
+  // It drew a NAK or came after one, and has not been sent again. A responder may have discarded
+  // it, or may keep it until the gap is filled.
+  bool is_held_up() const { return silent_tries == 0; }
   wire::Operation operation() const { return wire::info(event.opcode).operation; }
 };
 
@@ -49,12 +53,14 @@ struct Stream {
   transport::Message message{};
   std::optional<Position> message_next{};  // Where `message` holds.
   std::optional<Event> latest_nak{};
+  bool owes_resend = false;  // Nothing has been sent again for that NAK yet.
 
   Position locate(Psn psn) const {
     const uint32_t ahead = psn.since(Psn(static_cast<uint32_t>(cursor)));
     return cursor + ahead - (ahead < (1U << 23) ? 0 : 1U << 24);
   }
   std::deque<Request>::iterator after(Position position);
+  bool is_asked_for(Psn psn) const { return owes_resend && latest_nak->psn == psn; }
   // The request that takes this PSN.
   Request* find(Position position);
 };
@@ -104,6 +110,7 @@ struct Flow {
   // Its responses.
   std::optional<Psn> next_response{};  // What follows the latest Read response.
   bool in_response = false;
+  SeenPsns responses_seen{};
   std::optional<Psn> response_start{};  // If no packet is missing since this FIRST.
   uint64_t response_bytes = 0;
   uint64_t pairing_attempts = 0;

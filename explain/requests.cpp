@@ -71,6 +71,23 @@ bool is_same_request(const Request& earlier, const Frame& frame, const Event& ev
          earlier.operand == frame.operand;
 }
 
+// A later response has come, so the requester knows that one of this request's is missing.
+bool is_overtaken(const Stream& stream, const Request& request, Position position) {
+  if (!transport::needs_response(request.operation())) return false;
+  return position + 1 < stream.answered ||
+         (stream.owes_resend && position < stream.locate(stream.latest_nak->psn));
+}
+
+// Empty for a Read that is asked for again as a whole, and for any other request.
+std::string part_asked_for(const Request& earlier, const Event& again) {
+  const Event& whole = earlier.event;
+  if (earlier.operation() != Operation::read || !whole.has_headers || !again.has_headers ||
+      again.bytes >= whole.bytes) {
+    return "";
+  }
+  return fmt::format(" It asks for {} of that Read's {} bytes.", again.bytes, whole.bytes);
+}
+
 }  // namespace
 
 void Analysis::take_request(Flow& flow, const Frame& frame, Event& event) {
@@ -84,12 +101,15 @@ void Analysis::take_request(Flow& flow, const Frame& frame, Event& event) {
   const Refusal misplaced{Reason::psn_gap, psn_at(stream.cursor), frame.psn.value()};
   const bool is_empty = stream.requests.empty();
   const Position oldest = is_empty ? stream.cursor : stream.requests.front().position;
+  const bool fills_gap = !is_empty && position < stream.requests.back().position;
   if (position == stream.cursor || frame.is_damaged()) {
-    stream.resending = stream.resending && !is_empty && position < stream.requests.back().position;
+    stream.resending = stream.resending && fills_gap;
   } else if (position > stream.cursor + far || position < oldest - (is_empty ? 0 : far)) {
     findings_.add({Reason::psn_jump, misplaced.expected, misplaced.actual}, event, &flow);
     report_unanswered(flow, event.time);
     stream = {.cursor = position, .answered = position};
+  } else if (fills_gap && stream.is_asked_for(frame.psn)) {
+    report_resend(flow, event, nullptr);
   } else if (position > stream.cursor) {
     stream.resending = false;
     if (stream.find(position - 1) == nullptr) {
@@ -103,12 +123,13 @@ void Analysis::take_request(Flow& flow, const Frame& frame, Event& event) {
         finding->remark =
             "The gap alone cannot tell a loss on the way from a frame that the capture missed.";
     }
-  } else if (position < oldest || stream.latest_nak) {
+  } else if (position < oldest || stream.owes_resend) {
     // Older than what is remembered, or lost before the point of capture and then asked for.
     report_resend(flow, event, nullptr);
   } else {
     findings_.add({Reason::psn_late, psn_at(stream.cursor - 1), misplaced.actual}, event, &flow);
   }
+  if (stream.is_asked_for(frame.psn)) stream.owes_resend = false;
   event.resent = stream.resending;
   take_new_request(flow, frame, event, position);
 }
@@ -130,6 +151,7 @@ void Analysis::take_new_request(Flow& flow, const Frame& frame, const Event& eve
       .operand = frame.operand,
       .first_frame = event.frame,
       .first_time = event.time,
+      .silent_since = event.time,
       .wants_answer = is_reliable(frame) &&
                       (frame.ack_request || transport::needs_response(frame.info().operation))};
   request.follows_seen = stream.message_next == position;
@@ -160,7 +182,7 @@ void Analysis::take_repeat(Flow& flow, const Frame& frame, Event& event, Request
   const Position position = stream.locate(frame.psn);
   const bool spoiled = earlier.fault == Reason::icrc_mismatch;
   if (!spoiled && !is_same_request(earlier, frame, event)) {
-    if (!earlier.discarded) {
+    if (!earlier.is_held_up() || earlier.end() <= stream.answered) {
       Finding* finding =
           findings_.add({.reason = Reason::psn_reused, .actual = frame.psn.value()}, event, &flow);
       if (finding != nullptr)
@@ -172,14 +194,18 @@ void Analysis::take_repeat(Flow& flow, const Frame& frame, Event& event, Request
     return take_new_request(flow, frame, event, position);
   }
 
-  if (position < stream.cursor || !stream.resending) report_resend(flow, event, &earlier);
+  // A selective repair skips to the last packet in flight, and that belongs to the same finding.
+  const bool skips_to_nak = position > stream.cursor && stream.is_asked_for(frame.psn);
+  if (position < stream.cursor || !stream.resending || skips_to_nak)
+    report_resend(flow, event, &earlier);
+  if (stream.is_asked_for(frame.psn)) stream.owes_resend = false;
   event.resent = true;
   ++flow.totals.retransmitted;
   plot(flow.timeline.resent, event, position);
   ++earlier.tries;
-  earlier.discarded = false;
+  if (earlier.silent_tries++ == 0) earlier.silent_since = event.time;
   earlier.wants_answer = earlier.wants_answer || (frame.ack_request && is_reliable(frame));
-  if (position == earlier.position) earlier.event = event;
+  if (position == earlier.position && event.bytes >= earlier.event.bytes) earlier.event = event;
   if (!frame.wrong_icrc && earlier.fault && describe(*earlier.fault).answer == Answer::drop)
     earlier.fault.reset();
   stream.cursor = earlier.end();
@@ -187,22 +213,29 @@ void Analysis::take_repeat(Flow& flow, const Frame& frame, Event& event, Request
 
 void Analysis::report_resend(Flow& flow, Event& event, const Request* earlier) {
   Stream& stream = *flow.stream;
-  const std::optional<Event> nak = std::exchange(stream.latest_nak, std::nullopt);
+  const bool overtaken =
+      earlier != nullptr && is_overtaken(stream, *earlier, stream.locate(event.psn));
+  const bool answers_nak = !overtaken && std::exchange(stream.owes_resend, false);
+  const Event* const nak = answers_nak ? &*stream.latest_nak : nullptr;
   stream.resending = event.resent = true;
-  const char* after = "a timeout, or a NAK that the capture does not show";
-  if (nak) {
+  const char* after = "a timeout or a shorter silence, or a NAK that the capture does not show";
+  if (overtaken) {
+    after = "a later response: its own was lost or late, or the frame was duplicated";
+  } else if (nak != nullptr) {
     const bool is_rnr = (nak->syndrome & wire::syndrome::kind_mask) == wire::syndrome::rnr;
     after = is_rnr ? "an RNR NAK" : "a NAK";
   } else if (earlier != nullptr && earlier->end() <= stream.answered) {
-    after = "they were answered: the answer was lost or late, or the frame was duplicated";
+    after = "its answer: that was lost or late, or the frame was duplicated";
   }
   Finding* finding = findings_.add({.reason = Reason::retransmitted, .field = after}, event, &flow);
   if (finding == nullptr) return;
   if (earlier != nullptr) {
     finding->remark = fmt::format("First sent in frame {}, {:.3f} ms before.", earlier->first_frame,
                                   static_cast<double>(event.time - earlier->first_time) / 1e6);
+    finding->remark += part_asked_for(*earlier, event);
   }
-  if (nak) finding->remark += fmt::format("{}The NAK is frame {}.", earlier ? " " : "", nak->frame);
+  if (nak != nullptr)
+    finding->remark += fmt::format("{}The NAK is frame {}.", earlier ? " " : "", nak->frame);
 }
 
 // The responder's own checks. Those on the message apply only if it was seen from its start.
@@ -238,7 +271,7 @@ void Analysis::report_unanswered(Flow& flow, Nanoseconds end) {
   const Stream& stream = *flow.stream;
   const auto open = std::ranges::find_if(stream.requests, [&](const Request& request) {
     const Position needed = request.span_is_guess ? request.position + 1 : request.end();
-    return request.wants_answer && !request.discarded && needed > stream.answered;
+    return request.wants_answer && !request.is_held_up() && needed > stream.answered;
   });
   if (open == stream.requests.end()) return;
   const Direction& back = flows_.direction(flow.destination, flow.source);
@@ -246,8 +279,7 @@ void Analysis::report_unanswered(Flow& flow, Nanoseconds end) {
   if ((flow.peer == nullptr || !flow.peer->qpn) && back.latest_stray > open->first_frame) return;
   // Retries prove silence only for the last thing sent: earlier ones may have been answered unseen.
   if (back.flows == 0 && stream.requests.back().tries == 1) return;
-  judge_silence(flow, open->event, "request", open->refused ? 1 : open->tries,
-                end - (open->refused ? open->event.time : open->first_time));
+  judge_silence(flow, open->event, "request", open->silent_tries, end - open->silent_since);
 }
 
 // Silence is a finding only if an answer would have shown, and had the time to.
@@ -256,8 +288,9 @@ void Analysis::judge_silence(Flow& flow, const Event& event, const char* what, u
   constexpr Nanoseconds least_wait = 100'000'000;
   constexpr uint32_t telling_tries = 3;
   const bool sees_answers = flows_.direction(flow.destination, flow.source).flows != 0;
-  const bool is_long = waited >= least_wait && waited / 4 >= flow.slowest_answer;
-  if (tries < telling_tries && !(sees_answers && is_long)) {
+  // Probes follow one another within a few round trips, so even many of them need this time.
+  const bool is_overdue = std::max<Nanoseconds>(waited, 0) / 4 >= flow.slowest_answer;
+  if (!is_overdue || (tries < telling_tries && !(sees_answers && waited >= least_wait))) {
     open_at_end_ += sees_answers ? 1 : 0;
     return;
   }

@@ -21,20 +21,34 @@ const char* nak_name(uint8_t code) {
   }
 }
 
-// The responder NAKs the first packet that it gets beyond the PSN that it expects.
-Request* first_out_of_sequence(Stream& stream, Position expected) {
-  auto next = stream.after(expected);
-  if (next == stream.requests.end()) next = stream.after(stream.answered - 1);
-  return next == stream.requests.end() || next->position == expected ? nullptr : &*next;
+// The responder NAKs the first packet that it gets beyond the PSN that it expects. After a
+// selective repair that is the last one in flight, and not the next in order. `since` is
+// the frame of an earlier NAK for this PSN, or 0.
+Request* first_out_of_sequence(Stream& stream, Position expected, uint64_t since) {
+  for (const Request* before : {stream.find(expected - 1), stream.find(expected)}) {
+    if (before != nullptr) since = std::max(since, before->event.frame);
+  }
+  const auto end = stream.requests.end();
+  auto next = std::find_if(stream.after(expected), end,
+                           [&](const Request& later) { return later.event.frame > since; });
+  if (next == end) next = stream.after(expected);
+  if (next == end) next = stream.after(stream.answered - 1);
+  return next == end || next->position == expected ? nullptr : &*next;
 }
 
-std::string whereabouts(const Request* missing) {
+std::string whereabouts(const Request* missing, bool followed_gap) {
   if (missing == nullptr)
     return "That PSN is not among the recent requests: it was lost before the point of capture, or "
            "never sent.";
   if (missing->fault) {
     return fmt::format("That PSN is in frame {}, which has the fault {}.", missing->event.frame,
                        describe(*missing->fault).id);
+  }
+  if (followed_gap) {
+    return fmt::format(
+        "That PSN is in frame {}, which came after an earlier gap: the responder did not keep it, "
+        "or it was lost too.",
+        missing->event.frame);
   }
   return fmt::format(
       "That PSN is in frame {}, so it was lost after the point of capture, or the responder "
@@ -79,7 +93,9 @@ void Analysis::take_response(Flow& flow, const Frame& frame, const Event& event)
   }
   if (request != nullptr && position >= stream->answered) {
     Flow& requester = *flow.peer;
-    requester.slowest_answer = std::max(requester.slowest_answer, event.time - request->event.time);
+    // The answer to a packet that was kept has waited for the repair.
+    const Nanoseconds took = request->is_held_up() ? 0 : event.time - request->event.time;
+    requester.slowest_answer = std::max(requester.slowest_answer, took);
     if (frame.has_headers)
       requester.operations_done |= 1U << static_cast<unsigned>(request->operation());
     if (request->span_is_guess && operation == Operation::read_response && frame.info().is_last()) {
@@ -97,21 +113,8 @@ void Analysis::take_read_response(Flow& flow, const Frame& frame, const Event& e
   const wire::OpcodeInfo& info = frame.info();
   const auto order =
       flow.next_response ? classify(frame.psn, *flow.next_response) : PsnOrder::expected;
-  if (flow.next_response && order == PsnOrder::ahead && (flow.in_response || !info.is_first())) {
-    // Other requests may have taken PSNs since the last Read.
-    Psn expected = *flow.next_response;
-    if (!flow.in_response) {
-      const Request* read = stream != nullptr ? stream->find(stream->locate(frame.psn)) : nullptr;
-      expected = read != nullptr ? read->event.psn : frame.psn.previous();
-    }
-    findings_.add({Reason::psn_gap, expected.value(), frame.psn.value(), frame.psn.since(expected),
-                   "Read responses"},
-                  event, &flow);
-  }
-  if (stream != nullptr ? stream->locate(frame.psn) >= stream->answered
-                        : order != PsnOrder::duplicate) {
-    flow.totals.bytes += frame.payload.size();
-  }
+  if (order == PsnOrder::ahead) report_response_gap(flow, frame, event, stream);
+  if (flow.responses_seen.add(frame.psn)) flow.totals.bytes += frame.payload.size();
   if (info.is_first()) {
     flow.response_start = frame.psn;
     flow.response_bytes = 0;
@@ -141,6 +144,29 @@ void Analysis::take_read_response(Flow& flow, const Frame& frame, const Event& e
   findings_.name_request(*finding, read->event);
 }
 
+// `frame` lies past what follows the latest Read response. That is no gap where it begins the
+// answer to a part that was asked for again, which rxe does with MIDDLE or LAST, or where an answer
+// goes on after such a part.
+void Analysis::report_response_gap(Flow& flow, const Frame& frame, const Event& event,
+                                   Stream* stream) {
+  const SeenPsns& seen = flow.responses_seen;
+  uint32_t missing = frame.psn.since(*flow.next_response);
+  if (frame.info().is_first()) {
+    if (!flow.in_response || seen.has(*flow.next_response)) return;
+  } else if (!flow.in_response) {
+    // Other requests may have taken PSNs since the last Read.
+    const Request* read = stream != nullptr ? stream->find(stream->locate(frame.psn)) : nullptr;
+    missing = read != nullptr ? frame.psn.since(read->event.psn) : 1;
+    if (const auto unseen = seen.gap_before(frame.psn)) {
+      if (*unseen == 0 && missing != 0) return;
+      missing = std::min(missing, *unseen);
+    }
+  }
+  const Psn expected(frame.psn.value() - missing);
+  findings_.add({Reason::psn_gap, expected.value(), frame.psn.value(), missing, "Read responses"},
+                event, &flow);
+}
+
 void Analysis::take_nak(Flow& flow, const Frame& frame, const Event& event, Stream* stream) {
   const bool is_rnr = (frame.syndrome & syndrome::kind_mask) == syndrome::rnr;
   const bool is_sequence = frame.syndrome == syndrome::sequence_error;
@@ -148,18 +174,25 @@ void Analysis::take_nak(Flow& flow, const Frame& frame, const Event& event, Stre
 
   Request* named = nullptr;
   Request* drew = nullptr;
+  uint64_t same_nak = 0;  // The frame that this one repeats.
+  bool followed_gap = false;
   if (stream != nullptr) {
     const Position position = stream->locate(frame.psn);
     named = stream->find(position);
-    drew = is_sequence ? first_out_of_sequence(*stream, position) : named;
-    // A NAK acknowledges all before its PSN, and the responder discards all from there on.
+    const std::optional<Event>& before = stream->latest_nak;
+    if (before && before->psn == event.psn && before->syndrome == event.syndrome)
+      same_nak = before->frame;
+    followed_gap = named != nullptr && named->is_held_up() && before && before->psn != event.psn;
+    drew = is_sequence ? first_out_of_sequence(*stream, position, same_nak) : named;
+    // A NAK acknowledges all before its PSN, and holds up all from there on.
     const Position from = drew != nullptr ? std::min(position, drew->position) : position;
     for (auto later = stream->after(from - 1); later != stream->requests.end(); ++later)
-      later->discarded = true;
-    if (named != nullptr) named->discarded = named->refused = true;
+      later->silent_tries = 0;
+    if (named != nullptr) named->silent_tries = 0;
     if (position <= stream->requests.back().end())
       stream->answered = std::max(stream->answered, position);
     stream->latest_nak = event;
+    stream->owes_resend = true;
   }
 
   Refusal refusal{Reason::remote_nak, 0, frame.syndrome, 0, nak_name(frame.syndrome)};
@@ -172,7 +205,8 @@ void Analysis::take_nak(Flow& flow, const Frame& frame, const Event& event, Stre
     if (drew != nullptr) findings_.name_request(*finding, drew->event);
     finding->causes = causes_of(frame.syndrome, drew, flow.peer);
     if (is_sequence && stream != nullptr) {
-      finding->remark = whereabouts(named);
+      finding->remark = whereabouts(named, followed_gap);
+      if (same_nak != 0) finding->remark += fmt::format(" Frame {} was the same NAK.", same_nak);
     } else if (drew == nullptr) {
       finding->remark = "The capture does not show which request drew it.";
     } else if (finding->causes.size() > 1) {
