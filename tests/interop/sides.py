@@ -1,15 +1,19 @@
 """The two ends of a tap device, with the same methods, so that a test can give each either role."""
+import itertools
 import re
 
-from harness import wait_until
+from harness import built, wait_until
 from interop.guest import PATIENCE, Guest, add_tap
 
 VLAN = 5
+# A test that fails may leave its server in the guest, so none takes another's port.
+ports = itertools.count(20000)
 
 
 class Rxe(Guest):
     """Linux's driver, in a guest whose eth0 is the host's tap0."""
     addresses = {"ipv4": "10.0.0.2", "ipv6": "fd00::2", "vlan": "10.0.5.2"}
+    cm_check = "cm-check"
 
     def __init__(self, host, folder, number=0):
         """A further guest has the tap of its `number`, and subnets of its own."""
@@ -36,6 +40,7 @@ class Uroce:
 
     def __init__(self, daemon):
         self.daemon = daemon
+        self.cm_check = built("cm-check")
 
     def start(self, *command):
         return self.daemon.spawn("run", "--", *command)
@@ -56,3 +61,17 @@ def assert_rping_validates(server, client, address, port, size):
     output = client.start("rping", "-c", "-v", *options).finish(timeout=PATIENCE)
     assert re.findall(r"ping data: rdma-ping-(\d+):", output) == list("01234")
     serving.finish(timeout=PATIENCE)
+
+
+def assert_mix_verifies(server, client, address, steps, seed):
+    """Both ends check every byte of pipelined Writes, Reads, Sends and atomics.
+
+    Returns the client's output.
+    """
+    options = [address, next(ports), "--mix", steps, "--seed", seed]
+    serving = server.start(server.cm_check, "serve", *options)
+    serving.wait_for("listening on port")
+    output = client.start(client.cm_check, "connect", *options).finish(timeout=PATIENCE)
+    assert f"verified {steps} steps" in output
+    assert f"verified {steps} steps" in serving.finish(timeout=PATIENCE)
+    return output

@@ -1,38 +1,15 @@
-"""Stock programs between uroce and Linux's rxe, with each as the server. One boot serves all."""
+"""Stock programs between uroce and Linux's rxe, with each as the server."""
 import contextlib
-import itertools
 import re
 
 import pytest
 
 from interop.guest import PATIENCE
-from interop.sides import VLAN, Rxe, Uroce, assert_rping_validates
+from interop.sides import VLAN, Rxe, Uroce, assert_rping_validates, ports
 
 interop = pytest.mark.interop
 TAGGED = f'[port]\nvlan = {VLAN}\nip = ["{Uroce.addresses["vlan"]}/24"]'
 LISTENER = '[[mr]]\nname = "memory"\nsize = 4096\n[[listen]]\nname = "door"\nport = 7471'
-# A test that fails may leave its server in the guest, so none takes another's port.
-ports = itertools.count(20000)
-
-
-@pytest.fixture(scope="module")
-def rxe(module_network, tmp_path_factory):
-    with contextlib.closing(Rxe(module_network.host(), tmp_path_factory.mktemp("guest"))) as made:
-        yield made
-
-
-@pytest.fixture
-def start_uroce(network, rxe):
-    return lambda config=None: Uroce(network.daemon(rxe.host, "--iface", "tap0", config=config))
-
-
-@pytest.fixture(params=["uroce_serves", "rxe_serves"])
-def sides(request, rxe, start_uroce):
-    """Starts the daemon, and gives the server and the client."""
-    def start(config=None):
-        uroce = start_uroce(config)
-        return (uroce, rxe) if request.param == "uroce_serves" else (rxe, uroce)
-    return start
 
 
 def run_pair(sides, *command, cm=False):

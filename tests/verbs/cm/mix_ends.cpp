@@ -72,6 +72,20 @@ void expect_received(const MixEnd& end, const Step& step) {
   end.expect_done(step);
 }
 
+void print_totals(const Mix& mix) {
+  size_t sends = 0;
+  size_t writes = 0;
+  size_t reads = 0;
+  size_t atomics = 0;
+  size_t bytes = 0;
+  for (const Step& step : mix.steps) {
+    ++(step.is_send() ? sends : step.is_read() ? reads : step.is_atomic() ? atomics : writes);
+    bytes += step.is_atomic() ? 0 : step.length;
+  }
+  say("verified %zu steps: sends %zu writes %zu reads %zu atomics %zu payload_bytes %zu",
+      mix.steps.size(), sends, writes, reads, atomics, bytes);
+}
+
 }  // namespace
 
 void serve_mix(const Arguments& arguments) {
@@ -98,7 +112,7 @@ void serve_mix(const Arguments& arguments) {
   channel.expect(RDMA_CM_EVENT_DISCONNECTED);
   rdma_disconnect(end.id);
   end.expect_all_done();
-  say("verified %zu steps", mix.steps.size());
+  print_totals(mix);
 }
 
 void connect_mix(const Arguments& arguments) {
@@ -131,11 +145,7 @@ void connect_mix(const Arguments& arguments) {
   must(rdma_disconnect(end.id), "rdma_disconnect");
   channel.expect(RDMA_CM_EVENT_DISCONNECTED);
   end.expect_all_done();
-  const auto reads = std::ranges::count_if(mix.steps, &Step::is_read);
-  const auto atomics = std::ranges::count_if(mix.steps, &Step::is_atomic);
-  const auto sends = std::ranges::count_if(mix.steps, &Step::is_send);
-  say("verified %zu steps: sends %td writes %td reads %td atomics %td", mix.steps.size(), sends,
-      std::ssize(mix.steps) - sends - reads - atomics, reads, atomics);
+  print_totals(mix);
 }
 
 }  // namespace check
