@@ -25,7 +25,7 @@ GROUPS = {
     "loopback": programs.loopback_rows("busy"),
     "auto": programs.loopback_rows("auto"),
     "hosts": programs.host_rows(),
-    "loss": loss.loss_rows(),
+    "loss": loss.loss_rows() + guest.rxe_loss_rows(),
     "fabric": fabric.fabric_rows(),
     "scale": scale.scale_rows(),
     "setup": scale.setup_rows(),
@@ -107,7 +107,7 @@ def main() -> int:
         print("\n".join(f"{group:<11}{row.name}" for group in chosen for row in chosen[group]))
         return 0
 
-    enter_namespace("guest" in chosen)
+    enter_namespace(any(guest.needs_guest(row) for rows in chosen.values() for row in rows))
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the children are stopped.
     results: list[Result] = []
     with tempfile.TemporaryDirectory(prefix="uroce-bench-") as folder:

@@ -1,8 +1,10 @@
-"""Rows for perftest on uroce and on Linux's rxe, in turns inside one emulated guest."""
+"""Rows for perftest inside an emulated guest: uroce beside Linux's rxe, and rxe under loss."""
+import math
 import shlex
 
 from .lab import ROOT, TOOLS, UROCE, Failure, Figures, Lab, Process, figures_in
-from .perftest import PORT, Test
+from .loss import TARGETS
+from .perftest import BULK as BULK_TESTS, PORT, Test
 from .rows import Row, source
 
 RXE_GUEST = ROOT / "tools/rxe-guest"
@@ -26,9 +28,9 @@ stop() {{ kill $daemon; wait $daemon; }}
 on_rxe() {{ "$@"; }}
 on_uroce() {{ "$uroce" run -- "$@"; }}
 once() {{
-    "$@" >/tmp/server 2>&1 &
+    "$@" ${{server_device:+-d $server_device}} >/tmp/server 2>&1 &
     until [[ $(ss -Hltn sport = {PORT}) ]]; do kill -0 $! || exec cat /tmp/server; sleep 0.1; done
-    "$@" 127.0.0.1 >/tmp/client 2>&1 || true
+    "$@" ${{client_device:+-d $client_device}} 127.0.0.1 >/tmp/client 2>&1 || true
     wait $! || true
 }}
 # perftest gives no figure if the guest loses its CPU while it calibrates its clock.
@@ -39,6 +41,32 @@ pair() {{
 }}
 relay() {{ {shlex.quote(str(TOOLS / "uroce-relay"))} "$@"; echo end-of-pair; }}
 """
+# rxe hands its own frames over without the interface, so loss takes two devices. Linux 6.1 has
+# them only in the first network namespace, where each must accept the other's local address.
+TWO_DEVICES = """
+modprobe -a veth sch_netem
+ip link add end1 mtu 4200 type veth peer name end2 mtu 4200
+for end in 1 2; do
+    echo 1 >/proc/sys/net/ipv4/conf/end$end/accept_local
+    ip address add 192.0.2.$end/24 dev end$end
+    ip link set end$end up
+    rdma link add rxe$end type rxe netdev end$end
+done
+server_device=rxe1 client_device=rxe2
+lose() { for end in 1 2; do tc qdisc replace dev end$end root netem limit 100000 loss "$1"; done; }
+"""
+
+
+def run_in_guest(lines: list[str], count: int, limit: int) -> list[str]:
+    """The `count` reports of a script that may take `limit` seconds."""
+    # The link MTU gives rxe the RDMA MTU that uroce has on loopback. The guest's /tmp starts
+    # empty, so a build that lies there is seen only if it is shared.
+    with Process([RXE_GUEST, "--cpus", 2, "--mtu", 4200, "--share", UROCE.parents[1],
+                  "--timeout", limit, "bash", "-c", "\n".join([PRELUDE, *lines])]) as guest:
+        *reports, rest = guest.finish(limit + 20).split("end-of-pair")
+    if len(reports) != count:
+        raise Failure(f"the guest stopped early: {rest.strip()[-400:]}")
+    return reports
 
 
 def boot(lab: Lab) -> Figures:
@@ -58,17 +86,10 @@ def boot(lab: Lab) -> Figures:
         return test.figures(report)
 
     turns: list[tuple[str, Test]] = []
-    script = "\n".join([PRELUDE, *pairs("rxe", list(USUAL_RATES)),
-                        "serve busy", *pairs("uroce", [BULK, SMALL, READ, ATOMIC]), "stop",
-                        "serve auto", *pairs("uroce", [SEND]), "stop", *relays()])
-    limit = 120 + round(60 * lab.seconds)
-    # The link MTU gives rxe the RDMA MTU that uroce has on loopback. The guest's /tmp starts
-    # empty, so a build that lies there is seen only if it is shared.
-    with Process([RXE_GUEST, "--cpus", 2, "--mtu", 4200, "--share", UROCE.parents[1],
-                  "--timeout", limit, "bash", "-c", script]) as guest:
-        *reports, rest = guest.finish(limit + 20).split("end-of-pair")
-    if len(reports) != len(turns):
-        raise Failure(f"the guest stopped early: {rest.strip()[-400:]}")
+    script = [*pairs("rxe", list(USUAL_RATES)),
+              "serve busy", *pairs("uroce", [BULK, SMALL, READ, ATOMIC]), "stop",
+              "serve auto", *pairs("uroce", [SEND]), "stop", *relays()]
+    reports = run_in_guest(script, len(turns), 120 + round(60 * lab.seconds))
     return {f"{device} {test} {key}": value
             for (device, test), report in zip(turns, reports)
             for key, value in figures(device, test, report).items()}
@@ -86,3 +107,25 @@ def guest_rows() -> list[Row]:
     return [row(BULK, "Gb/s", "Gb/s", 1, None), row(SMALL, "M/s", "M/s", 3, None),
             *(row(test, "mean", "µs", None, 1) for test in (READ, ATOMIC, SEND)),
             *map(limit, RELAYED)]
+
+
+def rxe_under_loss(lab: Lab) -> Figures:
+    """Each run lasts a set time, since no count of messages suits every rate of loss."""
+    seconds = 2 + math.ceil(3 * lab.seconds)  # The first and the last are not measured.
+    turns = [(test, loss) for test in BULK_TESTS for loss in ("0%", *TARGETS)]
+    script = [f"lose {loss}; pair timeout {seconds + 30} {test.program} -F -x 1 -p {PORT} "
+              f"-s {test.size} -D {seconds} -f 1" for test, loss in turns]
+    reports = run_in_guest([TWO_DEVICES, *script], len(turns), 120 + len(turns) * (seconds + 10))
+    return {f"{test} {loss}": test.figures(report)["Gb/s"]
+            for (test, loss), report in zip(turns, reports)}
+
+
+def rxe_loss_rows() -> list[Row]:
+    return [Row(f"{test}, {loss} loss, rxe", "Gb/s",
+                source("rxe", f"{test} {loss}", rxe_under_loss),
+                source("no loss", f"{test} 0%", rxe_under_loss))
+            for test in BULK_TESTS for loss in TARGETS]
+
+
+def needs_guest(row: Row) -> bool:
+    return row.subject.job.function in (boot, rxe_under_loss)
