@@ -72,8 +72,9 @@ bool is_same_request(const Request& earlier, const Frame& frame, const Event& ev
 }
 
 // A later response has come, so the requester knows that one of this request's is missing.
-bool is_overtaken(const Stream& stream, const Request& request, Position position) {
-  if (!transport::needs_response(request.operation())) return false;
+bool is_overtaken(const Stream& stream, const Event& request) {
+  if (!transport::needs_response(wire::info(request.opcode).operation)) return false;
+  const Position position = stream.locate(request.psn);
   return position + 1 < stream.answered ||
          (stream.owes_resend && position < stream.locate(stream.latest_nak->psn));
 }
@@ -110,12 +111,16 @@ void Analysis::take_request(Flow& flow, const Frame& frame, Event& event) {
     stream = {.cursor = position, .answered = position};
   } else if (fills_gap && stream.is_asked_for(frame.psn)) {
     report_resend(flow, event, nullptr);
+  } else if (position < stream.counted_from) {
+    // A Read or an atomic may be asked for again long after later requests were answered.
+    if (position < stream.cursor || !stream.resending) report_resend(flow, event, nullptr);
   } else if (position > stream.cursor) {
     stream.resending = false;
-    if (stream.find(position - 1) == nullptr) {
+    if (position != stream.counted_from && stream.find(position - 1) == nullptr) {
       const auto next = stream.after(position);
-      const Position from =
-          next == stream.requests.begin() ? stream.cursor : std::prev(next)->end();
+      const Position from = next == stream.requests.begin()
+                                ? std::max(stream.cursor, stream.counted_from)
+                                : std::prev(next)->end();
       Finding* finding = findings_.add({Reason::psn_gap, psn_at(from), misplaced.actual,
                                         static_cast<uint64_t>(position - from), "requests"},
                                        event, &flow);
@@ -213,8 +218,7 @@ void Analysis::take_repeat(Flow& flow, const Frame& frame, Event& event, Request
 
 void Analysis::report_resend(Flow& flow, Event& event, const Request* earlier) {
   Stream& stream = *flow.stream;
-  const bool overtaken =
-      earlier != nullptr && is_overtaken(stream, *earlier, stream.locate(event.psn));
+  const bool overtaken = is_overtaken(stream, event);
   const bool answers_nak = !overtaken && std::exchange(stream.owes_resend, false);
   const Event* const nak = answers_nak ? &*stream.latest_nak : nullptr;
   stream.resending = event.resent = true;

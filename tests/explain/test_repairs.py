@@ -74,6 +74,9 @@ STORIES = {
         [ask(1, 1), *writes(2, 4), nak(3), ask(1, 1), *data(ONLY, 1), *writes(3, 4), answer(4)],
         [(3, "psn_gap"), (4, "sequence_nak"), (5, "retransmitted", "a later response"),
          (7, "retransmitted", "is frame 4")]),
+    "parts of reads that lie far back": (
+        [*two_reads(), *writes(*range(9, 60)), answer(59), write(60), ask(2, 1), *data(LAST, 2),
+         ask(7, 1), *data(LAST, 7), write(61)], [(64, "retransmitted", "a later response")]),
     "a kept packet's psn on another request": (
         [*writes(1, 2, 3, 4), nak(2), *writes(2, 4), answer(4), write(3, address=8)],
         [(5, "sequence_nak"), (6, "retransmitted"), (9, "psn_reused", "frame 3")]),
