@@ -21,7 +21,9 @@ def test_rping_validates_every_ping(sides, tmp_path, size):
 
 
 @pytest.mark.parametrize("recovery, steps, seed", [
-    ("selective", 100, 1), *(pytest.param("selective", 600, seed, marks=interop) for seed in (2, 3)),
+    ("selective", 100, 1),
+    pytest.param("selective", 600, 2, marks=interop),
+    pytest.param("selective", 600, 3, marks=interop),
     pytest.param("go-back-n", 600, 4, marks=interop)])
 def test_mixed_requests_move_every_byte_and_each_atomic_runs_once(sides, tmp_path, recovery, steps,
                                                                   seed):

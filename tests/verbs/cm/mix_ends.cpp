@@ -72,6 +72,13 @@ void expect_received(const MixEnd& end, const Step& step) {
   end.expect_done(step);
 }
 
+// If the RTU is lost, rxe serves the whole connection with no ESTABLISHED.
+void await_disconnection(const Channel& channel) {
+  auto event = channel.next(patience);
+  if (event && event->type == RDMA_CM_EVENT_ESTABLISHED) event = channel.next(patience);
+  expect(event && event->type == RDMA_CM_EVENT_DISCONNECTED, "the peer did not disconnect");
+}
+
 void print_totals(const Mix& mix) {
   size_t sends = 0;
   size_t writes = 0;
@@ -103,13 +110,11 @@ void serve_mix(const Arguments& arguments) {
     }
   }
   accept_with_offer(end.id, end.memory, mix_parameters());
-  channel.expect(RDMA_CM_EVENT_ESTABLISHED);
 
   for (const Step& step : mix.steps) {
     if (step.takes_receive()) within(step.name(), [&] { expect_received(end, step); });
   }
-  // The QP stays until then, as its last answers may be lost.
-  channel.expect(RDMA_CM_EVENT_DISCONNECTED);
+  await_disconnection(channel);  // The QP stays until then, as its last answers may be lost.
   rdma_disconnect(end.id);
   end.expect_all_done();
   print_totals(mix);
