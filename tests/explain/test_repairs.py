@@ -46,7 +46,8 @@ STORIES = {
     "a peer that keeps nothing": (
         [*writes(1, 2, 3, 4, 5), nak(2), *writes(2, 5), nak(3), *writes(3, 4, 5), answer(5)],
         [(6, "sequence_nak", "request is frame 3"), (7, "retransmitted"),
-         (9, "sequence_nak", "request is frame 8", "did not keep it"), (10, "retransmitted", "is frame 9")]),
+         (9, "sequence_nak", "request is frame 8", "did not keep it"),
+         (10, "retransmitted", "is frame 9")]),
     "a lost repair": (
         [*writes(1, 3, 4), nak(2), write(4), nak(2), *writes(2, 4), answer(4)],
         [(2, "psn_gap"), (4, "sequence_nak"), (5, "retransmitted"),
