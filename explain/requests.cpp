@@ -109,12 +109,10 @@ void Analysis::take_request(Flow& flow, const Frame& frame, Event& event) {
     findings_.add({Reason::psn_jump, misplaced.expected, misplaced.actual}, event, &flow);
     report_unanswered(flow, event.time);
     stream = {.cursor = position, .answered = position};
-  } else if (fills_gap && stream.is_asked_for(frame.psn)) {
-    report_resend(flow, event, nullptr);
   } else if (position < stream.counted_from) {
     // A Read or an atomic may be asked for again long after later requests were answered.
     if (position < stream.cursor || !stream.resending) report_resend(flow, event, nullptr);
-  } else if (position > stream.cursor) {
+  } else if (position > stream.cursor && !(fills_gap && stream.is_asked_for(frame.psn))) {
     stream.resending = false;
     if (position != stream.counted_from && stream.find(position - 1) == nullptr) {
       const auto next = stream.after(position);
