@@ -1,5 +1,6 @@
 """Rows for perftest inside an emulated guest: uroce beside Linux's rxe, and rxe under loss."""
 import math
+import re
 import shlex
 
 from .lab import ROOT, TOOLS, UROCE, Failure, Figures, Lab, Process, figures_in
@@ -111,13 +112,21 @@ def guest_rows() -> list[Row]:
 
 def rxe_under_loss(lab: Lab) -> Figures:
     """Each run lasts a set time, since no count of messages suits every rate of loss."""
-    seconds = 2 + math.ceil(3 * lab.seconds)  # The first and the last are not measured.
+    def rate(test: Test, report: str) -> float:
+        """From the count of messages: perftest's own rate is 0 if it cannot calibrate its clock."""
+        found = re.search(rf"(?m)^ *{test.size} +(\d+) ", report)
+        if not found:
+            raise Failure(f"{test.program} gave no result: {report.strip()[-400:]}")
+        return int(found[1]) * test.size * 8e-9 / measured
+
+    measured = math.ceil(3 * lab.seconds)
+    seconds = measured + 2  # With a margin of a second at each end.
     turns = [(test, loss) for test in BULK_TESTS for loss in ("0%", *TARGETS)]
-    script = [f"lose {loss}; pair timeout {seconds + 30} {test.program} -F -x 1 -p {PORT} "
-              f"-s {test.size} -D {seconds} -f 1" for test, loss in turns]
+    script = [f"lose {loss}; once timeout {seconds + 30} {test.program} -F -x 1 -p {PORT} "
+              f"-s {test.size} -D {seconds} -f 1; cat /tmp/client; echo end-of-pair"
+              for test, loss in turns]
     reports = run_in_guest([TWO_DEVICES, *script], len(turns), 120 + len(turns) * (seconds + 10))
-    return {f"{test} {loss}": test.figures(report)["Gb/s"]
-            for (test, loss), report in zip(turns, reports)}
+    return {f"{test} {loss}": rate(test, report) for (test, loss), report in zip(turns, reports)}
 
 
 def rxe_loss_rows() -> list[Row]:
