@@ -55,6 +55,12 @@ for end in 1 2; do
 done
 server_device=rxe1 client_device=rxe2
 lose() { for end in 1 2; do tc qdisc replace dev end$end root netem limit 100000 loss "$1"; done; }
+# Now and then a timed ib_send_bw ends with no line of figures.
+timed_pair() {
+    for _ in 1 2 3; do once timeout "$@"; ! grep -Eq '^ *[0-9]+ +[0-9]+ ' /tmp/client || break; done
+    cat /tmp/client
+    echo end-of-pair
+}
 """
 
 
@@ -122,10 +128,9 @@ def rxe_under_loss(lab: Lab) -> Figures:
     measured = math.ceil(3 * lab.seconds)
     seconds = measured + 2  # With a margin of a second at each end.
     turns = [(test, loss) for test in BULK_TESTS for loss in ("0%", *TARGETS)]
-    script = [f"lose {loss}; once timeout {seconds + 30} {test.program} -F -x 1 -p {PORT} "
-              f"-s {test.size} -D {seconds} -f 1; cat /tmp/client; echo end-of-pair"
-              for test, loss in turns]
-    reports = run_in_guest([TWO_DEVICES, *script], len(turns), 120 + len(turns) * (seconds + 10))
+    script = [f"lose {loss}; timed_pair {seconds + 20} {test.program} -F -x 1 -p {PORT} "
+              f"-s {test.size} -D {seconds} -f 1" for test, loss in turns]
+    reports = run_in_guest([TWO_DEVICES, *script], len(turns), 120 + len(turns) * (seconds + 20))
     return {f"{test} {loss}": rate(test, report) for (test, loss), report in zip(turns, reports)}
 
 
