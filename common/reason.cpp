@@ -134,9 +134,11 @@ constexpr std::array<ReasonInfo, reason_count> table{{
      "and not each packet after it.",
      "send PSN {expected}, or set psn_check = \"resync\" to execute any PSN."},
     {Reason::packet_kept, "packet_kept", accepted, counted,
-     "The packet came after a gap. It is kept, and is taken when the gap has been filled.", ""},
+     "The packet came after a gap. It is kept until the missing packets arrive.", ""},
     {Reason::keeping_full, "keeping_full", drop, recorded,
-     "PSN {actual} came after a gap, and could not be kept until {expected} arrives: {field}.", ""},
+     "PSN {actual} came while PSN {expected} was missing, and must be sent again. It could not be "
+     "kept, as {field}.",
+     ""},
     {Reason::psn_duplicate, "psn_duplicate", replayed, recorded,
      "PSN {actual} was already used (the next is {expected}), so the request was answered as a "
      "duplicate and changed nothing.",
