@@ -158,7 +158,7 @@ void Daemon::apply_run_links() {
   std::vector<uint32_t> shaped;
   for (const auto& [number, terms] : runs_.with_links()) shaped.push_back(number);
   const nic::LinkSettings link = link_of(shaped.empty() ? 0 : shaped.front());
-  lcores_.shape_runs(switch_, link, std::move(shaped));
+  lcores_.shape_runs(switch_, link, shaped);
 }
 
 void Daemon::on_run_ended(uint32_t run, const Runs::Terms& terms) {

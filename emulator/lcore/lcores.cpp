@@ -56,8 +56,8 @@ void Lcores::post_to_all(const std::function<void(Lcore&, unsigned)>& work, Call
 // Each lcore gets a list that was made here, as it must not run out of memory. The links stay as
 // they are after the last run, whose final frames are still on them.
 void Lcores::shape_runs(nic::Switch& fabric, const nic::LinkSettings& link,
-                        std::vector<uint32_t> runs) {
-  const auto lists = std::make_shared<std::vector<std::vector<uint32_t>>>(size(), std::move(runs));
+                        const std::vector<uint32_t>& runs) {
+  const auto lists = std::make_shared<std::vector<std::vector<uint32_t>>>(size(), runs);
   post_to_all([&fabric, link, lists](Lcore& lcore, unsigned index) {
     if (index == 0 && !lists->front().empty()) fabric.set_run_link(link);
     lcore.worker().shaped_runs.swap((*lists)[index]);

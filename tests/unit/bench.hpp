@@ -15,6 +15,8 @@ namespace syndrome = wire::syndrome;
 constexpr uint64_t base = 0x10000;  // Where a fixture's region starts.
 constexpr uint32_t region_bytes = 0x80000;
 constexpr Qpn peer_qpn{0x22};
+// With this, a timeout brings all that was in flight, and not just the first packet.
+inline const transport::Tuning whole_window{.congestion = transport::CongestionMode::none};
 
 // What most tests look at in a packet. The last two are 0 without an AETH.
 struct Seen {

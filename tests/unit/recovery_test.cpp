@@ -20,7 +20,7 @@ qp::Attributes with_retries(uint8_t retry_count, uint8_t rnr_retry = 7) {
 
 TEST_CASE("a silent peer gets retry_count more tries, a timeout apart") {
   const uint8_t retries = GENERATE(as<uint8_t>(), 0, 1, 7);
-  Bench b({}, with_retries(retries));
+  Bench b({}, with_retries(retries), whole_window);
   b.post(write);
   b.post(write, 8, 0);
   const Packets both = b.run();
@@ -37,7 +37,7 @@ TEST_CASE("a silent peer gets retry_count more tries, a timeout apart") {
 }
 
 TEST_CASE("progress renews both the timeout and the retries") {
-  Bench b({}, with_retries(1));
+  Bench b({}, with_retries(1), whole_window);
   b.post(write, 3 * 1024);
   b.run();
   CHECK(b.wait(timeout).size() == 3);
@@ -48,7 +48,7 @@ TEST_CASE("progress renews both the timeout and the retries") {
 }
 
 TEST_CASE("new work does not put off the timeout of the old") {
-  Bench b;
+  Bench b({}, default_attributes, whole_window);
   b.post(write);
   b.run();
   b.post(write);

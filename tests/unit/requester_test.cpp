@@ -119,7 +119,7 @@ TEST_CASE("a message's last packet alone has its immediate, solicited bit and Ac
 }
 
 TEST_CASE("inline bytes need no key, and are sent again as they were when posted") {
-  Bench b({}, with_mtu(256));
+  Bench b({}, with_mtu(256), whole_window);
   b.host.post(b.qp, {.flags = send_flag::inlined, .bytes = pattern(300)});
   CHECK(b.run().size() == 2);
   CHECK(b.sent_payload() == pattern(300));

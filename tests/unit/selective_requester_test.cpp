@@ -8,7 +8,6 @@ using Psns = std::vector<uint32_t>;
 
 constexpr Duration ack_timeout = ib_timeout(default_attributes.timeout);
 constexpr Duration trip = 100us;
-const transport::Tuning whole_window{.congestion = transport::CongestionMode::none};
 
 Psns psns(const Packets& packets) {
   Psns result;

@@ -42,14 +42,14 @@ TEST_CASE("a long gap draws no NAK while it is being filled") {
 TEST_CASE("what is kept is forgotten before its sender can time out and use the PSNs anew") {
   Bench b;
   b.run({b.request(op::write_only, 101)});
-  const Duration timeout = ib_timeout(default_attributes.timeout);
+  const Duration patience = ib_timeout(default_attributes.timeout);
   SECTION("by its timer") {
-    b.wait(timeout / 2);
+    b.wait(patience / 2);
     CHECK(b.host.engine.kept_packets() == 1);
-    b.wait(timeout / 2 - 1ns);
+    b.wait(patience / 2 - 1ns);
     CHECK(b.host.engine.kept_packets() == 0);
   }
-  SECTION("though no pass came in between") { b.now += timeout; }
+  SECTION("though no pass came in between") { b.now += patience; }
   CHECK(b.run({b.request(op::write_only, 100)}) == Packets{ack(100, 1)});
   CHECK(b.host.memory.get(base, 8) == pattern(8, 100));
 }

@@ -29,7 +29,7 @@ std::pair<WcStatus, const char*> meaning_of_nak(uint8_t syndrome) {
   } else if (acknowledge_before(packet, out)) {
     on_data(response, out);
   } else {
-    on_overtaken({packet + 1, 0, "a response to a later request"}, &response, out);
+    on_overtaken({packet + 1, 0, "a later response"}, &response, out);
   }
   if (lead_) [[unlikely]]
     catch_up(out);
