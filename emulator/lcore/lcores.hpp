@@ -36,7 +36,7 @@ class Lcores {
   void post(unsigned lcore, Task task);
   // Runs `work(lcore, index)` on every lcore, and then `done` once.
   void post_to_all(const std::function<void(Lcore&, unsigned)>& work, Callback done = {});
-  // From `done` on, the frames of these runs, and no others, cross the switch on such links.
+  // The frames of these runs, and no others, are to cross the switch on such links.
   void shape_runs(nic::Switch& fabric, const nic::LinkSettings& link,
                   const std::vector<uint32_t>& runs);
   // Runs `done` once every lcore has run the tasks so far, and its incidents so far are reported.

@@ -32,14 +32,6 @@ struct Writer : Bench {
   }
 
   Psns on_nak(uint32_t psn) { return psns(run({answer(psn, syndrome::sequence_error)})); }
-  // Moves the clock on to the next time that something is sent, or to the last timer.
-  Psns next_sent() {
-    while (host.engine.deadline() != never) {
-      now = std::max(now, host.engine.deadline());
-      if (const Packets packets = run(); !packets.empty()) return psns(packets);
-    }
-    return {};
-  }
 };
 
 TEST_CASE("a NAK brings the missing packet and the last one, which asks for an ACK") {
@@ -159,14 +151,14 @@ TEST_CASE("an atomic whose response is lost is sent again alone, and work comple
 
 TEST_CASE("a timeout cuts the window to one packet, and each ACK doubles it") {
   Writer b(400);
-  CHECK(b.next_sent() == Psns{100});
+  CHECK(psns(b.wait(ack_timeout)) == Psns{100});
   CHECK(psns(b.run({b.answer(100)})) == from_to(101, 102));
   CHECK(psns(b.run({b.answer(102)})) == from_to(103, 106));
 }
 
 TEST_CASE("with no congestion control, a timeout leaves the window whole") {
   Writer b(400, whole_window);
-  CHECK(b.next_sent().size() == limits::qp_window);
+  CHECK(b.wait(ack_timeout).size() == limits::qp_window);
 }
 
 TEST_CASE("a burst of loss halves the window, and isolated losses leave it") {
