@@ -1,6 +1,5 @@
 #include "dpdk/af_packet_port.hpp"
 
-#include <linux/ethtool.h>
 #include <linux/filter.h>
 #include <linux/if_packet.h>
 #include <linux/sockios.h>
@@ -17,6 +16,7 @@
 #include <memory>
 
 #include "common/limits.hpp"
+#include "dpdk/kernel_link.hpp"
 #include "dpdk/memlock.hpp"
 #include "dpdk/packet_block.hpp"
 #include "dpdk/packet_ring.hpp"
@@ -75,17 +75,6 @@ constexpr const char* wanted_frames =
     " or (ip6[6] == 44 and ip6[40] == 17 and ip6[42:2] & 0xfff8 == 0 and ip6[50:2] == 4791)"
     // What looks like a BTH, by its version and P_Key, but was sent to another port.
     " or udp[8:4] & 0xfffff == 0xffff or (ip6[6] == 17 and ip6[48:4] & 0xfffff == 0xffff)";
-
-template <class T>
-void set_option(int fd, int level, int name, const T& value, const char* what) {
-  if (setsockopt(fd, level, name, &value, sizeof value) != 0) throw_errno(what);
-}
-
-ifreq request_for(const std::string& interface) {
-  ifreq request{};
-  interface.copy(request.ifr_name, IFNAMSIZ - 1);
-  return request;
-}
 
 void attach_filter(int fd) {
   const std::unique_ptr<pcap_t, void (*)(pcap_t*)> pcap(pcap_open_dead(DLT_EN10MB, 65535),
@@ -235,15 +224,6 @@ uint64_t AfPacketPort::take_missed() {
   return stats.tp_drops;
 }
 
-LinkStatus AfPacketPort::link() { return {is_link_up(id_), speed_mbps()}; }
-
-uint32_t AfPacketPort::speed_mbps() const {
-  ethtool_cmd settings{.cmd = ETHTOOL_GSET};
-  ifreq request = request_for(name_);
-  request.ifr_data = reinterpret_cast<char*>(&settings);
-  if (ioctl(udp_.get(), SIOCETHTOOL, &request) != 0) return 0;
-  const uint32_t speed = ethtool_cmd_speed(&settings);
-  return speed == static_cast<uint32_t>(SPEED_UNKNOWN) ? 0 : speed;
-}
+LinkStatus AfPacketPort::link() { return {is_link_up(id_), link_speed_mbps(udp_.get(), name_)}; }
 
 }  // namespace uroce::dpdk

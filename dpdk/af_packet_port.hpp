@@ -27,7 +27,6 @@ class AfPacketPort final : public EthdevPort {
   AfPacketPort(const PortOptions& options, Pool& pool, const Probed& probed);
   void tune_socket(const std::optional<Mac>& extra_mac);
   void claim_udp_port();
-  uint32_t speed_mbps() const;
 
   int socket_;  // The driver's.
   Fd udp_;
