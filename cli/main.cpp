@@ -81,6 +81,8 @@ class CommandLine {
       for (const auto& other : kinds) option->excludes(other.first);
       kinds.emplace_back(option, kind);
     };
+    add_kind(dpdk::PortKind::udp, "--udp", "NAME",
+             "A kernel interface, through a UDP socket; needs no privilege");
     add_kind(dpdk::PortKind::iface, "--iface", "NAME",
              "A kernel interface, shared through af_packet");
     add_kind(dpdk::PortKind::vdev, "--vdev", "DEVARGS",
@@ -171,8 +173,8 @@ class CommandLine {
         },
         false);
     command.footer(
-        "Arguments after -- go to DPDK's EAL. A flag wins over the config.\nEach --iface, --vdev, "
-        "--pci or --link makes a device.");
+        "Arguments after -- go to DPDK's EAL. A flag wins over the config.\nEach --udp, --iface, "
+        "--vdev, --pci or --link makes a device.");
     add_device_flags(command);
     command.add_flag("--on-demand", serve_.on_demand)->group("");  // As `uroce run` starts it.
     command.add_option("--metrics", serve_.metrics, "Serve Prometheus metrics there [off]")

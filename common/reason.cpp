@@ -66,7 +66,7 @@ constexpr std::array<ReasonInfo, reason_count> table{{
     {Reason::icrc_mismatch, "icrc_mismatch", drop, logged,
      "ICRC is {actual:#010x}, expected {expected:#010x}.",
      "send the CRC-32 least significant byte first, over the masked headers, payload and padding; "
-     "or set [port] icrc = \"ignore\" (or \"warn\")."},
+     "or set [port] icrc = \"ignore\" (or \"warn\"). A --udp port also needs IPv4's DF flag."},
     {Reason::icrc_tolerated, "icrc_tolerated", accepted, logged,
      "ICRC is {actual:#010x}, expected {expected:#010x}. The packet was taken, as [port] icrc is "
      "\"warn\". {slip}",
@@ -90,7 +90,8 @@ constexpr std::array<ReasonInfo, reason_count> table{{
      "bring the interface or its peer up."},
     {Reason::rx_overflow, "rx_overflow", drop, logged,
      "The port's receive ring was full, and {actual} frames were lost.",
-     "send more slowly, or give uroce a core of its own with --poll busy."},
+     "send more slowly, or give uroce a core of its own with --poll busy. For a --udp port, raise "
+     "net.core.rmem_max."},
     {Reason::queue_full, "queue_full", drop, logged, "The {field} queue was full.",
      "send more slowly."},
     {Reason::switch_buffer_full, "switch_buffer_full", drop, recorded,
@@ -100,6 +101,17 @@ constexpr std::array<ReasonInfo, reason_count> table{{
     {Reason::link_refused, "link_refused", drop, logged,
      "The kernel's interface refused a frame of {actual} bytes.",
      "give the other end of a veth pair the same MTU, and see whether `tc -s qdisc` shows drops."},
+    {Reason::send_failed, "send_failed", drop, logged,
+     "The kernel would not send a datagram from {address}: {field}.",
+     "see that the interface has that address and a route to the peer, and that no firewall stops "
+     "UDP port 4791."},
+    {Reason::peer_unreachable, "peer_unreachable", drop, logged,
+     "An ICMP error came from {address}: {field}.",
+     "if the connection was refused, start the peer's RoCE device. Otherwise check its address, "
+     "the routes, and that no firewall stops UDP port 4791."},
+    {Reason::exceeds_path_mtu, "exceeds_path_mtu", drop, logged,
+     "The packet is longer than the path's MTU of {expected}.",
+     "set [port] mtu = {expected} on both hosts, or lower the QP's mtu."},
     {Reason::device_down, "device_down", drop, recorded,
      "The device was taken down or removed, so it passes no frames.",
      "bring it back with `uroce device up` or `uroce device add`."},
@@ -323,6 +335,9 @@ constexpr std::array<ReasonInfo, reason_count> table{{
     {Reason::neighbour_unreachable, "neighbour_unreachable", error_code, logged,
      "No ARP/ND answer from {address}.",
      "check the address, the VLAN and the link, or give its MAC in a [[neighbour]]."},
+    {Reason::group_not_joined, "group_not_joined", error_code, logged,
+     "The kernel would not join one more multicast group for the --udp port.",
+     "leave some, raise net.ipv4.igmp_max_memberships and net.core.optmem_max, or use --iface."},
     {Reason::events_lost, "events_lost", drop, logged,
      "An event was lost, as the program has left its channel full of unread ones.",
      "read and acknowledge events as they come."},

@@ -38,6 +38,9 @@ enum class Reason : uint8_t {
   queue_full,
   switch_buffer_full,
   link_refused,
+  send_failed,
+  peer_unreachable,
+  exceeds_path_mtu,
   device_down,
   // Finding the QP.
   unknown_qpn,
@@ -109,6 +112,7 @@ enum class Reason : uint8_t {
   path_mtu_above_link,
   no_route,
   neighbour_unreachable,
+  group_not_joined,
   events_lost,
   late_arming_event,
   link_bypassed,

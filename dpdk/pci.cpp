@@ -82,12 +82,6 @@ bool sees_physical_addresses() {
 
 }  // namespace
 
-std::string Obstacle::text() const {
-  std::string text = cause + "\n  Fix: " + fix;
-  for (const std::string& command : commands) text += "\n    " + command;
-  return text;
-}
-
 PciDevice::PciDevice(const std::string& devargs) {
   const std::string given = devargs.substr(0, devargs.find(','));
   rte_pci_addr parsed{};

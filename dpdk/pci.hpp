@@ -7,16 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "dpdk/obstacle.hpp"
+
 namespace uroce::dpdk {
-
-struct Obstacle {
-  std::string cause;
-  std::string fix;
-  std::vector<std::string> commands{};  // They carry out the fix, in root's shell.
-
-  // The cause, the fix and each command, on lines of their own.
-  std::string text() const;
-};
 
 class PciDevice {
  public:

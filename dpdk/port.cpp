@@ -4,16 +4,18 @@
 #include "dpdk/devargs.hpp"
 #include "dpdk/link_port.hpp"
 #include "dpdk/pci_port.hpp"
+#include "dpdk/udp_port.hpp"
 #include "dpdk/vdev_ports.hpp"
 
 namespace uroce::dpdk {
 
-std::unique_ptr<Port> open_port(const PortOptions& options, Pool& pool) {
+std::unique_ptr<Port> open_port(const PortOptions& options, Pool& pool, const wire::CrcWay& crc) {
   switch (options.kind) {
     case PortKind::loopback: throw std::invalid_argument("a loopback device has no port to open");
     case PortKind::iface: return std::make_unique<AfPacketPort>(options, pool);
     case PortKind::link: return std::make_unique<LinkPort>(options, pool);
     case PortKind::pci: return std::make_unique<PciPort>(options, pool);
+    case PortKind::udp: return std::make_unique<UdpPort>(options, pool, crc);
     case PortKind::vdev: break;
   }
   const std::string driver = vdev_driver(options.name);

@@ -12,6 +12,7 @@
 #include "dpdk/port_options.hpp"
 #include "dpdk/sleeper.hpp"
 #include "nic/wire.hpp"
+#include "transport/wire/crc.hpp"
 
 namespace uroce::dpdk {
 
@@ -61,11 +62,14 @@ class Port {
   virtual uint64_t take_missed() = 0;
   // The address of a device that is given none.
   virtual std::optional<Cidr> default_address() const { return std::nullopt; }
+  // The bytes that its socket holds, if it has one that bounds what a peer may send at once.
+  virtual std::optional<uint32_t> socket_buffer() const { return std::nullopt; }
   // It is -1 if unknown.
   virtual int numa_node() const { return -1; }
 };
 
 // Throws std::invalid_argument if the options are at fault, and else std::runtime_error.
-std::unique_ptr<Port> open_port(const PortOptions& options, Pool& pool);
+std::unique_ptr<Port> open_port(const PortOptions& options, Pool& pool,
+                                const wire::CrcWay& crc = wire::fastest_crc());
 
 }  // namespace uroce::dpdk

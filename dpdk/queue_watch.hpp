@@ -23,6 +23,8 @@ class QueueWatch {
     return can_wake_ ? Queue::Waking::by_itself : Queue::Waking::never;
   }
   void end_sleep() { sleeping_ = false; }
+  // The descriptor leads to another socket now, and the old one is closed.
+  void start_anew() { watcher_ = nullptr; }
 
   // The kernel tells a socket's watcher of each frame that has left. In a long burst, that costs
   // more than not watching until the next sleep.

@@ -71,8 +71,8 @@ void Agent::take(Time now, Frame frame, bool was_delayed) {
     if (describe(refusal.reason).volume != Volume::counted) verdict = incident;
     host_.report(incident);
   };
-  const bool is_for_cm =
-      !parsed && !frame.label.has_order() && passes_screening(packet, parsed, port_, crc_, refuse);
+  const bool is_for_cm = !parsed && !frame.label.has_order() &&
+                         passes_screening(frame, packet, parsed, port_, crc_, refuse);
   worker_.show_arrival(frame, party, verdict ? &*verdict : nullptr);
   if (parsed) hear(now, packet);
   if (!is_for_cm) return;

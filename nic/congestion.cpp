@@ -9,8 +9,7 @@ void mark_congestion(uint8_t* frame, const wire::Envelope& packet) {
     return;
   }
   ip[1] |= 0x03;
-  store_be16(ip + 10, 0);
-  store(ip + 10, wire::checksum_finish(wire::checksum_add({ip, wire::ipv4_bytes})));
+  wire::renew_ipv4_checksum(ip);
 }
 
 bool mark_if_capable(MutableBytes frame) {

@@ -6,6 +6,16 @@ namespace uroce::nic {
 
 using wire::Reach;
 
+namespace {
+
+Frame frame_of(const transport::Frame& made, const Pool& pool) {
+  Frame frame = pool.frame_at(made.draft.data, made.draft.length);
+  frame.icrc = made.sealed ? Icrc::unchecked : Icrc::missing;
+  return frame;
+}
+
+}  // namespace
+
 bool Egress::has_room(Reach reach) const {
   return (reach == Reach::local || tx_ring_.room() != 0) &&
          (reach == Reach::wire || loop_ring_.room() != 0);
@@ -50,7 +60,7 @@ void Egress::discard(const transport::Frame& frame) {
     if (needs_care) [[unlikely]] {
       send_with_care(frame);
     } else {
-      enqueue(pool.frame_at(draft.data, draft.length), frame.reach);
+      enqueue(frame_of(frame, pool), frame.reach);
     }
   }
 }
@@ -59,7 +69,7 @@ void Egress::discard(const transport::Frame& frame) {
 [[gnu::noinline]] void Egress::send_with_care(const transport::Frame& frame) {
   const wire::Draft& draft = frame.draft;
   const qp::QueuePair& qp = frame.sender->qp;
-  Frame made = state_.worker.pool.frame_at(draft.data, draft.length);
+  Frame made = frame_of(frame, state_.worker.pool);
   if (is_paced_ && frame.reach != Reach::local) {
     admission_.settle(qp.owner, draft.length - draft.payload_offset - wire::icrc_bytes,
                       draft.length);
@@ -126,9 +136,14 @@ bool Egress::send_copy(const AgentFrame& frame) {
   label.sender = crossing.party;
   label.has_sender = true;
   wire::Packet packet;
-  const bool passes = wire::parse(frame.bytes(), packet) ||
-                      worker.faults.lets_pass(frame, packet, crossing, state_.now,
-                                              [this](const Incident& met) { report(met); });
+  const Objection parsed = wire::parse(frame.bytes(), packet);
+  if (!parsed && wire_is_socket_ && crossing.reach != Reach::local) {
+    store_be16(frame.writable(packet.ip_payload()).data(), wire::roce_port);
+    frame.icrc = Icrc::missing;
+  }
+  const bool passes =
+      parsed || worker.faults.lets_pass(frame, packet, crossing, state_.now,
+                                        [this](const Incident& met) { report(met); });
   std::optional<Incident> verdict;
   if (label.order == Label::Order::fail_qp)
     verdict = fail_qp(engine_, *engine_.find(crossing.party.qpn), label.fault(), packet.id());

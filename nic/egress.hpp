@@ -21,14 +21,15 @@ struct AgentFrame {
 class Egress final : public transport::Outlet {
  public:
   Egress(PipelineState& state, transport::Engine& engine, FrameRing& tx_ring, FrameRing& loop_ring,
-         Uplinks* uplinks)
+         Wire& wire)
       : state_(state),
         engine_(engine),
         stock_(state.worker.stock),
         tx_ring_(tx_ring),
         loop_ring_(loop_ring),
-        wire_is_internal_(uplinks != nullptr),
-        admission_(state, uplinks) {}
+        wire_is_internal_(wire.is_internal()),
+        wire_is_socket_(wire.is_socket()),
+        admission_(state, wire.uplinks()) {}
 
   // Starts a pass.
   void begin() {
@@ -50,6 +51,9 @@ class Egress final : public transport::Outlet {
   void send(std::span<const transport::Frame> frames) override;
   void discard(const transport::Frame& frame) override;
   void report(const Incident& incident) override { state_.reporter.report(incident); }
+  bool wants_icrc(wire::Reach reach) const override {
+    return reach != wire::Reach::local && !wire_is_internal_ && !wire_is_socket_;
+  }
   uint64_t line_rate(const transport::QpContext& sender) const override {
     return admission_.line_rate(sender.qp.owner);
   }
@@ -70,6 +74,7 @@ class Egress final : public transport::Outlet {
   FrameRing& tx_ring_;
   FrameRing& loop_ring_;
   const bool wire_is_internal_;
+  const bool wire_is_socket_;
   Admission admission_;
   bool is_paced_ = admission_.is_on();
   std::deque<AgentFrame> waiting_;

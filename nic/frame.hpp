@@ -45,6 +45,13 @@ struct Label {
   bool has_sender = false;  // It is set only for faults, observers and timed links.
 };
 
+// What is known of a frame's ICRC.
+enum class Icrc : uint8_t {
+  unchecked,
+  missing,  // The frame was made in this process, and nothing has needed its ICRC yet.
+  good,
+};
+
 // Frames move between wires, threads and queues in bursts, so this is a plain handle, and whoever
 // holds it last gives its buffer back to the pool.
 struct Frame {
@@ -54,9 +61,15 @@ struct Frame {
   bool looped = false;       // It came from the device that receives it.
   bool steered = false;      // It has reached the thread that it is for.
   bool on_run_link = false;  // It crosses the switch on the links that runs have asked for.
+  Icrc icrc = Icrc::unchecked;
   Label label{};
 
   Bytes bytes() const { return {data, length}; }
+  // `part` lies within the frame.
+  MutableBytes writable(Bytes part) const { return {data + (part.data() - data), part.size()}; }
+  bool is_trusted() const { return icrc != Icrc::unchecked; }
+  // Writes the ICRC, if it is missing.
+  void seal();
 };
 
 }  // namespace uroce::nic

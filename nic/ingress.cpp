@@ -16,14 +16,18 @@ wire::Reach origin_of(const Frame& frame) {
   const bool trains_allowed = state_.port.icrc != IcrcPolicy::ignore;
   // A frame with an order has no view, and so ends a train.
   const auto views = std::span(views_).first(frames.size());
-  for (size_t i = 0; i < frames.size(); ++i)
+  bool all_trusted = true;
+  for (size_t i = 0; i < frames.size(); ++i) {
     views[i] = frames[i].label.has_order() ? Bytes() : frames[i].bytes();
+    all_trusted &= frames[i].is_trusted();
+  }
   for (size_t next = 0; next < frames.size();) {
     in_hand_ = next;
     transport::Endpoint* const taker = accept(frames[next++]);
     if (taker == nullptr || !trains_allowed) continue;
     in_train_ = true;
-    const size_t followers = engine_.receive_train(packet_, *taker, views.subspan(next));
+    const size_t followers =
+        engine_.receive_train(packet_, *taker, views.subspan(next), all_trusted);
     in_train_ = false;
     if (followers != 0) state_.worker.stock.spend(frames.subspan(next, followers));
     next += followers;
@@ -40,20 +44,20 @@ wire::Reach origin_of(const Frame& frame) {
     obey(frame, parsed);
     return nullptr;
   }
-  return passes_screening(parsed) ? engine_.receive(packet_, origin_of(frame)) : nullptr;
+  return passes_screening(frame, parsed) ? engine_.receive(packet_, origin_of(frame)) : nullptr;
 }
 
 [[gnu::cold, gnu::noinline]] void Ingress::obey(const Frame& frame, const Objection& parsed) {
   const Refusal fault = frame.label.fault();
   if (frame.label.order == Label::Order::fail_qp) {
     fail_qp(engine_, *engine_.find(packet_.dest_qpn), fault, packet_.id());
-  } else if (frame.label.order == Label::Order::refuse && passes_screening(parsed)) {
+  } else if (frame.label.order == Label::Order::refuse && passes_screening(frame, parsed)) {
     engine_.receive(packet_, origin_of(frame), &fault);
   }
 }
 
-bool Ingress::passes_screening(const Objection& parsed) {
-  return nic::passes_screening(packet_, parsed, state_.port, crc_,
+bool Ingress::passes_screening(const Frame& frame, const Objection& parsed) {
+  return nic::passes_screening(frame, packet_, parsed, state_.port, crc_,
                                [this](const Refusal& refusal) { refuse(refusal); });
 }
 

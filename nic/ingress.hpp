@@ -27,7 +27,7 @@ class Ingress {
   void accept_all(std::span<Frame> frames);
   transport::Endpoint* accept(Frame& frame);
   void obey(const Frame& frame, const Objection& parsed);
-  bool passes_screening(const Objection& parsed);
+  bool passes_screening(const Frame& frame, const Objection& parsed);
   void refuse(const Refusal& refusal);
   Crossing crossing_of(const wire::Packet& packet) const;
 

@@ -42,7 +42,7 @@ Nic::Nic(const Setup& setup)
     Wire* const wire = index < setup.wires.size() ? setup.wires[index] : nullptr;
     pipelines_
         .emplace_back(Pipeline::Setup{backplane_, index, *setup.workers[index], wire,
-                                      setup.wires.front()->uplinks(), windows, tuning})
+                                      *setup.wires.front(), windows, tuning})
         .set_port(setup.port);
   }
   agent_.set_port(setup.port);

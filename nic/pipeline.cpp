@@ -4,12 +4,12 @@ namespace uroce::nic {
 
 Pipeline::Pipeline(const Setup& setup)
     : state_{setup.backplane, setup.index, setup.worker, setup.wire},
-      transmitter_(state_, setup.uplinks != nullptr),
-      egress_(state_, engine_, transmitter_.ring(), loop_ring_, setup.uplinks),
+      transmitter_(state_, setup.first_wire.is_internal()),
+      egress_(state_, engine_, transmitter_.ring(), loop_ring_, setup.first_wire),
       engine_(egress_, setup.windows, setup.index, setup.tuning),
-      ingress_(state_, engine_, setup.tuning.crc, setup.uplinks != nullptr) {
-  if (setup.wire != nullptr && setup.wire->is_internal())
-    setup.uplinks->report = [this](const Incident& drop) { state_.reporter.report(drop); };
+      ingress_(state_, engine_, setup.tuning.crc, setup.first_wire.is_internal()) {
+  if (setup.wire != nullptr)
+    setup.wire->report = [this](const Incident& drop) { state_.reporter.report(drop); };
 }
 
 bool Pipeline::pass(Time now) {

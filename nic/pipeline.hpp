@@ -15,7 +15,7 @@ class Pipeline {
     unsigned index;
     Worker& worker;
     Wire* wire;        // Null if it sends through another pipeline.
-    Uplinks* uplinks;  // Null unless the device is on the switch.
+    Wire& first_wire;  // The device's wires are all of its kind.
     std::shared_ptr<transport::PeerWindows> windows;
     const transport::Tuning& tuning;
   };

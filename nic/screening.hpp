@@ -1,6 +1,7 @@
 // The checks that a frame passes before any QP sees it: is it for this port, and is it whole?
 #pragma once
 
+#include "nic/frame.hpp"
 #include "nic/port_state.hpp"
 #include "transport/endpoint.hpp"
 #include "transport/wire/icrc.hpp"
@@ -48,9 +49,10 @@ inline Objection check_addresses(const wire::Packet& packet, const Objection& pa
 }
 
 // The reason's answer says whether the packet is still taken.
-inline Objection check_icrc(const wire::Packet& packet, IcrcPolicy policy,
+inline Objection check_icrc(const Frame& frame, const wire::Packet& packet, IcrcPolicy policy,
                             const wire::CrcWay& crc) {
   if (policy == IcrcPolicy::ignore) return Refusal{Reason::icrc_ignored};
+  if (frame.is_trusted()) return std::nullopt;
   const uint32_t expected = wire::compute_icrc(packet.ip, crc);
   const uint32_t actual = packet.icrc();
   if (actual == expected) return std::nullopt;
@@ -60,13 +62,13 @@ inline Objection check_icrc(const wire::Packet& packet, IcrcPolicy policy,
 
 // Makes both checks, and calls `refuse` with what they find. Returns whether the packet goes on.
 template <class Refuse>
-bool passes_screening(const wire::Packet& packet, const Objection& parsed, const PortState& port,
-                      const wire::CrcWay& crc, Refuse refuse) {
+bool passes_screening(const Frame& frame, const wire::Packet& packet, const Objection& parsed,
+                      const PortState& port, const wire::CrcWay& crc, Refuse refuse) {
   if (const Objection refusal = check_addresses(packet, parsed, port)) {
     refuse(*refusal);
     return false;
   }
-  const Objection refusal = check_icrc(packet, port.icrc, crc);
+  const Objection refusal = check_icrc(frame, packet, port.icrc, crc);
   if (refusal) refuse(*refusal);
   return !refusal || describe(refusal->reason).answer == Answer::accepted;
 }

@@ -52,8 +52,8 @@ class Switch {
     size_t flooded_ = 0;
     Uplinks uplinks_;
     QueueCounters counters_;
-    TimedLinks::Link common_link_{uplinks_.common, uplinks_.report, counters_};
-    TimedLinks::Link run_link_{uplinks_.of_runs, uplinks_.report, counters_};
+    TimedLinks::Link common_link_{uplinks_.common, report, counters_};
+    TimedLinks::Link run_link_{uplinks_.of_runs, report, counters_};
   };
 
   // `seed` decides which frames are marked.

@@ -39,8 +39,12 @@ bool TimedLinks::send(Link& from, Link* to, const Frame& frame, Time now) {
   try {
     for (Link* other : to != nullptr ? std::span(&to, 1) : std::span(links_)) {
       if (to == nullptr && other == &from) continue;
-      copies.push_back(
-          {{frame.data, frame.data + frame.length}, frame.label, other, now, !copies.empty()});
+      copies.push_back({{frame.data, frame.data + frame.length},
+                        frame.label,
+                        other,
+                        now,
+                        !copies.empty(),
+                        frame.icrc});
     }
   } catch (const std::bad_alloc&) {
     return false;
@@ -195,6 +199,7 @@ size_t TimedLinks::receive(Link& at, std::span<Frame> frames, Pool& pool, Time n
     Frame frame = pool.copy(copy.bytes);
     if (frame.buffer == nullptr) break;
     frame.label = copy.label;
+    frame.icrc = copy.icrc;
     frames[count++] = frame;
     set_memory(memory_ - copy.memory());
   }

@@ -32,6 +32,7 @@ class TimedLinks {
     // When it was handed in, while it is at an input. After its output, when it arrives.
     Time time;
     bool is_twin = false;  // The switch makes it of the frame before, for one more output.
+    Icrc icrc = Icrc::unchecked;
 
     // A lost frame travels on only to be captured in its turn, and takes no room.
     bool is_lost() const { return label.order == Label::Order::stay_lost; }

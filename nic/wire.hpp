@@ -15,8 +15,6 @@ struct Uplinks {
   const bool is_timed;  // The common one has a rate or a delay.
   Timetable common{};
   Timetable of_runs{};
-  // The switch calls this on the wire's thread, for each of the device's frames that it drops.
-  std::function<void(const Incident&)> report{};
 };
 
 class Wire {
@@ -35,6 +33,12 @@ class Wire {
   // each frame with its label.
   virtual Uplinks* uplinks() { return nullptr; }
   bool is_internal() { return uplinks() != nullptr; }
+  // It is a UDP socket. Its frames leave from port 4791, and it seals them itself, as only it knows
+  // the identification that the kernel will give each.
+  virtual bool is_socket() const { return false; }
+
+  // The wire calls this on its thread, for a frame that it took and that was then lost.
+  std::function<void(const Incident&)> report{};
 };
 
 }  // namespace uroce::nic

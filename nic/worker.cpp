@@ -20,8 +20,9 @@ bool is_for_group(const Frame& frame) { return load<Mac>(frame.data).is_group();
 }  // namespace
 
 // Of the ends of a frame on the switch, the receiver knows most. But a group has many receivers.
-void Worker::show_departure(const Frame& frame, bool crosses_switch,
-                            const Incident* verdict) const {
+void Worker::show_departure(Frame& frame, bool crosses_switch, const Incident* verdict) const {
+  if (observers.empty()) return;
+  frame.seal();
   const FrameEvent event{.direction = Direction::tx,
                          .frame = frame.bytes(),
                          .party = frame.label.sender,
@@ -31,7 +32,9 @@ void Worker::show_departure(const Frame& frame, bool crosses_switch,
   for (FrameObserver* observer : observers) observer->on_frame(event);
 }
 
-void Worker::show_arrival(const Frame& frame, const Party& party, const Incident* verdict) const {
+void Worker::show_arrival(Frame& frame, const Party& party, const Incident* verdict) const {
+  if (observers.empty()) return;
+  frame.seal();
   const Label& label = frame.label;
   const bool crossed_switch = label.has_sender && !frame.looped;
   FrameEvent event{.direction = Direction::rx,

@@ -13,9 +13,10 @@ struct Worker {
       : pool(buffers), stock(buffers), faults(buffers, draws) {}
 
   bool is_watched() const { return !faults.empty() || !observers.empty(); }
-  // Each shows a frame to the observers. `crosses_switch` says that its other end is shown too.
-  void show_departure(const Frame& frame, bool crosses_switch, const Incident* verdict) const;
-  void show_arrival(const Frame& frame, const Party& party, const Incident* verdict) const;
+  // Each shows a frame to the observers, if there are any, and seals it for them. `crosses_switch`
+  // says that its other end is shown too.
+  void show_departure(Frame& frame, bool crosses_switch, const Incident* verdict) const;
+  void show_arrival(Frame& frame, const Party& party, const Incident* verdict) const;
 
   Pool& pool;
   Stock stock;

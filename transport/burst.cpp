@@ -18,7 +18,11 @@ bool is_behind_failure(const mr::CopyStream& stream, uint32_t position) {
 
 }  // namespace
 
-Burst::Burst(Outlet& outlet, const Tuning& settings) : tuning(settings), outlet_(outlet) {
+Burst::Burst(Outlet& outlet, const Tuning& settings)
+    : tuning(settings),
+      outlet_(outlet),
+      wants_icrc_{outlet.wants_icrc(wire::Reach::wire), outlet.wants_icrc(wire::Reach::local),
+                  outlet.wants_icrc(wire::Reach::both)} {
   received_.reserve(max_received);
 }
 
@@ -30,7 +34,7 @@ void Burst::cancel_frame() {
 void Burst::read_payload(mr::Place from, size_t bytes, mr::CopyStream& stream,
                          const mr::CopyTag& tag) {
   Frame& frame = frames_[frame_count_ - 1];
-  if (bytes < worth_one_pass || !from.memory->is_plain()) {
+  if (bytes < worth_one_pass || !from.memory->is_plain() || !wants_icrc(frame)) {
     return copies.read(from, {frame.draft.payload(), bytes}, stream, tag);
   }
   copies.flush();
@@ -95,8 +99,10 @@ void Burst::send() {
   invariant(received_.empty(), "a burst's receives complete before its frames leave");
   position_ = 0;
   const auto frames = std::span(frames_).first(std::exchange(frame_count_, 0));
-  for (const Frame& frame : frames) {
-    if (!frame.sealed) wire::seal(frame.draft.ip(), tuning.crc);
+  for (Frame& frame : frames) {
+    if (frame.sealed || !wants_icrc(frame)) continue;
+    wire::seal(frame.draft.ip(), tuning.crc);
+    frame.sealed = true;
   }
   if (!frames.empty()) outlet_.send(frames);
 }

@@ -18,7 +18,7 @@ struct Frame {
   const mr::CopyStream* stream;
   uint32_t position;
   wire::Reach reach;
-  bool sealed = false;
+  bool sealed = false;  // It has its ICRC.
 };
 
 // The transport's only way out. An lcore, a test or a simulator stands behind it.
@@ -34,6 +34,8 @@ class Outlet {
   virtual void discard(const Frame& frame) = 0;
 
   virtual void report(const Incident& incident) = 0;
+  // Whether the frames that go that way are to be sealed. It is asked once.
+  virtual bool wants_icrc(wire::Reach /*reach*/) const { return true; }
   // The bits a second at which that QP's frames can leave, or 0 if nothing says.
   virtual uint64_t line_rate(const QpContext& /*sender*/) const { return 0; }
 };
@@ -94,7 +96,7 @@ class Burst {
 
   // Runs the copies, drops the frames behind those that failed, and posts the completions.
   void commit();
-  // Seals and sends the frames.
+  // Sends the frames, sealed if the outlet wants that.
   void send();
 
  private:
@@ -108,8 +110,12 @@ class Burst {
   };
 
   void post_received();
+  bool wants_icrc(const Frame& frame) const {
+    return wants_icrc_[static_cast<size_t>(frame.reach)];
+  }
 
   Outlet& outlet_;
+  const std::array<bool, 3> wants_icrc_;  // By Reach.
   uint32_t position_ = 0;
   size_t frame_count_ = 0;
   std::array<Frame, max_frames> frames_{};

@@ -57,9 +57,10 @@ class Engine {
   // device. A scripted fault passes `forced`. Returns the QP, if it would take a train of these.
   Endpoint* receive(const wire::Packet& packet, wire::Reach from, const Refusal* forced = nullptr);
   // Takes frames for as long as they follow `first`, the last received, and have good ICRCs.
-  // Returns how many. `endpoint` is what receive() returned.
-  size_t receive_train(const wire::Packet& first, Endpoint& endpoint,
-                       std::span<const Bytes> frames);
+  // Returns how many. `endpoint` is what receive() returned. The ICRCs of frames that are
+  // `trusted` are not looked at.
+  size_t receive_train(const wire::Packet& first, Endpoint& endpoint, std::span<const Bytes> frames,
+                       bool trusted = false);
   // How many frames the latest train has taken, with the one in hand. It tells the Outlet which
   // frame an incident is about.
   size_t train_length() const { return train_length_; }
@@ -99,7 +100,8 @@ class Engine {
                                 const Refusal* forced);
   static constexpr int any_opcode = -1;
   template <int KnownOpcode>
-  size_t follow(const wire::Packet& first, Endpoint& endpoint, std::span<const Bytes> frames);
+  size_t follow(const wire::Packet& first, Endpoint& endpoint, std::span<const Bytes> frames,
+                bool trusted);
   bool admits(Endpoint& endpoint, const wire::Packet& packet);
   void report_drop(Endpoint& endpoint, const wire::Packet& packet, const Refusal& refusal);
   void aim_at_sender(Endpoint& endpoint, const wire::Packet& packet, wire::Reach from) const;

@@ -9,7 +9,7 @@ namespace uroce::transport {
 // drops the checks that it settles, provided that `packet`'s address reaches no other function.
 template <int KnownOpcode>
 [[gnu::flatten, gnu::noinline]] size_t Engine::follow(const wire::Packet& first, Endpoint& endpoint,
-                                                      std::span<const Bytes> frames) {
+                                                      std::span<const Bytes> frames, bool trusted) {
   wire::Packet packet = first;
   if (KnownOpcode != any_opcode) packet.opcode = static_cast<uint8_t>(KnownOpcode);
   train_length_ = 0;
@@ -17,7 +17,7 @@ template <int KnownOpcode>
     if (endpoint.qp.state() == QpState::error || !wire::is_follower(frame, packet)) [[unlikely]]
       break;
     wire::parse_follower(frame, packet);
-    if (wire::compute_icrc(packet.ip, tuning().crc) != packet.icrc()) [[unlikely]] {
+    if (!trusted && wire::compute_icrc(packet.ip, tuning().crc) != packet.icrc()) [[unlikely]] {
       break;
     }
     ++train_length_;
@@ -34,15 +34,15 @@ template <int KnownOpcode>
 }
 
 size_t Engine::receive_train(const wire::Packet& first, Endpoint& endpoint,
-                             std::span<const Bytes> frames) {
+                             std::span<const Bytes> frames, bool trusted) {
   namespace op = wire::op;
   if (frames.empty() || !wire::is_follower(frames.front(), first)) return 0;
   switch (first.opcode) {
-    case op::write_only: return follow<op::write_only>(first, endpoint, frames);
-    case op::read_request: return follow<op::read_request>(first, endpoint, frames);
-    case op::compare_swap: return follow<op::compare_swap>(first, endpoint, frames);
-    case op::fetch_add: return follow<op::fetch_add>(first, endpoint, frames);
-    default: return follow<any_opcode>(first, endpoint, frames);
+    case op::write_only: return follow<op::write_only>(first, endpoint, frames, trusted);
+    case op::read_request: return follow<op::read_request>(first, endpoint, frames, trusted);
+    case op::compare_swap: return follow<op::compare_swap>(first, endpoint, frames, trusted);
+    case op::fetch_add: return follow<op::fetch_add>(first, endpoint, frames, trusted);
+    default: return follow<any_opcode>(first, endpoint, frames, trusted);
   }
 }
 

@@ -69,6 +69,9 @@ Finding check_device(const RunningDaemon& daemon);
 // That child's work. Returns an errno.
 int open_node(const std::string& path);
 
+// udp.cpp. `served` says that the running daemon has the port.
+std::vector<Check> check_udp_socket(const PortConfig& port, uint32_t link_mtu, bool served);
+
 // port.cpp. The daemon's interfaces are checked if the config names no port.
 std::vector<Check> check_port_needs(const Config& config,
                                     const std::optional<RunningDaemon>& daemon);

@@ -30,51 +30,68 @@ class InterfaceChecks {
 
   std::vector<Check> run() {
     const auto link = netlink_.link(name_);
-    if (!link || !link->is_ethernet) return {{"interface", no_such_interface()}};
+    if (!link || !fits(*link)) return {{"interface", no_such_interface()}};
     link_ = *link;
     for (const KernelAddress& address : netlink_.addresses()) {
       if (address.link == link_.index) kernel_addresses_.push_back(address.cidr.ip);
     }
-    std::vector<Check> checks{{"interface", interface()},
-                              {"mtu", mtu()},
-                              {"kernel_rxe", kernel_rxe()},
-                              {"memlock", memlock()}};
+    std::vector<Check> checks{{"interface", interface()}, {"mtu", mtu()}};
+    if (config_.port.is_udp()) {
+      std::ranges::copy(check_udp_socket(config_.port, link_.mtu, served_),
+                        std::back_inserter(checks));
+    } else {
+      checks.push_back({"kernel_rxe", kernel_rxe()});
+    }
+    checks.push_back({"memlock", memlock()});
     if (const auto obstacle = check_connectx(name_))
       checks.push_back({"connectx", fault(*obstacle)});
     return checks;
   }
 
  private:
-  bool is_shared() const { return config_.port.options.kind == PortKind::iface; }
+  bool is_shared() const { return config_.port.shares_interface(); }
+  bool fits(const KernelLink& link) const { return link.is_ethernet || config_.port.is_udp(); }
 
   Finding no_such_interface() {
     std::string others;
     for (const KernelLink& other : netlink_.links()) {
-      if (other.is_ethernet) others += " " + other.name;
+      if (fits(other)) others += " " + other.name;
     }
-    return fault({"There is no Ethernet interface \"" + name_ + "\" in this network namespace.",
+    return fault({fmt::format("There is no {}interface \"{}\" in this network namespace.",
+                              config_.port.is_udp() ? "" : "Ethernet ", name_),
                   "name one of these:" + others + "."});
   }
 
   Finding interface() {
     try {
-      if (!served_) dpdk::require_packet_socket(name_);
+      if (!served_ && !config_.port.is_udp()) dpdk::require_packet_socket(name_);
     } catch (const std::runtime_error&) {
       return fault({"This user may not open a packet socket on " + name_ + ".",
                     check_namespaces().status == Status::ok
                         ? "run as root or with CAP_NET_RAW, or inside `unshare -Urn` with a veth "
-                          "pair of your own."
-                        : "run as root or with CAP_NET_RAW."});
+                          "pair of your own. --udp needs no privilege."
+                        : "run as root or with CAP_NET_RAW. --udp needs no privilege."});
     }
     if (!link_.up) {
       return fault({name_ + " is down, or has no carrier.",
                     "bring it up, and see to its cable or to the other end of its veth pair.",
                     {"ip link set " + name_ + " up"}});
     }
+    if (const auto stray = config_.port.is_udp() && !served_
+                               ? address_unknown_to(netlink_, link_, config_.port)
+                               : std::nullopt) {
+      return fault({"A udp port can have only its interface's addresses, and " + name_ +
+                        " does not have " + stray->ip.text() + ".",
+                    "leave the address out, or give it to the interface.",
+                    {"ip address add " + stray->text() + " dev " + name_}});
+    }
     if (!served_ && config_.port.addresses.empty() &&
         std::ranges::all_of(kernel_addresses_, &Ip::is_link_local)) {
-      return warning({name_ + " has no address beyond its link-local one, so there is no GID 1.",
-                      "give it one with `ip address add`, or give the device its own with --ip."});
+      return warning(
+          {name_ + " has no address beyond its link-local one, so there is no GID 1.",
+           config_.port.is_udp()
+               ? "give it one with `ip address add`."
+               : "give it one with `ip address add`, or give the device its own with --ip."});
     }
     return ok(name_ + " is up.");
   }
@@ -123,6 +140,7 @@ class InterfaceChecks {
 
   Finding memlock() const {
     constexpr size_t for_full_rings = 8 << 20;
+    if (config_.port.is_udp()) return locks_nothing();
     if (served_) return held_by_daemon();
     if (!is_shared()) return ok("af_xdp runs as root, which the limit does not bind.");
     if (dpdk::can_lock(for_full_rings)) return ok("There is room for the port's rings.");
@@ -191,9 +209,9 @@ std::vector<Check> check_port_needs(const Config& config,
   if (std::ranges::all_of(devices, &PortConfig::is_on_switch, &DeviceConfig::port)) {
     devices.resize(std::max(devices.size(), served.size()));
     for (size_t i = 0; i < served.size(); ++i) {
-      if (served[i].driver != "net_af_packet") continue;
+      if (served[i].driver != "net_af_packet" && served[i].driver != "udp") continue;
       PortConfig& port = devices[i].port;
-      port.options.kind = PortKind::iface;
+      port.options.kind = served[i].driver == "udp" ? PortKind::udp : PortKind::iface;
       port.options.name = served[i].name;
       if (port.addresses.empty()) port.addresses = served[i].addresses;
     }
@@ -203,7 +221,7 @@ std::vector<Check> check_port_needs(const Config& config,
   for (const DeviceConfig& device : devices)
     std::ranges::copy(check_one(device, megabytes, served), std::back_inserter(checks));
   if (!checks.empty()) return checks;
-  return {{"interface", ok("The port has no kernel interface; --iface checks one.")},
+  return {{"interface", ok("The port has no kernel interface; --udp or --iface checks one.")},
           {"memlock", locks_nothing()}};
 }
 

@@ -22,6 +22,7 @@ Json port_json(Device& device) {
   const Interface& interface = device.host().interface();
   const NicHost::Guid& guid = device.host().guid();
   const nic::PortState& port = interface.state();
+  const std::optional<uint32_t> buffer = device.host().socket_buffer();
   Json addresses = Json::array();
   Json gids = Json::array();
   for (size_t index = 0; index < port.gids.size(); ++index) {
@@ -48,6 +49,7 @@ Json port_json(Device& device) {
           {"pci_address", device.config().port.pci_address},
           {"numa_node", device.host().numa_node()},
           {"rate_bps", rate_json(device.config().port.rate)},
+          {"socket_buffer", buffer ? Json(*buffer) : Json()},
           {"recovery", recovery_names[static_cast<size_t>(device.host().tuning().recovery)]},
           {"congestion", congestion_names[static_cast<size_t>(device.host().tuning().congestion)]}};
 }

@@ -28,6 +28,9 @@ struct UsageError : std::invalid_argument {
 
 struct PortConfig {
   bool is_on_switch() const { return options.kind == dpdk::PortKind::loopback; }
+  bool is_udp() const { return options.kind == dpdk::PortKind::udp; }
+  // The kernel goes on using the interface.
+  bool shares_interface() const { return options.kind == dpdk::PortKind::iface || is_udp(); }
 
   std::string origin;
   dpdk::PortOptions options{};

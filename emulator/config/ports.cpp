@@ -10,6 +10,8 @@ namespace {
 
 using dpdk::PortKind;
 
+constexpr uint64_t least_socket_buffer = 128 << 10;
+
 // In the kernel's spelling. The domain may be left out, as lspci does.
 std::optional<std::string> pci_address_in(const std::string& text) {
   constexpr std::string_view shape = "0000:00:00.0";
@@ -54,25 +56,38 @@ bool shares_an_address(const PortConfig& one, const PortConfig& other) {
   });
 }
 
+// A flag may have changed the port's kind since its table was read.
+void check_keys_fit_kind(const PortConfig& port) {
+  const auto refuse = [&](const std::string& cause) { throw UsageError(port.origin, cause); };
+  if (!port.is_udp() && port.options.socket_buffer)
+    refuse("[port] socket_buffer is only for a udp port");
+  if (!port.is_udp()) return;
+  const std::string start = "the kernel makes a udp port's frames, so [port] ";
+  if (port.options.mac) refuse(start + "mac has no effect: remove it, or use iface");
+  if (!port.gateways.empty()) refuse(start + "gateway has no effect: use `ip route add`");
+  if (port.vlan != wire::untagged) refuse(start + "vlan has no effect: name the VLAN's interface");
+}
+
 }  // namespace
 
 Section::Form port_form() {
   return {"port",
           limits::devices,
           {"iface", "vdev", "pci", "link", "ip", "gateway", "mac", "mtu", "vlan", "icrc", "device",
-           "pci_address", "numa_node", "rate", "recovery", "congestion"},
+           "pci_address", "numa_node", "rate", "recovery", "congestion", "udp", "socket_buffer"},
           true};
 }
 
 PortConfig read_port(const Section& section) {
   PortConfig port{.origin = section.origin()};
   for (const auto& [key, kind] : {std::pair{"iface", PortKind::iface},
+                                  {"udp", PortKind::udp},
                                   {"vdev", PortKind::vdev},
                                   {"pci", PortKind::pci},
                                   {"link", PortKind::link}}) {
     const auto name = section.text(key);
     if (!name) continue;
-    if (!port.is_on_switch()) section.fail(key, "give only one of iface, vdev, pci and link");
+    if (!port.is_on_switch()) section.fail(key, "give only one of iface, udp, vdev, pci and link");
     port.origin = section.origin(key);
     port.options.kind = kind;
     port.options.name = *name;
@@ -85,6 +100,12 @@ PortConfig read_port(const Section& section) {
     port.options.mac = section.parsed<Mac>("mac", *mac, Section::a_mac);
   if (const auto mtu = section.number("mtu", 340, 9216))
     port.options.mtu = static_cast<uint32_t>(*mtu);
+  if (const auto bytes = section.size("socket_buffer", 1U << 30)) {
+    if (*bytes < least_socket_buffer)
+      section.fail("socket_buffer",
+                   "socket_buffer must be at least 128KiB, for two merged datagrams");
+    port.options.socket_buffer = static_cast<uint32_t>(*bytes);
+  }
   port.vlan = static_cast<uint32_t>(section.number("vlan", 0, 4094).value_or(wire::untagged));
   port.icrc = static_cast<nic::IcrcPolicy>(section.choice("icrc", {"check", "warn", "ignore"}));
   port.device = section.text("device").value_or("");
@@ -105,6 +126,7 @@ bool is_device_name(const std::string& name) {
 std::string default_device_name(unsigned number) { return fmt::format("rxe{}", number); }
 
 DeviceConfig device_with(unsigned number, PortConfig port) {
+  check_keys_fit_kind(port);
   const auto byte = static_cast<uint8_t>(number);
   if (port.device.empty()) port.device = default_device_name(number);
   if (port.pci_address.empty()) {
@@ -132,6 +154,9 @@ void check_apart(const PortConfig& port, const PortConfig& other) {
   const PortKind kind = port.options.kind;
   const bool same_wire = kind == other.options.kind && port.options.name == other.options.name;
   if (same_wire && kind == PortKind::pci) refuse("the NIC " + port.options.name);
+  if (port.shares_interface() && other.shares_interface() && (port.is_udp() || other.is_udp()) &&
+      port.options.name == other.options.name)
+    refuse("UDP port 4791 on " + port.options.name);
   if (same_wire && kind == PortKind::iface && !can_share(port, other)) {
     refuse("the interface " + port.options.name +
            ". To share it, each [[port]] needs a mac and an ip of its own");

@@ -2,15 +2,16 @@
 
 #include <random>
 
+#include "dpdk/udp_socket.hpp"
 #include "emulator/runtime/log.hpp"
 
 namespace uroce::emulator {
 namespace {
 
-std::unique_ptr<dpdk::Port> port_for(const PortConfig& config, dpdk::Pool& pool) {
+std::unique_ptr<dpdk::Port> port_for(const PortConfig& config, const NicHost::Shared& shared) {
   if (config.is_on_switch()) return nullptr;
   try {
-    return dpdk::open_port(config.options, pool);
+    return dpdk::open_port(config.options, shared.pool, shared.tuning.crc);
   } catch (const std::invalid_argument& error) {
     throw UsageError(config.origin, error.what());
   }
@@ -29,7 +30,7 @@ NicHost::NicHost(const Shared& shared, const DeviceConfig& config, Handlers hand
     : shared_(shared),
       config_(config),
       handlers_(std::move(handlers)),
-      port_(port_for(config.port, shared.pool)),
+      port_(port_for(config.port, shared)),
       switch_port_(
           port_ ? nullptr
                 : std::make_unique<nic::Switch::Port>(shared.fabric, *config.port.options.mac)),
@@ -40,9 +41,10 @@ NicHost::NicHost(const Shared& shared, const DeviceConfig& config, Handlers hand
                         shared_.journal.report(number(), {loss}, loss.actual);
                       }}),
       guid_(guid_for(state().mac, config.number, shared.siblings)),
+      tuning_(choose_tuning()),
       timer_(shared.loop),
       nic_(setup()),
-      groups_(nic_.agent()) {}
+      groups_(config.port.is_udp() ? nullptr : &nic_.agent()) {}
 
 nic::Nic::Setup NicHost::setup() {
   nic::Nic::Setup setup{.device = number(),
@@ -66,10 +68,16 @@ dpdk::Queue* NicHost::queue_of(unsigned lcore) const {
   return port_ && lcore < port_->queues() ? &port_->queue(lcore) : nullptr;
 }
 
-transport::Tuning NicHost::tuning() const {
+transport::Tuning NicHost::choose_tuning() const {
   transport::Tuning tuning = shared_.tuning;
   tuning.recovery = config_.port.recovery.value_or(tuning.recovery);
   tuning.congestion = config_.port.congestion.value_or(tuning.congestion);
+  // Nothing tells of the peer's buffer, so it is taken to be like ours.
+  if (const auto buffer = socket_buffer()) {
+    const uint32_t packets = dpdk::packets_for_buffer(*buffer, state().rdma_mtu());
+    tuning.qp_window = std::min(tuning.qp_window, packets);
+    tuning.peer_window = std::min(tuning.peer_window, packets);
+  }
   return tuning;
 }
 
@@ -136,7 +144,7 @@ void NicHost::resolve(const Ip& source, const Ip& destination, const Owner& owne
 
 // The switch passes every group to every port.
 std::shared_ptr<void> NicHost::join(const Ip& group) {
-  return port_ ? groups_.join(group, interface_.link_for_groups()) : nullptr;
+  return port_ ? groups_.join(group, interface_.link_for_groups()) : std::make_shared<Ip>(group);
 }
 
 void NicHost::on_port_change(const nic::PortState& before) {

@@ -46,7 +46,10 @@ class NicHost final : nic::Host {
   // Each generation has another GUID. That of generation 0 comes from the MAC.
   void set_generation(uint8_t generation) { guid_[3] = 0xff - generation; }
   int numa_node() const;
-  transport::Tuning tuning() const;
+  const transport::Tuning& tuning() const { return tuning_; }
+  std::optional<uint32_t> socket_buffer() const {
+    return port_ ? port_->socket_buffer() : std::nullopt;
+  }
   const nic::PortState& state() const { return interface_.state(); }
   Interface& interface() { return interface_; }
   const Interface& interface() const { return interface_; }
@@ -65,7 +68,8 @@ class NicHost final : nic::Host {
   // Calls `resolved` later, and once.
   void resolve(const Ip& source, const Ip& destination, const Owner& owner,
                nic::Neighbours::Resolved resolved);
-  // The port is in the multicast group while any pointer that was returned for it lasts.
+  // The port is in the multicast group while any pointer that was returned for it lasts. Null
+  // if it cannot join.
   std::shared_ptr<void> join(const Ip& group);
 
  private:
@@ -82,6 +86,7 @@ class NicHost final : nic::Host {
   void on_cm_activity() override { handlers_.cm_activity(); }
   Owner cm_owner(const wire::Packet& packet) override { return handlers_.cm_owner(packet); }
 
+  transport::Tuning choose_tuning() const;
   nic::Nic::Setup setup();
   // Null if the lcore has no queue of a DPDK port.
   dpdk::Queue* queue_of(unsigned lcore) const;
@@ -94,6 +99,7 @@ class NicHost final : nic::Host {
   std::unique_ptr<nic::Switch::Port> switch_port_;
   Interface interface_;
   Guid guid_;
+  const transport::Tuning tuning_;
   Timer timer_;
   nic::Nic nic_;
   Groups groups_;

@@ -7,8 +7,9 @@ namespace uroce::emulator {
 namespace {
 
 // By default a socket takes 20 IPv4 groups. Programs must not use up the daemon's descriptors, so
-// the groups beyond these sockets' room go to the agent.
+// the groups beyond these sockets' room go to the agent, or with none are refused.
 constexpr size_t most_sockets = 2;  // For each IP version.
+constexpr size_t most_sockets_with_no_agent = 16;
 
 bool set_membership(int socket, int option, const Ip& group, unsigned link) {
   group_req request{.gr_interface = link};
@@ -48,25 +49,25 @@ struct Groups::State {
     int socket = -1;
   };
 
-  explicit State(nic::Agent& of) : agent(of) {}
+  explicit State(nic::Agent* of) : agent(of) {}
 
   void leave(const Membership& membership) {
     const Ip& group = membership.group;
     memberships.erase(group);
     if (membership.socket >= 0) {
       set_membership(membership.socket, MCAST_LEAVE_GROUP, group, membership.link);
-    } else {
-      agent.leave(group);
+    } else if (agent != nullptr) {
+      agent->leave(group);
     }
   }
 
-  nic::Agent& agent;
-  std::array<Fd, most_sockets> v4_sockets{};
-  std::array<Fd, most_sockets> v6_sockets{};
+  nic::Agent* agent;
+  std::vector<Fd> v4_sockets{agent != nullptr ? most_sockets : most_sockets_with_no_agent};
+  std::vector<Fd> v6_sockets{v4_sockets.size()};
   std::map<Ip, std::weak_ptr<Membership>> memberships;
 };
 
-Groups::Groups(nic::Agent& agent) : state_(std::make_shared<State>(agent)) {}
+Groups::Groups(nic::Agent* agent) : state_(std::make_shared<State>(agent)) {}
 
 std::shared_ptr<void> Groups::join(const Ip& group, unsigned kernel_link) {
   auto& entry = state_->memberships[group];
@@ -76,7 +77,9 @@ std::shared_ptr<void> Groups::join(const Ip& group, unsigned kernel_link) {
   auto& sockets = group.is_v4() ? state_->v4_sockets : state_->v6_sockets;
   membership->link = kernel_link;
   if (kernel_link != 0) membership->socket = join_in_kernel(sockets, group, kernel_link);
-  if (membership->socket < 0) state_->agent.join(group);
+  if (membership->socket >= 0) return membership;
+  if (state_->agent == nullptr) return nullptr;
+  state_->agent->join(group);
   return membership;
 }
 

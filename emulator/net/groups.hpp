@@ -9,9 +9,11 @@ namespace uroce::emulator {
 
 class Groups {
  public:
-  explicit Groups(nic::Agent& agent);
+  // `agent` is null on a port that cannot send its frames.
+  explicit Groups(nic::Agent* agent);
 
-  // The membership lasts while any pointer that was returned for the group does.
+  // The membership lasts while any pointer that was returned for the group does. Null if nobody can
+  // join it.
   // `kernel_link` is the index of the interface on which the kernel may join, or 0.
   std::shared_ptr<void> join(const Ip& group, unsigned kernel_link);
 

@@ -1,6 +1,7 @@
 #include "emulator/net/interface.hpp"
 
 #include "dpdk/devargs.hpp"
+#include "dpdk/udp_receiver.hpp"
 
 namespace uroce::emulator {
 namespace {
@@ -45,11 +46,22 @@ std::vector<nic::PortAddress> assign_gids(std::vector<nic::PortAddress> table,
 }  // namespace
 
 std::string kernel_name_of(const dpdk::PortOptions& options) {
-  if (options.kind == PortKind::iface) return options.name;
+  if (options.kind == PortKind::iface || options.kind == PortKind::udp) return options.name;
   if (options.kind != PortKind::vdev) return "";
   const std::string driver = dpdk::vdev_driver(options.name);
   if (driver != "af_xdp" && driver != "af_packet") return "";
   return dpdk::vdev_argument(options.name, "iface").value_or("");
+}
+
+std::optional<Cidr> address_unknown_to(Netlink& netlink, const KernelLink& link,
+                                       const PortConfig& config) {
+  const std::vector<KernelAddress> known = netlink.addresses();
+  const auto stray = std::ranges::find_if(config.addresses, [&](const Cidr& address) {
+    return std::ranges::none_of(known, [&](const KernelAddress& other) {
+      return other.link == link.index && other.cidr.ip == address.ip;
+    });
+  });
+  return stray != config.addresses.end() ? std::optional(*stray) : std::nullopt;
 }
 
 void check_port(PortConfig& config) {
@@ -68,7 +80,13 @@ void check_port(PortConfig& config) {
     throw UsageError(config.origin, "there is no interface \"" + name +
                                         "\" in this network namespace, which has:" + existing);
   }
-  if (!link->is_ethernet) throw UsageError(config.origin, name + " is not an Ethernet interface");
+  if (!link->is_ethernet && !config.is_udp())
+    throw UsageError(config.origin, name + " is not an Ethernet interface. --udp takes any kind");
+  if (const auto stray =
+          config.is_udp() ? address_unknown_to(netlink, *link, config) : std::nullopt) {
+    throw UsageError(config.origin, "a udp port can have only its interface's addresses, and " +
+                                        name + " does not have " + stray->ip.text());
+  }
 }
 
 Interface::Interface(EventLoop& loop, const DeviceConfig& config, dpdk::Port* port,
@@ -151,10 +169,10 @@ nic::PortState Interface::read_state() {
   if (!kernel_name_.empty()) {
     link_.up = false;  // If it is gone, it stays as it last was, but down.
     link_ = netlink_->link(kernel_name_).value_or(link_);
-    state.up = link_.up;
-    const bool shared = options.kind == PortKind::iface;
+    state.up = link_.up && (state.up || !config_.is_udp());
+    const bool shared = config_.shares_interface();
     state.link_mtu = std::min(link_.mtu, shared ? options.mtu.value_or(link_.mtu) : state.link_mtu);
-    state.kernel_mac = link_.mac;
+    if (!config_.is_udp()) state.kernel_mac = link_.mac;
   }
   state.speed_mbps = slower_of(state.speed_mbps, config_.rate);
   state.up = state.up && !held_down_ && !disabled_;
@@ -188,7 +206,11 @@ std::vector<nic::PortAddress> Interface::read_addresses(const Mac& mac,
     const auto same = [&](const nic::PortAddress& other) { return other.cidr.ip == cidr.ip; };
     if (std::ranges::none_of(addresses, same)) addresses.push_back({cidr, interface, in_kernel});
   };
-  add({Ip::link_local(mac), 64}, own_name);
+  // A socket can send only from the kernel's link-local address, which need not come from the MAC.
+  const auto local =
+      std::ranges::find_if(kernel, [](auto& other) { return other.cidr.ip.is_link_local(); });
+  add(config_.is_udp() && local != kernel.end() ? local->cidr : Cidr{Ip::link_local(mac), 64},
+      own_name);
   for (const Cidr& cidr : config_.addresses) add(cidr, own_name);
   if (stands_for_host()) {
     add(*Cidr::parse("127.0.0.1/8"), own_name);
@@ -240,12 +262,13 @@ std::optional<nic::Hop> Interface::next_hop(const Ip& source, const Ip& destinat
 // Devices on the switch know one another, so no ARP disturbs the others.
 std::optional<Mac> Interface::permanent_neighbour(const Ip& ip) {
   if (port_ == nullptr) return siblings_.mac_on_switch(ip);
+  if (config_.is_udp()) return dpdk::any_neighbour;
   return kernel_name_.empty() ? std::nullopt : netlink_->permanent_neighbour(ip, link_.index);
 }
 
 // The kernel hears no queries behind af_xdp, and would not tag its reports.
 unsigned Interface::link_for_groups() const {
-  return config_.options.kind == PortKind::iface && state_.vlan == wire::untagged ? link_.index : 0;
+  return config_.shares_interface() && state_.vlan == wire::untagged ? link_.index : 0;
 }
 
 }  // namespace uroce::emulator

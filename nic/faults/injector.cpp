@@ -6,8 +6,10 @@ namespace uroce::nic {
 namespace {
 
 // The last byte that the ICRC covers.
-void corrupt(const Frame& frame, const wire::Packet& packet) {
-  frame.data[&packet.ip[packet.ip.size() - wire::icrc_bytes - 1] - frame.data] ^= 1;
+void corrupt(Frame& frame, const wire::Packet& packet) {
+  frame.seal();
+  frame.writable(packet.ip)[packet.ip.size() - wire::icrc_bytes - 1] ^= 1;
+  frame.icrc = Icrc::unchecked;
 }
 
 }  // namespace

@@ -31,7 +31,7 @@ struct Lab {
       : fabric(pool, settings, seed) {
     for (unsigned host = 1; host <= 4; ++host) {
       fabric.attach(ports.emplace_back(fabric, rig::mac_of(host)));
-      ports.back().uplinks()->report = [this](const Incident& drop) { drops.push_back(drop); };
+      ports.back().report = [this](const Incident& drop) { drops.push_back(drop); };
     }
   }
 

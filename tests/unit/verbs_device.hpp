@@ -38,7 +38,7 @@ struct VerbsDevice final : verbs::Host {
     later.emplace_back([error, done] { done(error, rig::path_between(1, 1)); });
   }
   std::shared_ptr<void> watch(int, const Owner&, std::function<void()>) override { return nullptr; }
-  std::shared_ptr<void> join(const Ip&) override { return nullptr; }
+  std::shared_ptr<void> join(const Ip& group) override { return std::make_shared<Ip>(group); }
   bool fails_allocation(const Owner&, std::string_view) override { return false; }
   Objection claim_qpn(unsigned, const Owner&, Qpn& qpn) override {
     qpns.insert(qpn = Qpn{++latest_qpn});

@@ -5,6 +5,8 @@
 
 #include <cstring>
 
+#include "common/limits.hpp"
+
 #ifdef __x86_64__
 #include <immintrin.h>
 #endif
@@ -37,10 +39,7 @@ uint32_t after_copying(uint32_t crc, Bytes bytes, uint8_t* copy) {
   return Library(crc, {copy != nullptr ? copy : bytes.data(), bytes.size()});
 }
 
-#ifdef __x86_64__
-
-// Polynomials over GF(2) are reflected here: the lowest bit is the highest power. A carry-less
-// product of two such comes out multiplied by x, so each factor below is one power short.
+// Polynomials over GF(2) are reflected here: the lowest bit is the highest power.
 constexpr uint32_t polynomial = 0xedb88320;
 
 constexpr uint32_t times_power_of_x(uint32_t value, int exponent) {
@@ -51,6 +50,17 @@ constexpr uint32_t times_power_of_x(uint32_t value, int exponent) {
 }
 
 constexpr uint32_t one = 1U << 31;
+
+// By a number of bytes: the factor that takes a CRC back over as many zeros.
+constexpr auto factors_back = [] {
+  std::array<uint32_t, limits::frame_bytes + 1> table{one};
+  for (size_t i = 1; i < table.size(); ++i) table[i] = times_power_of_x(table[i - 1], -8);
+  return table;
+}();
+
+#ifdef __x86_64__
+
+// A carry-less product comes out multiplied by x, so each factor below is one power short.
 
 // By the number of bytes from a 16-byte block's start to the end: what its halves are multiplied
 // by, and then the same for the three blocks after it. Bytes past the end must be zeros.
@@ -243,6 +253,15 @@ const CrcWay& table_crc() {
 const CrcWay& fastest_crc() {
   static const CrcWay fastest = last_way();
   return fastest;
+}
+
+uint32_t change_behind(uint32_t difference, size_t distance) {
+  uint32_t product = 0;
+  for (uint32_t factor = factors_back.at(distance); factor != 0; factor <<= 1) {
+    product ^= (factor & one) != 0 ? difference : 0;
+    difference = times_power_of_x(difference, 1);
+  }
+  return product;
 }
 
 std::vector<CrcWay> crc_ways() {

@@ -21,6 +21,11 @@ struct CrcWay {
   uint32_t (*of_long)(uint32_t crc, Bytes bytes, uint8_t* copy);
 };
 
+// Two messages have CRCs that differ by `difference`. Returns the four bytes, as they lie in
+// memory, that would account for it if they began `distance` bytes before the end, at most a
+// frame's length.
+uint32_t change_behind(uint32_t difference, size_t distance);
+
 // The ways that this CPU offers: first a table, and last the fastest on real hardware.
 std::vector<CrcWay> crc_ways();
 // The first and the last of those.

@@ -34,9 +34,13 @@ uint32_t crc_of_start(Bytes start, const CrcWay& crc) {
 
 // The start is as short as the masks allow, which leaves a full packet's payload whole. With a step
 // less, ISA-L would end in a loop that adds over a third to its time.
-[[gnu::noinline]] uint32_t crc_of_long(Bytes covered, const CrcWay& crc) {
+size_t start_of_long(Bytes covered) {
   const size_t masked = (is_ipv4(covered) ? ipv4_bytes : ipv6_bytes) + udp_bytes + bth_bytes;
-  const size_t start = masked + (covered.size() - masked) % crc_step;
+  return masked + (covered.size() - masked) % crc_step;
+}
+
+[[gnu::noinline]] uint32_t crc_of_long(Bytes covered, const CrcWay& crc) {
+  const size_t start = start_of_long(covered);
   return crc.of_long(crc_of_start(covered.first(start), crc), covered.subspan(start), nullptr);
 }
 
@@ -55,6 +59,27 @@ void fill_and_seal(MutableBytes ip, Bytes payload, const CrcWay& crc) {
   uint32_t icrc = crc.of_long(crc_of_start(headers, crc), payload, &ip[headers.size()]);
   if (pad != 0) icrc = crc.of_long(icrc, end.first(pad), nullptr);
   store(&end[pad], icrc);
+}
+
+bool fill_and_check(MutableBytes ip, Bytes datagram, const CrcWay& crc) {
+  const size_t covered = ip.size() - icrc_bytes;
+  const size_t headers = ip.size() - datagram.size();
+  const size_t start = covered <= longest_short_crc ? covered : start_of_long(ip.first(covered));
+  std::memcpy(&ip[headers], datagram.data(), start - headers);
+  uint32_t computed = crc_of_start(ip.first(start), crc);
+  if (start != covered)
+    computed =
+        crc.of_long(computed, datagram.subspan(start - headers, covered - start), &ip[start]);
+  const auto icrc = load<uint32_t>(&datagram[covered - headers]);
+  store(&ip[covered], icrc);
+  if (computed == icrc || !is_ipv4(ip)) return computed == icrc;
+
+  // The two bytes after the identification are the flags and the fragment's offset.
+  const uint32_t change = change_behind(computed ^ icrc, covered - ipv4_id_at);
+  if (change > UINT16_MAX) return false;
+  set_ipv4_id(ip.data(),
+              load_be16(&ip[ipv4_id_at]) ^ __builtin_bswap16(static_cast<uint16_t>(change)));
+  return true;
 }
 
 }  // namespace uroce::wire

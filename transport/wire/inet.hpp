@@ -12,6 +12,7 @@ constexpr size_t ipv6_bytes = 40;
 constexpr size_t udp_bytes = 8;
 constexpr size_t icrc_bytes = 4;
 constexpr size_t grh_bytes = 40;
+constexpr size_t ipv4_id_at = 4;
 
 constexpr uint16_t roce_port = 4791;
 constexpr uint16_t default_pkey = 0xffff;
@@ -46,6 +47,16 @@ inline uint16_t checksum_finish(uint64_t sum) {
   sum = (sum & 0xffffffff) + (sum >> 32);
   for (int fold = 0; fold < 3; ++fold) sum = (sum & 0xffff) + (sum >> 16);
   return static_cast<uint16_t>(~sum);
+}
+
+inline void renew_ipv4_checksum(uint8_t* ip) {
+  store_be16(ip + 10, 0);
+  store(ip + 10, checksum_finish(checksum_add({ip, ipv4_bytes})));
+}
+
+inline void set_ipv4_id(uint8_t* ip, uint16_t id) {
+  store_be16(ip + ipv4_id_at, id);
+  renew_ipv4_checksum(ip);
 }
 
 }  // namespace uroce::wire

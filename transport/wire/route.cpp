@@ -55,10 +55,9 @@ uint8_t* write_envelope(uint8_t* frame, const Path& path, uint8_t protocol, size
     store_be32(ip + 4, dont_fragment);
     ip[8] = path.hop_limit;
     ip[9] = protocol;
-    store_be16(ip + 10, 0);
     std::memcpy(ip + 12, path.source.v4(), 4);
     std::memcpy(ip + 16, path.destination.v4(), 4);
-    store(ip + 10, checksum_finish(checksum_add({ip, ipv4_bytes})));
+    renew_ipv4_checksum(ip);
     return ip + ipv4_bytes;
   }
   uint8_t* ip = write_ethernet(frame, path, ether_type::ipv6);

@@ -140,10 +140,11 @@ int CmCommand::join(CmId& id, const rdma_ucm_join_ip_mcast& body) {
                            .field = "multicast memberships of one process"});
   }
   if (const Objection quota = cm_.check_event_quota(process_)) return refuse(ENOMEM, *quota);
+  std::shared_ptr<void> membership = devices_[id.device].join(group->ip);
+  if (!membership) return refuse(ENOBUFS, {Reason::group_not_joined});
   const uint64_t event =
       channel_.enqueue({&id, nullptr, ucma::join_event(devices_, id, group->ip)}, body.uid);
-  const uint32_t handle =
-      process_.memberships.add({&id, event, devices_[id.device].join(group->ip)});
+  const uint32_t handle = process_.memberships.add({&id, event, std::move(membership)});
   id.groups.insert(handle);
   return respond(bytes_of(handle));
 }

@@ -35,8 +35,8 @@ class CmDevice {
   // A request for this program came in, and `back` leads to its sender. The program's QP should
   // take the same way.
   virtual void note_requester(const Owner& /*program*/, const wire::Path& /*back*/) {}
-  // The port is in the multicast group while the pointer lasts.
-  virtual std::shared_ptr<void> join(const Ip& /*group*/) { return nullptr; }
+  // The port is in the multicast group while the pointer lasts. Null if it cannot join.
+  virtual std::shared_ptr<void> join(const Ip& group) { return std::make_shared<Ip>(group); }
   virtual std::optional<uint8_t> gid_index(const Ip& ip) const = 0;
 
   // In bytes: 256 to 4096.

@@ -73,7 +73,9 @@ Job attach_mcast(Call& call) {
   if (!context.groups.contains(group)) {
     if (context.groups.size() == limits::multicast_groups)
       throw Refused::quota(limits::multicast_groups, "multicast groups in one context");
-    context.groups[group] = {.membership = context.host.join(group)};
+    std::shared_ptr<void> membership = context.host.join(group);
+    if (!membership) throw Refused(ENOBUFS, Refusal{Reason::group_not_joined});
+    context.groups[group] = {.membership = std::move(membership)};
   }
   if (context.groups[group].qps == limits::qps_per_group) {
     throw Refused::quota(limits::qps_per_group, "QPs of one context in a multicast group");

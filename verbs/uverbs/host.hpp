@@ -28,7 +28,8 @@ class Host {
   // Calls `closed` when the other end of `fd` has gone, unless the result is dropped first.
   // Throws std::system_error if the owner may keep no more descriptors in the daemon.
   virtual std::shared_ptr<void> watch(int fd, const Owner& owner, std::function<void()> closed) = 0;
-  // The port is a member of the multicast group for as long as any such result lasts.
+  // The port is a member of the multicast group for as long as any such result lasts. Null if it
+  // cannot join.
   virtual std::shared_ptr<void> join(const Ip& group) = 0;
 
   // For scripted faults. `object` is such as "qp".

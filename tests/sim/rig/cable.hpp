@@ -13,7 +13,11 @@ namespace uroce::rig {
 class Cable final : public nic::Wire {
  public:
   explicit Cable(HeapPool& pool, nic::Wire* switch_port = nullptr)
-      : pool_(pool), switch_port_(switch_port) {}
+      : pool_(pool), switch_port_(switch_port) {
+    if (switch_port != nullptr)
+      switch_port->report = [this](const Incident& drop) { report(drop); };
+  }
+  Cable(const Cable&) = delete;
 
   size_t receive(std::span<nic::Frame> frames) override {
     frames = frames.first(std::min(frames.size(), burst));
@@ -29,6 +33,9 @@ class Cable final : public nic::Wire {
     for (; count < frames.size() && room != 0; ++count, --room) {
       const nic::Frame& frame = frames[count];
       Buffer copy(frame.data, frame.data + frame.length);
+      // Only the copy is sealed, so that the frame goes on as it would with nobody looking.
+      if (is_internal())
+        nic::Frame{.data = copy.data(), .length = frame.length, .icrc = frame.icrc}.seal();
       if (!is_internal()) {
         pool_.free(frame);
       } else if (switch_port_->transmit({&frame, 1}) == 0) {

@@ -1,0 +1,36 @@
+// Sends frames through a UDP socket. Neighbours that go one way and have one length leave in one
+// call, as segments of a datagram, which the kernel or the NIC cuts up again.
+#pragma once
+
+#include <span>
+
+#include "dpdk/udp_socket.hpp"
+#include "nic/frame.hpp"
+#include "transport/wire/crc.hpp"
+
+namespace uroce::dpdk {
+
+class UdpSender {
+ public:
+  UdpSender(const UdpSocket& socket, const wire::CrcWay& crc, const UdpSocket::Report& report)
+      : socket_(socket), crc_(crc), report_(report) {}
+
+  // Returns how many of the frames it is done with: they have left, or their loss is reported. They
+  // are RoCEv2 with no VLAN tag.
+  size_t send(std::span<const nic::Frame> frames);
+  // The last send() stopped, and not for want of room: the interface drops the next frame.
+  bool was_refused() const { return refused_; }
+
+ private:
+  void seal(const nic::Frame& frame, uint16_t id) const;
+  int send_run(std::span<const nic::Frame> run) const;
+  void report_failure(const nic::Frame& frame, int error) const;
+
+  const UdpSocket& socket_;
+  const wire::CrcWay crc_;
+  const UdpSocket::Report& report_;
+  bool can_segment_ = true;
+  bool refused_ = false;
+};
+
+}  // namespace uroce::dpdk
