@@ -10,9 +10,6 @@
 
 namespace uroce::explain {
 
-// A PSN that does not wrap.
-using Position = int64_t;
-
 constexpr uint32_t least_mtu = 256;
 
 // PSNs that a Read of `bytes` takes.
@@ -55,10 +52,7 @@ struct Stream {
   std::optional<Event> latest_nak{};
   bool owes_resend = false;  // Nothing has been sent again for that NAK yet.
 
-  Position locate(Psn psn) const {
-    const uint32_t ahead = psn.since(Psn(static_cast<uint32_t>(cursor)));
-    return cursor + ahead - (ahead < (1U << 23) ? 0 : 1U << 24);
-  }
+  Position locate(Psn psn) const { return position_of(psn, cursor); }
   std::deque<Request>::iterator after(Position position);
   bool is_asked_for(Psn psn) const { return owes_resend && latest_nak->psn == psn; }
   // The request that takes this PSN.

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "common/ids.hpp"
+#include "explain/position.hpp"
 
 namespace uroce::explain {
 
@@ -18,13 +18,12 @@ class SeenPsns {
   bool has(Psn psn) const { return gap_before(psn + 1) == 0U; }
 
  private:
-  // In PSNs that do not wrap.
   struct Run {
-    int64_t first;
-    int64_t end;
+    Position first;
+    Position end;
   };
 
-  int64_t locate(Psn psn) const;
+  Position locate(Psn psn) const { return position_of(psn, runs_.empty() ? 0 : runs_.back().end); }
 
   std::vector<Run> runs_;  // The highest ones, in order. No two touch.
 };
