@@ -77,7 +77,8 @@ constexpr const char* wanted_frames =
     " or udp[8:4] & 0xfffff == 0xffff or (ip6[6] == 17 and ip6[48:4] & 0xfffff == 0xffff)";
 
 void attach_filter(int fd) {
-  const std::unique_ptr<pcap_t, void (*)(pcap_t*)> pcap(pcap_open_dead(DLT_EN10MB, 65535),
+  constexpr int snap_length = wire::longest_datagram_frame;
+  const std::unique_ptr<pcap_t, void (*)(pcap_t*)> pcap(pcap_open_dead(DLT_EN10MB, snap_length),
                                                         pcap_close);
   bpf_program program{};
   if (pcap_compile(pcap.get(), &program, wanted_frames, 1, PCAP_NETMASK_UNKNOWN) != 0) {
@@ -87,6 +88,12 @@ void attach_filter(int fd) {
   const sock_fprog filter{static_cast<unsigned short>(program.bf_len),
                           reinterpret_cast<sock_filter*>(program.bf_insns)};
   set_option(fd, SOL_SOCKET, SO_ATTACH_FILTER, filter, "cannot filter the packet socket");
+}
+
+// Without CAP_NET_ADMIN, the kernel holds it to net.core.wmem_max or rmem_max.
+void size_buffer(int fd, int forced_option, int option, int bytes, const char* what) {
+  if (setsockopt(fd, SOL_SOCKET, forced_option, &bytes, sizeof bytes) != 0)
+    set_option(fd, SOL_SOCKET, option, bytes, what);
 }
 
 class alignas(RTE_CACHE_LINE_SIZE) AfPacketQueue final : public Queue {
@@ -100,9 +107,13 @@ class alignas(RTE_CACHE_LINE_SIZE) AfPacketQueue final : public Queue {
     return rings_.send(frames);
   }
   bool refused_frame() const override { return rings_.was_refused(); }
-  Waking begin_sleep(Sleeper& sleeper) override { return watch_.begin_sleep(sleeper); }
+  Waking begin_sleep(Sleeper& sleeper) override {
+    const Waking waking = watch_.begin_sleep(sleeper);
+    return rings_.has_leftovers() ? Waking::never : waking;
+  }
   void end_sleep() override { watch_.end_sleep(); }
   bool can_wake() const override { return watch_.can_wake(); }
+  uint64_t take_lost() { return rings_.take_lost(); }
 
  private:
   PacketRing rings_;
@@ -176,10 +187,10 @@ void AfPacketPort::tune_socket(const std::optional<Mac>& extra_mac) {
   attach_filter(socket_);
   set_option(socket_, SOL_PACKET, PACKET_IGNORE_OUTGOING, 1, "cannot ignore outgoing frames");
   // With room for a whole ring, senders pause less often.
-  constexpr int send_buffer = 8 << 20;
-  if (setsockopt(socket_, SOL_SOCKET, SO_SNDBUFFORCE, &send_buffer, sizeof send_buffer) != 0) {
-    set_option(socket_, SOL_SOCKET, SO_SNDBUF, send_buffer, "cannot size the send buffer");
-  }
+  size_buffer(socket_, SO_SNDBUFFORCE, SO_SNDBUF, 8 << 20, "cannot size the send buffer");
+  // Frames that are too long for a slot wait in the receive buffer, which holds what a ring does.
+  size_buffer(socket_, SO_RCVBUFFORCE, SO_RCVBUF, 4 << 20, "cannot size the receive buffer");
+  set_option(socket_, SOL_PACKET, PACKET_COPY_THRESH, 1, "cannot receive long datagrams");
 
   // Memberships end with the socket, so the interface is left as it was found.
   packet_mreq membership{};
@@ -221,7 +232,7 @@ uint64_t AfPacketPort::take_missed() {
   tpacket_stats stats{};
   size = sizeof stats;
   getsockopt(socket_, SOL_PACKET, PACKET_STATISTICS, &stats, &size);
-  return stats.tp_drops;
+  return stats.tp_drops + static_cast<AfPacketQueue&>(queue(0)).take_lost();
 }
 
 LinkStatus AfPacketPort::link() { return {is_link_up(id_), link_speed_mbps(udp_.get(), name_)}; }
