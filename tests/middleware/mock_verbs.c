@@ -11,7 +11,7 @@ struct table {
 #ifdef UNKNOWN_ORDER
   void* create_cq_doorbell;
 #endif
-  void *create_cq_ex, *create_flow, *create_qp_ex, *destroy_qp, *modify_qp;
+  void *create_cq_ex, *create_flow, *create_qp_ex, *destroy_qp, *modify_qp, *poll_cq;
 };
 
 struct context {
@@ -33,6 +33,7 @@ void verbs_set_ops(struct context* context, const struct table* table) {
   if (table->destroy_qp)
     known->context.ops._compat_destroy_qp = own->destroy_qp = table->destroy_qp;
   if (table->modify_qp) known->context.ops._compat_modify_qp = own->modify_qp = table->modify_qp;
+  if (table->poll_cq) known->context.ops.poll_cq = own->poll_cq = table->poll_cq;
 }
 
 #else
@@ -43,7 +44,8 @@ static const struct table stock = {.create_cq = &verb,
                                    .create_flow = &verb,
                                    .create_qp_ex = &verb,
                                    .destroy_qp = &verb,
-                                   .modify_qp = &verb};
+                                   .modify_qp = &verb,
+                                   .poll_cq = &verb};
 
 // Prints what has become of the provider's verbs.
 int open_context(const char* device) {

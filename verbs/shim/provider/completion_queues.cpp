@@ -1,12 +1,18 @@
-// CQs: polling in batches, and removing a QP's completions. The provider still makes, resizes and
-// destroys them, and ibv_poll_cq is its own, so this works on its mapping and under its lock.
+// CQs: polling in batches, giving way when they are empty, and removing a QP's completions. The
+// provider still makes, resizes and destroys them, and reads them for ibv_poll_cq, so this works on
+// its mapping and under its lock.
 #include <pthread.h>
+#include <sys/resource.h>
 
 #include <bit>
 #include <cerrno>
+#include <ctime>
+#include <utility>
 
 #include "common/rings.hpp"
 #include "verbs/shim/file.hpp"
+#include "verbs/shim/libc.hpp"
+#include "verbs/shim/provider/spinner.hpp"
 #include "verbs/shim/provider/verbs.hpp"
 
 namespace uroce::shim::provider {
@@ -36,6 +42,38 @@ std::atomic<size_t> private_offset = 0;
 
 Stock<ibv_cq*(ibv_context*, int, ibv_comp_channel*, int)> stock_create_cq;
 Stock<ibv_cq_ex*(ibv_context*, ibv_cq_init_attr_ex*)> stock_create_cq_ex;
+Stock<int(ibv_cq*, int, ibv_wc*)> stock_poll_cq;
+
+struct KernelScheduler {
+  static std::chrono::nanoseconds now() {
+    timespec time{};
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+  }
+
+  // The kernel counts a yield that another thread took up as an involuntary switch.
+  bool yield() {
+    const KeptErrno kept;
+    kernel(SYS_sched_yield);
+    rusage usage{};
+    kernel(SYS_getrusage, RUSAGE_THREAD, &usage);
+    return std::exchange(switches, usage.ru_nivcsw) != usage.ru_nivcsw;
+  }
+
+  long switches = 0;
+};
+
+[[gnu::tls_model("initial-exec")]] constinit thread_local Spinner<KernelScheduler> spinner;
+
+int poll_cq(ibv_cq* cq, int most, ibv_wc* completions) {
+  const int count = stock_poll_cq(cq, most, completions);
+  if (count == 0) {
+    spinner.found_empty(cq);
+  } else {
+    spinner.found_work();
+  }
+  return count;
+}
 
 PrivateCq& private_part(void* cq, size_t offset = private_offset.load(std::memory_order_relaxed)) {
   return *reinterpret_cast<PrivateCq*>(static_cast<char*>(cq) + offset);
@@ -99,9 +137,11 @@ int start_poll(ibv_cq_ex* cq, ibv_poll_cq_attr*) {
   pthread_spin_lock(&own.lock);
   if (move_to(cq, own, own.ring->consumer.load(std::memory_order_relaxed))) {
     own.poller.store(this_thread(), std::memory_order_relaxed);
+    spinner.found_work();
     return 0;
   }
   pthread_spin_unlock(&own.lock);
+  spinner.found_empty(cq);
   return errno = ENOENT;
 }
 
@@ -175,6 +215,7 @@ void supply_cq_verbs(Operations& operations) {
   operations.wrap(
       Operations::only_slot_between(plain, operations.slot(&verbs_context::ibv_create_flow)),
       create_cq_ex, stock_create_cq_ex);
+  operations.wrap(operations.slot(&ibv_context_ops::poll_cq), poll_cq, stock_poll_cq);
 }
 
 }  // namespace uroce::shim::provider
