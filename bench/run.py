@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from suite import fabric, guest, heap, loss, programs, responder, scale, static
+from suite import crowd, fabric, guest, heap, loss, programs, responder, scale, static, udp
 from suite.lab import Lab
 from suite.rows import Result, Row, heading, measure
 
@@ -25,6 +25,8 @@ GROUPS = {
     "loopback": programs.loopback_rows("busy"),
     "auto": programs.loopback_rows("auto"),
     "hosts": programs.host_rows(),
+    "udp": udp.udp_rows() + guest.udp_rows(),
+    "crowd": crowd.crowd_rows(),
     "loss": loss.loss_rows() + guest.rxe_loss_rows(),
     "fabric": fabric.fabric_rows(),
     "scale": scale.scale_rows(),

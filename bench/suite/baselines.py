@@ -3,7 +3,7 @@ import json
 import re
 from contextlib import ExitStack
 
-from .lab import TOOLS, Failure, Figures, Lab, Process, figures_in
+from .lab import HOST_ADDRESSES, TOOLS, Command, Failure, Figures, Lab, Process, figures_in
 
 QPERF_PORT = 19765
 UCX_PORT = 13337
@@ -16,26 +16,39 @@ def number_in(output: str, pattern: str) -> float:
     return float(found[1])
 
 
-def qperf(lab: Lab, test: str, size: int) -> str:
-    with Process(["qperf", "--listen_port", QPERF_PORT]) as server:
+def qperf(lab: Lab, test: str, size: int, near: Command = (), far: Command = (),
+          address: str = "127.0.0.1") -> str:
+    with Process([*near, "qperf", "--listen_port", QPERF_PORT]) as server:
         server.wait_for_tcp(QPERF_PORT)
-        return lab.run(["qperf", "127.0.0.1", "--listen_port", QPERF_PORT, "--unify_units",
+        return lab.run([*far, "qperf", address, "--listen_port", QPERF_PORT, "--unify_units",
                         "--time", max(1, round(lab.seconds)), "--msg_size", size, test])
 
 
+def bandwidth_in(report: str) -> Figures:
+    return {"Gb/s": number_in(report, r"([\d.]+) bytes/sec") * 8e-9}
+
+
 def tcp_bandwidth(lab: Lab) -> Figures:
-    return {"Gb/s": number_in(qperf(lab, "tcp_bw", 65536), r"([\d.]+) bytes/sec") * 8e-9}
+    return bandwidth_in(qperf(lab, "tcp_bw", 65536))
+
+
+def tcp_between_hosts(lab: Lab, mtu: int) -> Figures:
+    with lab.two_hosts(mtu) as (near, far):
+        return bandwidth_in(qperf(lab, "tcp_bw", 65536, near, far, HOST_ADDRESSES[0]))
 
 
 def tcp_latency(lab: Lab) -> Figures:
     return {"mean": number_in(qperf(lab, "tcp_lat", 1), r"([\d.]+) ns") / 1e3}
 
 
-def ucx(lab: Lab, test: str, size: int) -> Figures:
+def ucx(lab: Lab, test: str, size: int, shared_memory: bool = False) -> Figures:
+    settings = ["UCX_TLS=sm"] if shared_memory else ["UCX_TLS=tcp", "UCX_NET_DEVICES=lo"]
     # Debian 13's takes itself for a rank of an MPI job, unless its input is a terminal.
     program = ["sh", "-c", 'exec "$@" </dev/ptmx', "-",
-               "env", "UCX_TLS=tcp", "UCX_NET_DEVICES=lo", "ucx_perftest", "-p", UCX_PORT]
+               "env", *settings, "ucx_perftest", "-p", UCX_PORT]
     count = lab.iterations(50_000 if test == "ucp_fadd" else 150_000 if size == 8 else 15_000)
+    if shared_memory:
+        count *= 20 if size > 8 else 200
     with Process(program) as server:
         server.wait_for_tcp(UCX_PORT)
         output = lab.run([*program, "127.0.0.1", "-t", test, "-s", size, "-n", count,

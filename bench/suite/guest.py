@@ -5,7 +5,7 @@ import shlex
 
 from .lab import ROOT, TOOLS, UROCE, Failure, Figures, Lab, Process, figures_in
 from .loss import TARGETS
-from .perftest import BULK as BULK_TESTS, PORT, Test
+from .perftest import BULK as BULK_TESTS, PORT, UNCALIBRATED, Test
 from .rows import Row, source
 
 RXE_GUEST = ROOT / "tools/rxe-guest"
@@ -19,34 +19,40 @@ set -e
 uroce={shlex.quote(str(UROCE))}
 # On an emulated CPU these two are the quicker ways.
 printf '[daemon]\\ncrc = "table"\\nword_copy = "call"\\n' >/tmp/config.toml
+# $server_host and $client_host, and $host for a daemon, are prefixes that enter a namespace.
 serve() {{
     rm -f /tmp/log
-    "$uroce" serve -c /tmp/config.toml --poll "$1" >/tmp/log 2>&1 &
+    $host "$uroce" serve -c /tmp/config.toml --poll "$@" >/tmp/log 2>&1 &
     daemon=$!
     until grep -qs 'uroce: ready' /tmp/log; do kill -0 $! || exec cat /tmp/log; sleep 0.1; done
 }}
 stop() {{ kill $daemon; wait $daemon; }}
-on_rxe() {{ "$@"; }}
-on_uroce() {{ "$uroce" run -- "$@"; }}
 once() {{
-    "$@" ${{server_device:+-d $server_device}} >/tmp/server 2>&1 &
-    until [[ $(ss -Hltn sport = {PORT}) ]]; do kill -0 $! || exec cat /tmp/server; sleep 0.1; done
-    "$@" ${{client_device:+-d $client_device}} 127.0.0.1 >/tmp/client 2>&1 || true
+    $server_host "$@" ${{server_device:+-d $server_device}} >/tmp/server 2>&1 &
+    until [[ $($server_host ss -Hltn sport = {PORT}) ]]; do
+        kill -0 $! || exec cat /tmp/server
+        sleep 0.1
+    done
+    $client_host "$@" ${{client_device:+-d $client_device}} "${{address:-127.0.0.1}}" \\
+        >/tmp/client 2>&1 || true
     wait $! || true
 }}
-# perftest gives no figure if the guest loses its CPU while it calibrates its clock.
+# A run is repeated here, to save a boot, if either side could not measure the clock.
 pair() {{
-    for _ in 1 2 3 4; do once "$@"; grep -q 'Correlation coefficient' /tmp/client || break; done
+    for _ in 1 2 3 4; do
+        once "$@"
+        grep -qF '{UNCALIBRATED}' /tmp/client /tmp/server || break
+    done
     cat /tmp/client
     echo end-of-pair
 }}
 relay() {{ {shlex.quote(str(TOOLS / "uroce-relay"))} "$@"; echo end-of-pair; }}
 """
-# rxe hands its own frames over without the interface, so loss takes two devices. Linux 6.1 has
+# rxe hands its own frames over without the interface, so a link takes two devices. Linux 6.1 has
 # them only in the first network namespace, where each must accept the other's local address.
 TWO_DEVICES = """
 modprobe -a veth sch_netem
-ip link add end1 mtu 4200 type veth peer name end2 mtu 4200
+ip link add end1 mtu "$mtu" type veth peer name end2 mtu "$mtu"
 for end in 1 2; do
     echo 1 >/proc/sys/net/ipv4/conf/end$end/accept_local
     ip address add 192.0.2.$end/24 dev end$end
@@ -55,12 +61,21 @@ for end in 1 2; do
 done
 server_device=rxe1 client_device=rxe2
 lose() { for end in 1 2; do tc qdisc replace dev end$end root netem limit 100000 loss "$1"; done; }
-# Now and then a timed ib_send_bw ends with no line of figures.
-timed_pair() {
-    for _ in 1 2 3; do once timeout "$@"; ! grep -Eq '^ *[0-9]+ +[0-9]+ ' /tmp/client || break; done
-    cat /tmp/client
-    echo end-of-pair
-}
+"""
+# Takes that veth from rxe, and gives each end a namespace and a daemon.
+TWO_DAEMONS = """
+for end in 1 2; do
+    rdma link delete rxe$end
+    ip netns add host$end
+    ip link set end$end netns host$end
+    host="nsenter --net=/run/netns/host$end"
+    $host ip address add 192.0.2.$end/24 dev end$end
+    $host ip link set lo up
+    $host ip link set end$end up
+done
+for end in 1 2; do host="nsenter --net=/run/netns/host$end" serve auto --udp end$end; done
+server_host='nsenter --net=/run/netns/host1' client_host='nsenter --net=/run/netns/host2'
+server_device='' client_device='' address=192.0.2.1
 """
 
 
@@ -76,12 +91,16 @@ def run_in_guest(lines: list[str], count: int, limit: int) -> list[str]:
     return reports
 
 
+def pair(lab: Lab, device: str, test: Test) -> str:
+    prefix = '"$uroce" run -- ' if device == "uroce" else ""
+    return f"pair {prefix}{shlex.join(test.command(lab.iterations(USUAL_RATES[test])))}"
+
+
 def boot(lab: Lab) -> Figures:
     """The lcore has a CPU of its own, except beside ib_send_lat, whose two sides both spin."""
     def pairs(device: str, tests: list[Test]) -> list[str]:
         turns.extend((device, test) for test in tests)
-        return [f"pair on_{device} {shlex.join(test.command(lab.iterations(USUAL_RATES[test])))}"
-                for test in tests]
+        return [pair(lab, device, test) for test in tests]
 
     def relays() -> list[str]:
         turns.extend(("relay", test) for test in RELAYED)
@@ -116,6 +135,19 @@ def guest_rows() -> list[Row]:
             *map(limit, RELAYED)]
 
 
+def over_veth(lab: Lab) -> Figures:
+    script = ["mtu=1500", TWO_DEVICES, pair(lab, "rxe", BULK),
+              TWO_DAEMONS, pair(lab, "uroce", BULK)]
+    reports = run_in_guest(script, 2, 120 + round(60 * lab.seconds))
+    return {device: BULK.figures(report)["Gb/s"]
+            for device, report in zip(("rxe", "uroce"), reports)}
+
+
+def udp_rows() -> list[Row]:
+    return [Row(f"{BULK}, udp, 1500, in the guest", "Gb/s", source("uroce", "uroce", over_veth),
+                source("rxe", "rxe", over_veth), at_least=2)]
+
+
 def rxe_under_loss(lab: Lab) -> Figures:
     """Each run lasts a set time, since no count of messages suits every rate of loss."""
     def rate(test: Test, report: str) -> float:
@@ -128,9 +160,10 @@ def rxe_under_loss(lab: Lab) -> Figures:
     measured = math.ceil(3 * lab.seconds)
     seconds = measured + 2  # With a margin of a second at each end.
     turns = [(test, loss) for test in BULK_TESTS for loss in ("0%", *TARGETS)]
-    script = [f"lose {loss}; timed_pair {seconds + 20} {test.program} -F -x 1 -p {PORT} "
+    script = [f"lose {loss}; pair timeout {seconds + 20} {test.program} -F -x 1 -p {PORT} "
               f"-s {test.size} -D {seconds} -f 1" for test, loss in turns]
-    reports = run_in_guest([TWO_DEVICES, *script], len(turns), 120 + len(turns) * (seconds + 20))
+    reports = run_in_guest(["mtu=4200", TWO_DEVICES, *script], len(turns),
+                           120 + len(turns) * (seconds + 20))
     return {f"{test} {loss}": rate(test, report) for (test, loss), report in zip(turns, reports)}
 
 
@@ -142,4 +175,4 @@ def rxe_loss_rows() -> list[Row]:
 
 
 def needs_guest(row: Row) -> bool:
-    return row.subject.job.function in (boot, rxe_under_loss)
+    return row.subject.job.function in (boot, over_veth, rxe_under_loss)

@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +17,7 @@ UROCE = Path(os.environ.get("UROCE", TOOLS / "uroce")).resolve()
 # A daemon on `--poll busy` takes the last CPU, so whatever loads it keeps to the first.
 ON_FIRST_CPU = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
 CABLE_NUMBERS = itertools.count()
+HOST_ADDRESSES = ("192.0.2.1", "192.0.2.2")
 
 Command = Sequence[object]
 Figures = dict[str, float]
@@ -24,6 +25,10 @@ Figures = dict[str, float]
 
 class Failure(Exception):
     """A tool failed, so its rows have no figure."""
+
+
+class Spoiled(Failure):
+    """A run gave no figure for a known cause that lies outside what it measures."""
 
 
 def figures_in(output: str) -> Figures:
@@ -37,11 +42,12 @@ def figures_in(output: str) -> Figures:
 class Process:
     """A command in a process group of its own, which ends with the `with` block."""
 
-    def __init__(self, command: Command, converse: bool = False) -> None:
+    def __init__(self, command: Command, converse: bool = False, own_session: bool = True) -> None:
         self.words = [str(word) for word in command]
         self.log = tempfile.TemporaryFile()
         self.started = time.monotonic()
-        self.child = subprocess.Popen(self.words, start_new_session=True,
+        self.child = subprocess.Popen(self.words, start_new_session=own_session,
+                                      process_group=None if own_session else 0,
                                       stdin=subprocess.PIPE if converse else subprocess.DEVNULL,
                                       stdout=subprocess.PIPE if converse else self.log,
                                       stderr=self.log)
@@ -89,7 +95,7 @@ class Process:
     def wait_for_tcp(self, port: int) -> None:
         """Reads the kernel's table: a trial connection would be taken for the client."""
         def is_listening() -> bool:
-            rows = [line.split() for table in Path("/proc/net").glob("tcp*")
+            rows = [line.split() for table in Path(f"/proc/{self.child.pid}/net").glob("tcp*")
                     for line in table.read_text().splitlines()]
             return any(row[1].endswith(f":{port:04X}") and row[3] == "0A" for row in rows)
         self.wait_until(is_listening)
@@ -113,9 +119,10 @@ class Daemon:
     process: Process
     socket: Path
     start_seconds: float
+    place: Command  # The prefix that it runs under, and so do its programs.
 
     def uroce(self, *words: object) -> Command:
-        return ["env", f"UROCE_SOCKET={self.socket}", UROCE, *words]
+        return [*self.place, "env", f"UROCE_SOCKET={self.socket}", UROCE, *words]
 
     def program(self, command: Command, flags: Command = ()) -> Command:
         return self.uroce("run", *flags, "--", *command)
@@ -135,13 +142,14 @@ class Lab:
         return max(10, int(per_second * self.seconds))
 
     @contextmanager
-    def daemon(self, *flags: object, config: str = "") -> Iterator[Daemon]:
+    def daemon(self, *flags: object, config: str = "", place: Command = ()) -> Iterator[Daemon]:
         with tempfile.TemporaryDirectory(dir=self.folder) as home:
             socket, file = Path(home, "socket"), Path(home, "uroce.toml")
             file.write_text(config)
-            with Process([UROCE, "serve", "--socket", socket, "--config", file, *flags]) as process:
+            with Process([*place, UROCE, "serve", "--socket", socket, "--config", file,
+                          *flags]) as process:
                 process.wait_for("uroce: ready")
-                yield Daemon(process, socket, time.monotonic() - process.started)
+                yield Daemon(process, socket, time.monotonic() - process.started, place)
 
     @contextmanager
     def cable(self, kind: str) -> Iterator[tuple[Command, Command]]:
@@ -157,3 +165,23 @@ class Lab:
             yield ["--iface", near], ["--iface", far]
         finally:
             self.run(["ip", "link", "del", near])
+
+    @contextmanager
+    def two_hosts(self, mtu: int) -> Iterator[list[Command]]:
+        """The prefixes that enter two network namespaces. Their eth0s are the ends of a veth."""
+        with ExitStack() as stack:
+            holders = [stack.enter_context(
+                Process(["unshare", "--net", "sh", "-c", "echo ready; exec sleep 3600"]))
+                for _ in HOST_ADDRESSES]
+            for holder in holders:
+                holder.wait_for("ready")
+            near, far = (f"eth0 mtu {mtu} netns {holder.child.pid}" for holder in holders)
+            self.run(f"ip link add {near} type veth peer name {far}".split())
+            hosts: list[Command] = [["nsenter", "--net", "--target", holder.child.pid]
+                                    for holder in holders]
+            for host, address in zip(hosts, HOST_ADDRESSES):
+                self.run([*host, "sh", "-ec", f"ip address add {address}/24 dev eth0; "
+                          "ip link set lo up; ip link set eth0 up"])
+            for host, holder in zip(hosts, holders):
+                holder.wait_until(lambda: "state UP" in self.run([*host, "ip", "link"]))
+            yield hosts

@@ -2,9 +2,12 @@
 import re
 from dataclasses import dataclass
 
-from .lab import Daemon, Failure, Figures, Lab, Process
+from .lab import Daemon, Failure, Figures, Lab, Process, Spoiled
 
 PORT = 18515
+# perftest measures the CPU's clock by a regression. Preempted meanwhile, it prints this, and then
+# figures of inf, nan or 0.00.
+UNCALIBRATED = "Correlation coefficient r^2"
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,8 @@ class Test:
         return words
 
     def figures(self, output: str) -> Figures:
+        if UNCALIBRATED in output:
+            raise Spoiled(f"{self.program} could not measure the clock: {output.strip()[-400:]}")
         found = re.search(rf"(?m)^ *{self.size}((?:[ \t]+[\d.]+){{4,}})\s*$", output)
         if not found:
             raise Failure(f"{self.program} gave no result: {output.strip()[-400:]}")
@@ -39,12 +44,12 @@ BULK = [Test(f"ib_{verb}_bw", 65536) for verb in ("write", "read", "send")]
 
 
 def between(lab: Lab, test: Test, server: Daemon, client: Daemon, *client_flags: str,
-            usual_rate: int = 20_000) -> Figures:
+            usual_rate: int = 20_000, address: str = "127.0.0.1") -> Figures:
     is_small_bw = test.program.endswith("_bw") and test.size == 8
     command = test.command(lab.iterations(500_000 if is_small_bw else usual_rate))
     with Process(server.program(command)) as listener:
         listener.wait_for_tcp(PORT)
-        output = lab.run(client.program([*command, "127.0.0.1"], client_flags))
+        output = lab.run(client.program([*command, address], client_flags))
         listener.finish(10)
     return test.figures(output)
 

@@ -35,10 +35,15 @@ def loopback_rows(poll: str) -> list[Row]:
     for test in BULK:
         rows += [row(test, "Gb/s", "to UCX", ucx_put("Gb/s", 65536), least=1.5),
                  row(test, "Gb/s", "to the ceiling", copies, least=0.7),
-                 row(test, "Gb/s", "to TCP", KERNEL_TCP)]
+                 row(test, "Gb/s", "to TCP", KERNEL_TCP, least=1 if test == BULK[0] else None)]
     rows.append(row(Test("ib_write_bw", 8), "M/s", "to UCX", ucx_put("M/s", 8), least=5))
     for test in (Test("ib_read_lat", 8), Test("ib_atomic_lat", 8)):
         rows += [row(test, "mean", "mean", fetch_add, most=0.5), row(test, "p99", "p99", None)]
+    rows += [row(test, key, "to shared memory",
+                 source("UCX, shared memory", key, ucx, operation, test.size, True))
+             for test, key, operation in [(BULK[0], "Gb/s", "ucp_put_bw"),
+                                          (Test("ib_write_bw", 8), "M/s", "ucp_put_bw"),
+                                          (Test("ib_atomic_lat", 8), "mean", "ucp_fadd")]]
     if poll == "busy":
         bare = source("bare relay", "mean", relay, "fetch-add")
         rows.append(row(Test("ib_atomic_lat", 8), "mean", "limit", bare))

@@ -1,9 +1,12 @@
 """A row is a figure, its baseline and a target for their ratio. This measures and prints rows."""
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from statistics import median
 
-from .lab import Failure, Figures, Lab
+from .lab import Failure, Figures, Lab, Spoiled
+
+RETRIES = 3
 
 
 @dataclass(frozen=True)
@@ -11,6 +14,12 @@ class Job:
     """One measurement. Rows that name equal jobs share their runs."""
     function: Callable[..., Figures]
     arguments: tuple[object, ...]
+
+    def run(self, lab: Lab) -> Figures:
+        for _ in range(RETRIES):
+            with suppress(Spoiled):
+                return self.function(lab, *self.arguments)
+        return self.function(lab, *self.arguments)
 
 
 @dataclass(frozen=True)
@@ -105,7 +114,7 @@ def measure(lab: Lab, group: str, rows: list[Row], rounds: int) -> list[Result]:
         for job, figures in runs.items():
             try:
                 if job not in errors:
-                    figures.append(job.function(lab, *job.arguments))
+                    figures.append(job.run(lab))
             except (Failure, OSError, ValueError) as error:
                 errors[job] = str(error)
 
