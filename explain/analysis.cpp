@@ -16,13 +16,27 @@ const char* type_of(uint8_t opcode) {
   }
 }
 
+// The record must hold its IP header.
+std::pair<Ip, Ip> addresses_of(const Record& record) {
+  const uint8_t* const ip = record.bytes.data();
+  if (record.ether_type == wire::ether_type::ipv4)
+    return {Ip::from_v4(ip + 12), Ip::from_v4(ip + 16)};
+  return {Ip::from_v6(ip + 8), Ip::from_v6(ip + 24)};
+}
+
 }  // namespace
 
 Analysis::Analysis(Reader& reader, const Options& options)
     : options_(options), findings_(options.limit, options.for_page) {
   while (const auto record = reader.next()) {
     end_ = std::max(end_, record->time);
-    if (Frame frame; decoder_.decode(*record, frame)) take(frame);
+    const bool hides_packets = splitter_.split(*record, [this](const Record& packet) {
+      if (Frame frame; decoder_.decode(packet, frame)) take(frame);
+    });
+    if (hides_packets) {
+      const auto [source, destination] = addresses_of(*record);
+      findings_.excuse_absences(source, destination);
+    }
   }
   frames_ = reader.frames();
   warning_ = reader.warning();
@@ -125,6 +139,12 @@ void Analysis::finish() {
   write_notes();
 }
 
+FrameCounts Analysis::counts() const {
+  FrameCounts counts = decoder_.counts();
+  counts.roce += split_counts().left_out;
+  return counts;
+}
+
 std::vector<const Flow*> Analysis::connections() const {
   std::vector<const Flow*> firsts;
   for (const Flow& flow : flows_.all()) {
@@ -151,7 +171,7 @@ void Analysis::write_notes() {
     if (count != 0)
       notes_.push_back(fmt::format("{} {}{} {}", count, what, count == 1 ? "" : "s", text));
   };
-  const FrameCounts& frames = counts();
+  const FrameCounts frames = counts();
   if (frames.roce == 0 && frames.unreadable == 0)
     notes_.emplace_back(
         "There is no RoCEv2 frame here. An RDMA NIC bypasses the kernel, so capture on its RDMA "
@@ -159,6 +179,9 @@ void Analysis::write_notes() {
   note(frames.cut, "frame", "cut by the snap length: no ICRC to check.");
   note(frames.unreadable, "frame",
        "cut before the BTH's end: not examined. Use a snap length of 192.");
+  note(split_counts().hiding, "long datagram",
+       "cut by the snap length: the packets behind the cut are not examined, and no gap or "
+       "silence is reported between those hosts. Capture with no snap length.");
   note(cm_cut_, "CM message", "cut too short to follow. Use a snap length of 192.");
   note(frames.copies, "frame", "seen again on another interface: counted once.");
   note(frames.roce_v1, "frame", "of RoCE v1: not examined.");

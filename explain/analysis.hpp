@@ -3,6 +3,7 @@
 
 #include "explain/findings.hpp"
 #include "explain/flows.hpp"
+#include "explain/splitter.hpp"
 #include "transport/cm/message.hpp"
 
 namespace uroce::explain {
@@ -19,7 +20,8 @@ class Analysis {
   // The earlier flow of each connection; the other is its peer, if it has one.
   std::vector<const Flow*> connections() const;
   const Findings& findings() const { return findings_; }
-  const FrameCounts& counts() const { return decoder_.counts(); }
+  FrameCounts counts() const;
+  const SplitCounts& split_counts() const { return splitter_.counts(); }
   uint64_t frames() const { return frames_; }
   Nanoseconds duration() const { return end_; }
   // What this capture cannot tell.
@@ -71,6 +73,7 @@ class Analysis {
   void advance(Handshake& own, const cm::Message& message, const Event& event);
 
   Options options_;
+  Splitter splitter_;
   Decoder decoder_;
   Flows flows_;
   Findings findings_;

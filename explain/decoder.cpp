@@ -42,8 +42,9 @@ std::optional<Bytes> sealed_part(Bytes ip, size_t ip_bytes) {
 }  // namespace
 
 bool Decoder::decode(const Record& record, Frame& frame) {
-  const auto leave_out = [](uint64_t& count) {
-    ++count;
+  const uint64_t frames = record.number.segment <= 1 ? 1 : 0;
+  const auto leave_out = [&](uint64_t& count) {
+    count += frames;
     return false;
   };
   if (record.ether_type == ether_type::roce_v1) return leave_out(counts_.roce_v1);
@@ -61,7 +62,7 @@ bool Decoder::decode(const Record& record, Frame& frame) {
   if (record.missing != 0 && held.size() < ip_bytes + udp_bytes + bth_bytes)
     return leave_out(counts_.unreadable);
   if (is_copy(record, ip_bytes)) return leave_out(counts_.copies);
-  ++counts_.roce;
+  counts_.roce += frames;
 
   buffer_.assign(ethernet_bytes, 0);
   store_be16(&buffer_[ethernet_bytes - 2], record.ether_type);
@@ -132,12 +133,16 @@ bool Decoder::is_copy(const Record& record, size_t ip_bytes) {
   if (!record.place) return false;
 
   // The addresses, the IPv4 id, the UDP ports and the transport's headers: routing changes none.
+  // The UDP checksum is left out, as a long datagram's segments get theirs on the way.
   const Bytes ip = record.bytes;
   const bool is_ipv4 = ip_bytes == ipv4_bytes;
   const size_t start = is_ipv4 ? 12 : 8;
   const size_t length = is_ipv4 ? load_be16(&ip[2]) : ipv6_bytes + load_be16(&ip[4]);
   const size_t end = std::clamp(std::min(length, ip_bytes + 64), start, ip.size());
-  const std::string_view text(reinterpret_cast<const char*>(&ip[start]), end - start);
+  std::array<char, ipv6_bytes + 64> copy{};
+  std::memcpy(copy.data(), ip.data(), end);
+  store<uint16_t>(&copy[ip_bytes + 6], 0);
+  const std::string_view text(&copy[start], end - start);
   const uint64_t key = std::hash<std::string_view>{}(text) ^ load_be16(&ip[4]);
 
   const auto [entry, is_new] = sightings_.try_emplace(key);

@@ -11,7 +11,7 @@
 namespace uroce::explain {
 
 struct Frame : wire::Packet {
-  uint64_t number = 0;
+  FrameNumber number{};
   Nanoseconds time = 0;
   Objection malformed{};
   Objection wrong_icrc{};
@@ -25,6 +25,7 @@ struct Frame : wire::Packet {
   bool is_damaged() const { return wrong_icrc && wrong_icrc->reason == Reason::icrc_mismatch; }
 };
 
+// A frame that was split counts as its first packet does, but any of its packets may be cut.
 struct FrameCounts {
   uint64_t roce = 0;
   uint64_t other = 0;

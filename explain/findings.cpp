@@ -21,11 +21,20 @@ std::string fix_for(Reason reason, std::string from_table) {
   }
 }
 
+bool rests_on_absence(Reason reason) {
+  return reason == Reason::psn_gap || reason == Reason::psn_late || reason == Reason::psn_jump ||
+         reason == Reason::response_unexpected || reason == Reason::request_unanswered;
+}
+
 }  // namespace
 
 Finding* Findings::add(const Refusal& refusal, const Event& event, Flow* flow) {
   constexpr uint64_t flows_shown = 20;
   const Reason reason = refusal.reason;
+  if (flow != nullptr && rests_on_absence(reason) &&
+      excused_.contains(std::minmax(flow->source, flow->destination))) {
+    return nullptr;
+  }
   ++total_;
   ++counts_[reason];
   if (++(flow != nullptr ? flow->findings : flowless_counts_)[reason] > limit_) return nullptr;

@@ -1,6 +1,9 @@
 // The findings: all are counted, and the first of each kind are kept as sentences.
 #pragma once
 
+#include <algorithm>
+#include <set>
+
 #include "explain/flow.hpp"
 
 namespace uroce::explain {
@@ -29,8 +32,10 @@ class Findings {
   // `limit` is for one reason on one flow.
   Findings(unsigned limit, bool for_page) : limit_(limit), for_page_(for_page) {}
 
-  // Returns the finding, to add to, or null if it is only counted.
+  // Returns the finding, to add to, or null if it is only counted, or does not hold.
   Finding* add(const Refusal& refusal, const Event& event, Flow* flow);
+  // The capture hides packets between these hosts, so from now on it proves none to be missing.
+  void excuse_absences(const Ip& one, const Ip& other) { excused_.insert(std::minmax(one, other)); }
   void name_request(Finding& finding, const Event& request) const;
   void sort();
 
@@ -45,6 +50,7 @@ class Findings {
   std::map<Reason, uint64_t> counts_;
   std::map<Reason, uint64_t> flowless_counts_;
   std::map<Reason, uint64_t> shown_counts_;
+  std::set<std::pair<Ip, Ip>> excused_;
   uint64_t total_ = 0;
 };
 

@@ -23,7 +23,7 @@ struct Request {
   Position position = 0;
   Position span = 1;
   uint64_t operand = 0;
-  uint64_t first_frame = 0;
+  FrameNumber first_frame{};
   Nanoseconds first_time = 0;
   uint32_t tries = 1;
   uint32_t silent_tries = 1;  // Those since the latest NAK of it or of an earlier packet.
@@ -83,7 +83,7 @@ struct Flow {
   const char* type = "unknown";
   uint32_t mtu = 0;
   Totals totals{};
-  uint64_t first_frame = 0;
+  FrameNumber first_frame{};
   Nanoseconds first_time = 0;
   Nanoseconds last_time = 0;
   std::map<Reason, uint64_t> findings{};

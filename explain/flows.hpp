@@ -11,7 +11,7 @@ namespace uroce::explain {
 // What one host sends to another.
 struct Direction {
   uint64_t flows = 0;             // With a frame in the capture.
-  uint64_t latest_stray = 0;      // The last frame with a response that fits no single flow.
+  FrameNumber latest_stray{};     // The last frame with a response that fits no single flow.
   std::vector<Flow*> unpaired{};  // RC flows with requests.
   std::set<Flow*> nameless{};     // Connected by the CM, but the message with their QPN is missing.
 };

@@ -40,6 +40,10 @@ bool is_vlan_tag(uint16_t type) {
 
 }  // namespace
 
+std::string FrameNumber::text() const {
+  return segment == 0 ? std::to_string(frame) : fmt::format("{}.{}", frame, segment);
+}
+
 Reader::Reader(Fd file) : stream_(gzdopen(file.get(), "rb"), gzclose), pcap_(nullptr, pcap_close) {
   if (!stream_) throw std::bad_alloc();
   file.release();
@@ -85,7 +89,7 @@ std::optional<Record> Reader::next() {
   const uint64_t time = static_cast<uint64_t>(header->ts.tv_sec) * 1'000'000'000 +
                         static_cast<uint64_t>(header->ts.tv_usec);
   if (frames_ == 0) start_ = time;
-  Record record{.number = ++frames_,
+  Record record{.number = {++frames_},
                 .time = std::clamp(static_cast<Nanoseconds>(time - start_), -longest, longest),
                 .bytes = {data, header->caplen},
                 .missing = header->len - std::min(header->len, header->caplen)};

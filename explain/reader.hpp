@@ -15,8 +15,18 @@ namespace uroce::explain {
 
 using Nanoseconds = int64_t;
 
+// Where a packet is in the file.
+struct FrameNumber {
+  uint64_t frame = 0;    // From 1, as Wireshark counts.
+  uint32_t segment = 0;  // From 1, in a frame that holds several packets.
+
+  auto operator<=>(const FrameNumber&) const = default;
+  // Such as "7", or "7.3" for the third packet of frame 7.
+  std::string text() const;
+};
+
 struct Record {
-  uint64_t number = 0;   // From 1, as Wireshark counts.
+  FrameNumber number{};
   Nanoseconds time = 0;  // Since the first frame.
   uint16_t ether_type = 0;
   Bytes bytes{};       // What follows the link header and any VLAN tags.

@@ -67,7 +67,7 @@ Json json_of(const Flow& flow, size_t id) {
   json["state"] = *flow.state != 0 ? Json(flow.state) : Json();
   json["port"] = flow.port ? Json(*flow.port) : Json();
   json["mtu"] = flow.mtu != 0 ? Json(flow.mtu) : Json();
-  json["first_frame"] = flow.first_frame;
+  json["first_frame"] = flow.first_frame.frame;
   json["start"] = seconds(flow.first_time);
   json["end"] = seconds(end);
   json["ends"].push_back(json_of(flow.source, &flow, flow.peer));
@@ -76,18 +76,23 @@ Json json_of(const Flow& flow, size_t id) {
   return json;
 }
 
+void add_frame_number(Json& json, const FrameNumber& number) {
+  json["frame"] = number.frame;
+  if (number.segment != 0) json["segment"] = number.segment;
+}
+
 Json json_of(const Finding& finding, const Json& connection) {
   Json json;
   json["reason"] = describe(finding.reason).id;
   json["message"] = finding.message;
-  json["frame"] = finding.event.frame;
+  add_frame_number(json, finding.event.frame);
   json["time"] = seconds(finding.event.time);
   json["connection"] = connection;
   json["source"] = finding.source.text();
   json["destination"] = finding.destination.text();
   if (finding.has_bth) json["packet"] = finding.event.label();
   if (finding.request) {
-    json["request"]["frame"] = finding.request->frame;
+    add_frame_number(json["request"], finding.request->frame);
     json["request"]["packet"] = finding.request->description();
   }
   for (const PossibleCause& cause : finding.causes) {
@@ -105,6 +110,8 @@ Json report_of(const Analysis& analysis, const std::string& file) {
   json["file"] = file;
   json["frames"] = analysis.frames();
   json["roce_frames"] = analysis.counts().roce;
+  json["split_frames"] = analysis.split_counts().frames;
+  json["split_packets"] = analysis.split_counts().packets;
   json["duration"] = seconds(analysis.duration());
   json["warnings"] = Json::array();
   if (!analysis.warning().empty()) json["warnings"].push_back(analysis.warning());
@@ -137,8 +144,8 @@ void add_timeline(Json& end, const Flow* flow, size_t most_points, bool with_end
   const Timeline& timeline = flow != nullptr ? flow->timeline : none;
   Json events = Json::array();
   for (const Event& event : timeline.events(with_end)) {
-    events.push_back(Json::array({event.frame, event.ordinal, seconds(event.time), kind_of(event),
-                                  event.resent, event.description()}));
+    events.push_back(Json::array({event.frame.text(), event.ordinal, seconds(event.time),
+                                  kind_of(event), event.resent, event.description()}));
   }
   end["events"] = std::move(events);
   for (const auto& [name, sample] : {std::pair{"sent", &timeline.sent},
@@ -146,7 +153,7 @@ void add_timeline(Json& end, const Flow* flow, size_t most_points, bool with_end
                                      {"answered", &timeline.answered}}) {
     Json points = Json::array();
     for (const Point& point : sample->points(most_points))
-      points.push_back(Json::array({seconds(point.time), point.position, point.frame}));
+      points.push_back(Json::array({seconds(point.time), point.position, point.frame.text()}));
     if (points.size() < sample->offered()) end["sampled"] = true;
     end[name] = std::move(points);
   }

@@ -22,7 +22,7 @@ std::string text_of(const Flow& flow, size_t number) {
   if (flow.port) text += fmt::format(", port {}", *flow.port);
   if (flow.mtu != 0) text += fmt::format(", MTU {}", flow.mtu);
   if (*flow.state != 0) text += fmt::format(", {}", flow.state);
-  text += fmt::format(", from frame {}\n", flow.first_frame);
+  text += fmt::format(", from frame {}\n", flow.first_frame.text());
   for (const Flow* side : {&flow, static_cast<const Flow*>(flow.peer)}) {
     if (side != nullptr && side->totals.frames != 0)
       text += fmt::format("  from {}: {}\n", side->source.text(), summary_of(side->totals));
@@ -32,11 +32,11 @@ std::string text_of(const Flow& flow, size_t number) {
 
 std::string text_of(const Finding& finding) {
   std::string text = fmt::format(
-      "\nframe {}  {}  {}{} -> {}\n  {}\n", finding.event.frame, describe(finding.reason).id,
+      "\nframe {}  {}  {}{} -> {}\n  {}\n", finding.event.frame.text(), describe(finding.reason).id,
       finding.has_bth ? finding.event.label() + "  " : "", finding.source.text(),
       end_of(finding.destination, finding.flow), finding.message);
   if (finding.request) {
-    text += fmt::format("  The request is frame {}: {}.\n", finding.request->frame,
+    text += fmt::format("  The request is frame {}: {}.\n", finding.request->frame.text(),
                         finding.request->description());
   }
   if (!finding.causes.empty())
@@ -75,6 +75,10 @@ std::string as_text(const Analysis& analysis, const std::string& file) {
                                  counted(analysis.frames(), "frame"),
                                  static_cast<double>(analysis.duration()) / 1e9,
                                  analysis.counts().roce, counted(connections.size(), "connection"));
+  if (const SplitCounts& split = analysis.split_counts(); split.frames != 0) {
+    text += fmt::format("{} split into {} packets. Frame N.K is packet K of frame N.\n",
+                        counted(split.frames, "long datagram"), split.packets);
+  }
   for (size_t i = 0; i < connections.size(); ++i) text += text_of(*connections[i], i + 1);
 
   const Findings& findings = analysis.findings();

@@ -189,8 +189,8 @@ void Analysis::take_repeat(Flow& flow, const Frame& frame, Event& event, Request
       Finding* finding =
           findings_.add({.reason = Reason::psn_reused, .actual = frame.psn.value()}, event, &flow);
       if (finding != nullptr)
-        finding->remark =
-            fmt::format("That was frame {}: {}.", earlier.event.frame, earlier.event.description());
+        finding->remark = fmt::format("That was frame {}: {}.", earlier.event.frame.text(),
+                                      earlier.event.description());
     }
     stream.requests.erase(std::prev(stream.after(position)));
     stream.resending = false;
@@ -232,12 +232,13 @@ void Analysis::report_resend(Flow& flow, Event& event, const Request* earlier) {
   Finding* finding = findings_.add({.reason = Reason::retransmitted, .field = after}, event, &flow);
   if (finding == nullptr) return;
   if (earlier != nullptr) {
-    finding->remark = fmt::format("First sent in frame {}, {:.3f} ms before.", earlier->first_frame,
-                                  static_cast<double>(event.time - earlier->first_time) / 1e6);
+    finding->remark =
+        fmt::format("First sent in frame {}, {:.3f} ms before.", earlier->first_frame.text(),
+                    static_cast<double>(event.time - earlier->first_time) / 1e6);
     finding->remark += part_asked_for(*earlier, event);
   }
   if (nak != nullptr)
-    finding->remark += fmt::format("{}The NAK is frame {}.", earlier ? " " : "", nak->frame);
+    finding->remark += fmt::format("{}The NAK is frame {}.", earlier ? " " : "", nak->frame.text());
 }
 
 // The responder's own checks. Those on the message apply only if it was seen from its start.

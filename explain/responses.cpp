@@ -23,8 +23,8 @@ const char* nak_name(uint8_t code) {
 
 // The responder NAKs the first packet that it gets beyond the PSN that it expects. After a
 // selective repair that is the last one in flight, and not the next in order. `since` is
-// the frame of an earlier NAK for this PSN, or 0.
-Request* first_out_of_sequence(Stream& stream, Position expected, uint64_t since) {
+// the frame of an earlier NAK for this PSN, or frame 0.
+Request* first_out_of_sequence(Stream& stream, Position expected, FrameNumber since) {
   for (const Request* before : {stream.find(expected - 1), stream.find(expected)}) {
     if (before != nullptr) since = std::max(since, before->event.frame);
   }
@@ -41,19 +41,19 @@ std::string whereabouts(const Request* missing, bool followed_gap) {
     return "That PSN is not among the recent requests: it was lost before the point of capture, or "
            "never sent.";
   if (missing->fault) {
-    return fmt::format("That PSN is in frame {}, which has the fault {}.", missing->event.frame,
-                       describe(*missing->fault).id);
+    return fmt::format("That PSN is in frame {}, which has the fault {}.",
+                       missing->event.frame.text(), describe(*missing->fault).id);
   }
   if (followed_gap) {
     return fmt::format(
         "That PSN is in frame {}, which came after an earlier gap: the responder did not keep it, "
         "or it was lost too.",
-        missing->event.frame);
+        missing->event.frame.text());
   }
   return fmt::format(
       "That PSN is in frame {}, so it was lost after the point of capture, or the responder "
       "dropped it.",
-      missing->event.frame);
+      missing->event.frame.text());
 }
 
 }  // namespace
@@ -174,7 +174,7 @@ void Analysis::take_nak(Flow& flow, const Frame& frame, const Event& event, Stre
 
   Request* named = nullptr;
   Request* drew = nullptr;
-  uint64_t same_nak = 0;  // The frame that this one repeats.
+  FrameNumber same_nak;  // The frame that this one repeats.
   bool followed_gap = false;
   if (stream != nullptr) {
     const Position position = stream->locate(frame.psn);
@@ -206,7 +206,8 @@ void Analysis::take_nak(Flow& flow, const Frame& frame, const Event& event, Stre
     finding->causes = causes_of(frame.syndrome, drew, flow.peer);
     if (is_sequence && stream != nullptr) {
       finding->remark = whereabouts(named, followed_gap);
-      if (same_nak != 0) finding->remark += fmt::format(" Frame {} was the same NAK.", same_nak);
+      if (same_nak.frame != 0)
+        finding->remark += fmt::format(" Frame {} was the same NAK.", same_nak.text());
     } else if (drew == nullptr) {
       finding->remark = "The capture does not show which request drew it.";
     } else if (finding->causes.size() > 1) {

@@ -11,7 +11,7 @@ namespace uroce::explain {
 
 // One frame, as an arrow of the ladder.
 struct Event {
-  uint64_t frame = 0;
+  FrameNumber frame{};
   uint64_t ordinal = 0;  // Among its flow's frames, from 1.
   Nanoseconds time = 0;
   const char* cm_name = nullptr;
@@ -34,7 +34,7 @@ struct Event {
 struct Point {
   Nanoseconds time = 0;
   int64_t position = 0;
-  uint64_t frame = 0;
+  FrameNumber frame{};
 };
 
 // Keeps every point, then every second one, and so on, and always the last.

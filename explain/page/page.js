@@ -25,7 +25,15 @@ const endName = (end) => end.qpn === null ? end.ip : `${end.ip} qp 0x${end.qpn.t
 const connectionName = ({ id, type, ends, paired_by: paired }) =>
   `${id}. ${type} ${endName(ends[0])} ${paired ? "↔" : "→"} ${endName(ends[1])}`;
 
-function frameLink(connection, frame) {
+// A frame's name is "7", or "7.3" for the third packet of a long datagram.
+const frameName = ({ frame, segment }) => segment ? `${frame}.${segment}` : String(frame);
+function compareFrames(...names) {
+  const [[a, inA = 0], [b, inB = 0]] = names.map((name) => name.split("."));
+  return a - b || inA - inB;
+}
+
+function frameLink(connection, packet) {
+  const frame = frameName(packet);
   const text = `frame ${frame}`;
   return connection === null ? text : html("a", { href: `#c${connection}-f${frame}` }, text);
 }
@@ -33,9 +41,9 @@ function frameLink(connection, frame) {
 function showFinding(finding) {
   const { connection, request, causes } = finding;
   return html("div", { class: "finding" },
-    html("p", {}, frameLink(connection, finding.frame), " ", html("span", { class: "reason" }, finding.reason)),
+    html("p", {}, frameLink(connection, finding), " ", html("span", { class: "reason" }, finding.reason)),
     html("p", {}, finding.message),
-    request && html("p", {}, "The request is ", frameLink(connection, request.frame), `: ${request.packet}.`),
+    request && html("p", {}, "The request is ", frameLink(connection, request), `: ${request.packet}.`),
     causes && html("p", {}, causes.length === 1 ? "Cause:" : "Causes still possible:"),
     causes && html("ul", {}, causes.map((cause) => html("li", { title: cause.reason }, cause.message))),
     finding.remark && html("p", { class: "faint" }, finding.remark),
@@ -100,13 +108,14 @@ function plot(connection, end) {
 
 function ladder(connection) {
   const reasons = new Map();
-  for (const { connection: id, frame, reason } of report.findings) {
-    if (id === connection.id) reasons.set(frame, [...reasons.get(frame) ?? [], reason]);
+  for (const finding of report.findings) {
+    const frame = frameName(finding);
+    if (finding.connection === connection.id) reasons.set(frame, [...reasons.get(frame) ?? [], finding.reason]);
   }
   const events = connection.ends
     .flatMap((end, side) => end.events.map(([frame, ordinal, time, kind, resent, label]) =>
       ({ side, frame, ordinal, time, kind, resent, label })))
-    .sort((a, b) => a.frame - b.frame);
+    .sort((a, b) => compareFrames(a.frame, b.frame));
 
   const rows = [html("div", { class: "row heading" }, html("span", {}, "frame"), html("span", {}, "seconds"),
     html("div", {}, connection.ends.map((end) => html("span", {}, endName(end)))))];
@@ -123,7 +132,7 @@ function ladder(connection) {
     const found = reasons.get(frame);
     const style = resent ? "resent" : found ? "faulty" : "";
     rows.push(html("div", { class: "row", id: `f${frame}`, "data-frame": frame },
-      html("span", {}, String(frame)), html("span", {}, time.toFixed(6)),
+      html("span", {}, frame), html("span", {}, time.toFixed(6)),
       html("div", { class: `lane ${kind} ${style}` },
         html("div", { class: `arrow from${side}` }, resent ? `${label} (again)` : label)),
       found && html("span", { class: "reason" }, found.join(", "))));
@@ -147,7 +156,7 @@ function showConnection(connection) {
 
 // The address is #c2 for a connection, or #c2-f17 for a frame of it.
 function follow() {
-  const [, id, frame] = /^#c(\d+)(?:-f(\d+))?$/.exec(location.hash) ?? [];
+  const [, id, frame] = /^#c(\d+)(?:-f([\d.]+))?$/.exec(location.hash) ?? [];
   const troubled = report.findings.find((finding) => finding.connection !== null);
   const connection = report.connections[(id ?? troubled?.connection ?? 1) - 1];
   if (!connection) return;
@@ -156,7 +165,7 @@ function follow() {
   if (!frame) return;
   // A point of the plot may be a frame that the ladder leaves out.
   const rows = [...byId("ladder").querySelectorAll("[data-frame]")];
-  const row = rows.find((candidate) => Number(candidate.dataset.frame) >= Number(frame));
+  const row = rows.find((candidate) => compareFrames(candidate.dataset.frame, frame) >= 0);
   if (row?.dataset.frame === frame) row.classList.add("chosen");
   row?.scrollIntoView({ block: "center" });
 }
@@ -167,6 +176,8 @@ function start() {
   replace("file", report.file);
   replace("totals", `${counted(report.frames, "frame")} in ${report.duration.toFixed(6)} s, ` +
     `${report.roce_frames.toLocaleString("en")} of RoCEv2, ` +
+    (report.split_frames ? `${counted(report.split_frames, "long datagram")} split into ` +
+      `${counted(report.split_packets, "packet")}, ` : "") +
     `${counted(report.connections.length, "connection")}, ${counted(total, "finding")}`);
   replace("warnings", report.warnings.map((warning) => html("p", { class: "warning" }, warning)));
   const tally = Object.entries(report.finding_counts).map(([reason, count]) => `${count} ${reason}`).join(", ");

@@ -9,7 +9,7 @@ import pytest
 
 from explain.browser import Browser
 from explain.files import CAPTURES, pcap, run, timed
-from explain.talk import answer, write
+from explain.talk import OUT, answer, write
 from harness import UROCE
 from harness.roce import NAK_ACCESS, NAK_SEQUENCE
 
@@ -61,6 +61,17 @@ def test_retransmissions_are_marked_and_findings_link_to_their_frames(browser, s
     assert browser.texts("#ladder .chosen .arrow") == ["NAK 0x62 psn 900"]
     browser.follow("document.querySelectorAll('.finding:last-child a')[1]")
     assert browser.texts("#ladder .chosen .arrow")[0].startswith("WRITE_ONLY psn 900")
+
+
+def test_each_packet_of_a_long_datagram_has_its_own_arrow(browser, show, tmp_path):
+    segments = [write(psn)[42:] for psn in (*range(1, 11), 12)]
+    capture = tmp_path / "long.pcap"
+    capture.write_bytes(pcap(timed([OUT.frame(b"".join(segments), {"chksum": 1})])))
+    show(capture)
+    assert [text.split()[2] for text in browser.texts(".arrow")] == [
+        f"{psn}," for psn in (*range(1, 11), 12)]
+    browser.follow(LAST_FINDING)
+    assert browser.texts("#ladder .chosen span")[0] == "1.11"
 
 
 def test_a_file_name_stays_text(browser, show, tmp_path):

@@ -17,12 +17,14 @@ void explain(Bytes bytes) {
           "the file is written");
   explain::Reader reader(std::move(file));
   const explain::Analysis analysis(reader, {.limit = 2, .for_page = true});
-  const explain::FrameCounts& n = analysis.counts();
+  const explain::FrameCounts n = analysis.counts();
   require(n.roce + n.other + n.roce_v1 + n.copies + n.unreadable == analysis.frames(),
           "every frame is counted once");
   for (const explain::Finding& finding : analysis.findings().shown()) {
-    require(finding.event.frame >= 1 && finding.event.frame <= analysis.frames(),
-            "a finding names a frame of the file");
+    const explain::FrameNumber& number = finding.event.frame;
+    require(number.frame >= 1 && number.frame <= analysis.frames() &&
+                number.segment <= analysis.split_counts().packets,
+            "a finding names a packet of the file");
   }
   require(as_text(analysis, "\x1b").find('\x1b') == std::string::npos, "the text has no escapes");
   if (bytes.size() % 32 != 0) return;  // The page takes far longer than all the rest.

@@ -124,10 +124,13 @@ class BoundarySearch {
     SegmentSizes likely = stated_sizes(whole_.held);
     const bool has_stated_size = has_size(likely, whole_.total_bytes);
     if (!has_size(likely, likely_bytes)) likely.push_back(likely_bytes);
+    // Several packets can add up to a size that the first may have, such as that of a larger MTU.
+    const auto may_be_boundary = [&](size_t at) { return is_possible(at) && looks_like_bth(at); };
+    if (has_stated_size && std::ranges::none_of(likely, may_be_boundary)) return std::nullopt;
+    // A packet that is sound as it stands is one packet, whatever its payload looks like.
+    if (is_one_packet()) return std::nullopt;
 
     std::optional<size_t> size = by_likely_sizes(likely);
-    // A packet that is sound as it stands is one packet, whatever its payload looks like.
-    if ((!size && has_stated_size) || is_one_packet()) return std::nullopt;
     if (!size) size = by_first_icrc();
     if (!size) size = by_later_icrcs(likely);
     if (!size) size = by_looks_alone(likely);
