@@ -103,7 +103,7 @@ def test_rcopy_copies_a_file(session):
     "ib_send_lat", "ib_read_lat", "ib_write_bw -q 4", "ib_send_bw -c UD -s 1024"])
 def test_perftest_connects_through_rdma_cm(session, command):
     _, output = session.pair(f"{command} -R -F -n 50", f"{command} -R -F -n 50 127.0.0.1")
-    assert re.search(r"^ \d+ +(50|200) +[\d.]+ ", output, re.MULTILINE), output
+    assert re.search(rf"^ \d+ +(50|200) +{programs.FIGURE} ", output, re.MULTILINE), output
 
 
 def test_a_port_with_no_listener_is_refused_at_once(session):

@@ -27,8 +27,9 @@ def counted(stats, counter):
     return {entry["device"]: entry["totals"][counter] for entry in stats["devices"]}
 
 
-def least_latency(output):
-    """In microseconds, from the table of one of perftest's latency programs."""
+def least_latency(run):
+    """In microseconds. `run()` gives the output of one of perftest's latency programs."""
+    output = programs.calibrated(run)
     return float(re.findall(r"^ \d+ +\d+ +([\d.]+) ", output, re.MULTILINE)[-1])
 
 

@@ -55,16 +55,16 @@ def stop(processes):
 @pytest.mark.parametrize("program", ["ib_write_bw", "ib_read_bw", "ib_send_bw"])
 def test_a_transfer_takes_at_least_as_long_as_the_runs_rate_needs(four, program):
     began = time.monotonic()
-    said = finish(start_pair(four, [program, "-n", "40", "--report_gbits"], 1, 2,
-                             ["--rate", "40Mb/s"]))
+    said = programs.calibrated(lambda: finish(start_pair(
+        four, [program, "-n", "40", "--report_gbits"], 1, 2, ["--rate", "40Mb/s"])))
     assert time.monotonic() - began >= 40 * 65536 * 8 / 40e6
     assert float(re.search(r"^ 65536 +40 +[\d.]+ +([\d.]+)", said, re.M)[1]) <= 0.044
 
 
 def test_a_frame_takes_the_delay_of_two_links_of_the_daemon(network, host):
     daemon = network.daemon(host, "--devices", "2", "--delay", "10ms")
-    said = finish(start_pair(daemon, ["ib_read_lat", "-n", "5"], 0, 1))
-    assert least_latency(said) >= 38_000  # A round trip, by perftest's estimate of the CPU's clock.
+    least = least_latency(lambda: finish(start_pair(daemon, ["ib_read_lat", "-n", "5"], 0, 1)))
+    assert least >= 38_000  # A round trip, by perftest's estimate of the CPU's clock.
 
 
 def test_rdma_cm_connects_across_a_long_link(four):
@@ -72,8 +72,8 @@ def test_rdma_cm_connects_across_a_long_link(four):
     serving = rping_server(four, "-a", address(1), "-C", "3", flags=[*only(1), *flags])
     programs.run(four, "rping", "-c", "-a", address(1), "-C", "3", "-V", flags=[*only(2), *flags])
     serving.finish()
-    said = finish(start_pair(four, ["ib_send_lat", "-R", "-n", "5"], 1, 2, flags))
-    assert least_latency(said) >= 9_000
+    command = ["ib_send_lat", "-R", "-n", "5"]
+    assert least_latency(lambda: finish(start_pair(four, command, 1, 2, flags))) >= 9_000
 
 
 def test_a_plain_run_is_not_held_up_by_anothers_flags(four):

@@ -19,7 +19,7 @@ def test_perftest_runs_between_two_and_stats_shows_their_frames(plain_user):
 
 
 def test_a_send_over_two_links_of_5_ms_takes_10_ms(plain_user):
-    assert least_latency(plain_user.run(LONG)) >= 9_000
+    assert least_latency(lambda: plain_user.run(LONG)) >= 9_000
 
 
 def test_rping_runs_between_two_nodes(plain_user):

@@ -2,7 +2,7 @@
 import re
 import shlex
 
-from harness import ROOT, programs, wait_until
+from harness import ROOT, programs
 from harness.newcomer import Newcomer
 
 README = (ROOT / "README.md").read_text()
@@ -37,14 +37,13 @@ def test_scapy_reaches_the_target_and_the_output_is_as_shown(anyone):
     assert "veth0" not in anyone.host.ip("link")
 
 
-def test_a_daemon_on_a_port_serves_another_host(network):
+def test_a_plain_users_daemon_serves_another_host(network):
     here, there = network.pair()
     peer = network.daemon(there, "--iface", "eth0")
-    here.uroce("run", "--", "true")  # The first example leaves a daemon lingering.
-    shell = Newcomer(network, here, plain=False).start(commands(PORT) + "wait $!", path="")
-    wait_until(lambda: shell.poll() is not None
-               or ":7174" in here.uroce("status", status=None).stdout,
-               lambda: f"the server, after:\n{shell.output}")
+    user = Newcomer(network, here, plain=True)
+    user.run("uroce run -- true")  # The first example leaves a daemon lingering.
+    shell = user.start(commands(PORT) + "wait $!", path="")
+    user.run("until uroce status | grep -q :7174; do sleep 0.1; done")
     client = shlex.split(re.search(r"`(rping -c .*?)`", PORT)[1])
     assert "ping data: rdma-ping-2" in programs.run(peer, *client)
     assert "server ping data: rdma-ping-2" in shell.finish()

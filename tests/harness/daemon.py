@@ -1,4 +1,5 @@
 """A running `uroce serve`, and the commands that talk to it."""
+import contextlib
 import json
 import re
 import signal
@@ -8,12 +9,18 @@ from .support import UROCE, wait_until
 
 
 class Daemon:
-    def __init__(self, host, *arguments, socket=None, prefix=(), uroce=UROCE, **options):
-        """`prefix` is a command that runs the daemon; `options` are those of Host.spawn."""
+    def __init__(self, host, *arguments, socket=None, prefix=(), uroce=UROCE, user=None, **options):
+        """`prefix` is a command that runs the daemon; `options` are those of Host.spawn.
+
+        A `user` runs the daemon, and all commands and programs on it.
+        """
         self.host = host
+        self.user = user
+        self._uroce = [*user.options["prefix"], user.options["uroce"]] if user else [UROCE]
         self._env = {"UROCE_SOCKET": str(socket)} if socket else {}
         env = {**self._env, **options.pop("env", {})}
-        self.process = host.spawn(*prefix, uroce, "serve", *arguments, env=env, **options)
+        self.process = host.spawn(*prefix, *(self._uroce if user else [uroce]), "serve", *arguments,
+                                  env=env, **options)
         self.pid = self.process.pid
         self.process.wait_for("uroce: ready")
 
@@ -35,17 +42,30 @@ class Daemon:
         self.process.send_signal(signal_number)
         self.process.finish()
 
+    @contextlib.contextmanager
+    def stopped(self):
+        """No thread of it runs meanwhile."""
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            wait_until(lambda: all(stat.read_text().rpartition(")")[2].split()[0] == "T"
+                                   for stat in Path(f"/proc/{self.pid}/task").glob("*/stat")),
+                       "the daemon to stop")
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
+
     def kill(self):
         self.process.kill()
         self.process.wait()
 
     def uroce(self, *arguments, env=None, **options):
         """Runs `uroce ARGUMENTS` to its end; see Host.run."""
-        return self.host.uroce(*arguments, env={**self._env, **(env or {})}, **options)
+        return self.host.run(*self._uroce, *arguments, env={**self._env, **(env or {})}, **options)
 
     def spawn(self, *arguments, env=None, **options):
         """Starts `uroce ARGUMENTS` in the background; see Host.spawn."""
-        return self.host.spawn(UROCE, *arguments, env={**self._env, **(env or {})}, **options)
+        return self.host.spawn(*self._uroce, *arguments, env={**self._env, **(env or {})},
+                               **options)
 
     def json(self, *arguments):
         return json.loads(self.uroce(*arguments, "--json").stdout)

@@ -123,12 +123,13 @@ def require_taps():
         needs_root("this user cannot open /dev/net/tun")
 
 
-def veth(a, b, name="eth0", mtu=1500, addresses=(None, None), macs=(None, None)):
-    """Joins two hosts by an interface of the same name on each, and waits until it is up."""
-    a.ip(f"link add {name} mtu {mtu} type veth peer name {name} mtu {mtu} netns {b.pid}")
-    for host, address, mac in zip((a, b), addresses, macs):
+def veth(a, b, name="eth0", mtu=1500, addresses=(None, None), macs=(None, None), other_name=None):
+    """Joins two hosts by an interface, by default of one name on each, and waits until it is up."""
+    ends = ((a, name), (b, other_name or name))
+    a.ip(f"link add {name} mtu {mtu} type veth peer name {ends[1][1]} mtu {mtu} netns {b.pid}")
+    for (host, end), address, mac in zip(ends, addresses, macs):
         if address:
-            host.ip("address add", address, "dev", name)
-        host.ip("link set", name, f"address {mac}" if mac else "", "up")
-    for host in (a, b):
-        wait_until(lambda: host.link(name)["operstate"] == "UP", f"{name} to come up")
+            host.ip("address add", address, "dev", end)
+        host.ip("link set", end, f"address {mac}" if mac else "", "up")
+    for host, end in ends:
+        wait_until(lambda: host.link(end)["operstate"] == "UP", f"{end} to come up")

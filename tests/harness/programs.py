@@ -17,6 +17,10 @@ TCP_LISTEN = "0A"
 EXCHANGE_PORT = 18515  # Where the pingpongs and perftest meet.
 # A prefix for programs that spin. With few cores, they must not starve a daemon into a timeout.
 POLITE = ["nice", "-n", "19"]
+# perftest measures the CPU's clock for each row. Preempted meanwhile, it says so, and that row's
+# figures are inf, nan or 0.00.
+UNCALIBRATED = "Correlation coefficient r^2"
+FIGURE = r"(?:[\d.]+|inf|-?nan)"
 READMES_RPING = """
 uroce run -- rping -s -a 127.0.0.1 -C 3 &
 until uroce status | grep -q :7174; do sleep 0.1; done
@@ -28,6 +32,8 @@ wait $!
 def start(place, program, *arguments, prefix=(), uroce=UROCE, flags=(), env=None, **options):
     """Starts `uroce run FLAGS -- PROGRAM ARGUMENTS`. `prefix` is a command that runs uroce."""
     if isinstance(place, Daemon):
+        if place.user:
+            prefix, uroce = [*prefix, *place.user.options["prefix"]], place.user.options["uroce"]
         place, env = place.host, {**place._env, **(env or {})}
     return place.spawn(*prefix, uroce, "run", *flags, "--", require_tool(program), *arguments,
                        env=env, **options)
@@ -75,6 +81,14 @@ def run_pair(*arguments, timeout=PATIENCE, **options):
     server, client = start_pair(*arguments, **options)
     said = client.finish(timeout=timeout)
     return server.finish(), said
+
+
+def calibrated(run):
+    """The output of the first `run()` in which perftest could measure the clock."""
+    for _ in range(8):
+        if UNCALIBRATED not in (output := run()):
+            return output
+    raise AssertionError(output)
 
 
 def open_files(pid):

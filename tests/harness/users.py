@@ -43,6 +43,7 @@ class User:
         prefix = ["setpriv", "--pdeathsig=keep", "--inh-caps=-all", "--bounding-set=-all",
                   *(identity if can_change_user() else []), "env", "-C", "/", "-u", "TMPDIR",
                   "-u", "XDG_RUNTIME_DIR", "HOME=/nonexistent"]
+        self.folder = folder
         self.options = dict(prefix=prefix, uroce=folder / "uroce")  # For harness.programs.
 
     def uroce(self, host, *arguments, **options):

@@ -3,6 +3,7 @@ import contextlib
 
 import pytest
 
+from harness.users import User, public_copy
 from interop.sides import Rxe, Uroce
 
 
@@ -14,13 +15,16 @@ def rxe(module_network, tmp_path_factory):
 
 @pytest.fixture
 def start_uroce(network, rxe):
-    return lambda config=None: Uroce(network.daemon(rxe.host, "--iface", "tap0", config=config))
+    def start(config=None, port="--iface"):
+        user = User(public_copy(network)) if port == "--udp" else None
+        return Uroce(network.daemon(rxe.host, port, "tap0", config=config, user=user))
+    return start
 
 
 @pytest.fixture(params=["uroce_serves", "rxe_serves"])
 def sides(request, rxe, start_uroce):
     """Starts the daemon, and gives the server and the client."""
-    def start(config=None):
-        uroce = start_uroce(config)
+    def start(config=None, port="--iface"):
+        uroce = start_uroce(config, port)
         return (uroce, rxe) if request.param == "uroce_serves" else (rxe, uroce)
     return start

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from harness.programs import FIGURE
 from interop.guest import PATIENCE
 from interop.sides import VLAN, Rxe, Uroce, assert_rping_validates, ports
 
@@ -12,9 +13,9 @@ TAGGED = f'[port]\nvlan = {VLAN}\nip = ["{Uroce.addresses["vlan"]}/24"]'
 LISTENER = '[[mr]]\nname = "memory"\nsize = 4096\n[[listen]]\nname = "door"\nport = 7471'
 
 
-def run_pair(sides, *command, cm=False):
+def run_pair(sides, *command, cm=False, kind="--iface"):
     """For a program whose client adds the server's address. Returns both outputs."""
-    server, client = sides()
+    server, client = sides(port=kind)
     port = next(ports)
     serving = server.start(*command, "-p", port)
     (server.wait_for_cm_listener if cm else server.wait_for_tcp_listener)(port)
@@ -27,6 +28,21 @@ def run_pair(sides, *command, cm=False):
 def test_rping_validates_every_ping(sides, path, size):
     server, client = sides(TAGGED if path == "vlan" else None)
     assert_rping_validates(server, client, server.addresses[path], next(ports), size)
+
+
+@pytest.mark.parametrize("path", ["ipv4", "ipv6"])
+def test_rping_validates_every_ping_of_a_plain_user_on_udp(sides, path):
+    server, client = sides(port="--udp")
+    assert_rping_validates(server, client, server.addresses[path], next(ports), 20000)
+
+
+@pytest.mark.parametrize("gid", [1, 2], ids=["ipv4", "ipv6"])
+@pytest.mark.parametrize("verb", ["write", "read", "send", "atomic"])
+@interop
+def test_perftest_passes_for_a_plain_user_on_udp(sides, verb, gid):
+    _, output = run_pair(sides, f"ib_{verb}_bw", "-F", "-n", 50, "-x", gid, kind="--udp")
+    assert re.search(rf"^ \d+ +50 +{FIGURE} ", output, re.MULTILINE), output
+    assert output.count("GID: 253:00:" if gid == 2 else ":255:255:10:00:00:") == 2, output
 
 
 @interop
@@ -84,7 +100,7 @@ def test_pingpong_completes(sides, transport, size):
 def test_perftest_reports_its_iterations(sides, command):
     cm = "-R" in command
     _, output = run_pair(sides, *command.split(), "-F", "-n", 50, *([] if cm else ["-x", 1]), cm=cm)
-    assert re.search(r"^ \d+ +50 +[\d.]+ ", output, re.MULTILINE), output
+    assert re.search(rf"^ \d+ +50 +{FIGURE} ", output, re.MULTILINE), output
 
 
 @interop

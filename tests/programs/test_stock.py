@@ -2,12 +2,11 @@
 import contextlib
 import re
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import pytest
 
-from harness import Network, assert_well_formed, programs, veth
-from harness.programs import POLITE
+from harness import Network, assert_well_formed, programs
+from harness.programs import FIGURE, POLITE
 from harness.users import lasting_loopback
 
 
@@ -36,25 +35,8 @@ def loopback(network):
 
 
 def two_hosts(network, version, routed):
-    a, b = network.host(), network.host()
-    router = network.host() if routed else None
-    if routed:
-        for subnet, host in enumerate((a, b)):
-            veth(host, router, f"eth{subnet}",
-                 addresses=(f"10.0.{subnet}.1/24", f"10.0.{subnet}.254/24"))
-            host.ip(f"address add fd00:{subnet}::1/64 dev eth{subnet}")
-            router.ip(f"address add fd00:{subnet}::fe/64 dev eth{subnet}")
-            host.ip(f"route add default via 10.0.{subnet}.254")
-            host.ip(f"route add default via fd00:{subnet}::fe")
-        with router.entered():
-            for switch in ("ipv4/ip_forward", "ipv6/conf/all/forwarding"):
-                Path("/proc/sys/net", switch).write_text("1")
-    else:
-        veth(a, b, addresses=("10.0.0.1/24", "10.0.0.2/24"))
-        a.ip("address add fd00::1/64 dev eth0")
-        b.ip("address add fd00::2/64 dev eth0")
-    daemons = (network.daemon(a, "--iface", "eth0"),
-               network.daemon(b, "--iface", "eth1" if routed else "eth0"))
+    a, b, router = network.routed_pair() if routed else (*network.dual_pair(), None)
+    daemons = [network.daemon(host, "--iface", "eth0") for host in (a, b)]
     start = "::ffff:" if version == 4 else "fd00:"
     [gid] = {entry["index"] for daemon in daemons for entry in daemon.port()["gids"]
              if entry["gid"].startswith(start)}
@@ -95,7 +77,7 @@ def perftests(site, commands):
     outputs = [client.finish(timeout=300) for client in clients]
     for server in servers:
         server.finish()
-    return [[int(size) for size in re.findall(r"^ *(\d+) +\d+ +\d", output, re.M)]
+    return [[int(size) for size in re.findall(rf"^ *(\d+) +\d+ +{FIGURE}", output, re.M)]
             for output in outputs]
 
 

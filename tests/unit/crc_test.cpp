@@ -76,5 +76,48 @@ TEST_CASE("filling and sealing in one pass gives the frame that two passes give"
   CHECK((frame == whole));
 }
 
+struct Received {
+  Received(bool ipv6, size_t payload_bytes, uint16_t id) {
+    frame = make_frame(path_between(1, 2, ipv6), {.opcode = wire::op::send_only},
+                       pattern(payload_bytes));
+    frame.erase(frame.begin(), frame.begin() + wire::ethernet_bytes);
+    headers = (ipv6 ? wire::ipv6_bytes : wire::ipv4_bytes) + wire::udp_bytes;
+    rebuilt.assign(frame.data(), frame.data() + headers);
+    rebuilt.resize(frame.size());
+    if (!ipv6) wire::set_ipv4_id(frame.data(), id);
+    wire::seal(frame);
+  }
+  bool passes() { return wire::fill_and_check(rebuilt, Bytes(frame).subspan(headers)); }
+
+  Buffer frame;    // From its IP header on, as it was sent.
+  Buffer rebuilt;  // With only the headers that a socket's reader can know.
+  size_t headers;
+};
+
+TEST_CASE("a datagram from a socket gets back the IPv4 id that it was sent with") {
+  const bool ipv6 = GENERATE(false, true);
+  std::mt19937 random(1);
+  for (size_t size = 0; size <= 4096; size += 4) {
+    Received packet(ipv6, size, size % 16 == 0 ? 0 : static_cast<uint16_t>(random()));
+    CAPTURE(ipv6, size);
+    REQUIRE(packet.passes());
+    REQUIRE((packet.rebuilt == packet.frame));
+  }
+}
+
+TEST_CASE("no choice of the id makes up for one flipped bit") {
+  // Only a bit's distance from the id counts, and the longest packet has every distance.
+  const Received sound(false, GENERATE(8, 4096), 7);
+  constexpr size_t masked_byte = 4;  // Of the BTH: FECN, BECN and reserved bits.
+  size_t passed = 0;
+  for (size_t bit = 8 * sound.headers; bit < 8 * sound.frame.size(); ++bit) {
+    if (bit / 8 == sound.headers + masked_byte) continue;
+    Received packet = sound;
+    packet.frame[bit / 8] ^= 1 << bit % 8;
+    passed += packet.passes() ? 1 : 0;
+  }
+  CHECK(passed == 0);
+}
+
 }  // namespace
 }  // namespace uroce::rig

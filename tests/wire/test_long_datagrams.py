@@ -1,8 +1,6 @@
 """A veth passes on whole what a socket sends with UDP_SEGMENT, and --iface takes it apart."""
-import contextlib
 import os
 import re
-import signal
 import struct
 
 import pytest
@@ -54,15 +52,6 @@ def rig(lasting_rig):
     return lasting_rig
 
 
-@contextlib.contextmanager
-def stopped(daemon):
-    daemon.process.send_signal(signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        daemon.process.send_signal(signal.SIGCONT)
-
-
 def check_a_long_write(rig, version, mtu):
     """FIRST goes with one shorter packet, and all the rest in a second datagram."""
     data = pattern(60_000)
@@ -95,7 +84,7 @@ def test_a_datagram_of_the_greatest_length_arrives(rig):
 def test_long_and_short_datagrams_and_plain_frames_keep_their_order(rig):
     """They wait together, so bursts end within datagrams, and nothing follows the last."""
     requests, sender, psn = AT_MTU[1024], rig.senders[4], 100
-    with stopped(rig.daemon):
+    with rig.daemon.stopped():
         for count, size in [(10, 8), (1, 300), (40, 700), (0, 8), (3, 13), (30, 1000), (50, 4)]:
             packets = [requests.send(psn + i, pattern(size)) for i in range(max(count, 1))]
             sender.send(*packets) if count else rig.peer.send(*packets)
@@ -143,7 +132,7 @@ def test_each_segment_that_finds_the_buffer_full_is_counted(network):
     rig = make_rig(network)
     sender = rig.senders[4]
     frames = sender.frames([Requests(0x999).write(100 + i, bytes(4096)) for i in range(15)])
-    with stopped(rig.daemon):
+    with rig.daemon.stopped():
         for _ in range(300):  # 18 MB, in fewer datagrams than the ring has slots.
             sender.send_frames(frames)
 
@@ -159,7 +148,7 @@ def test_each_segment_that_finds_the_buffer_full_is_counted(network):
 def test_datagrams_that_waited_while_the_link_went_down_are_not_mixed_up(network):
     rig = make_rig(network)
     sender = rig.senders[4]
-    with stopped(rig.daemon):
+    with rig.daemon.stopped():
         sender.send(*(ANY_PSN.write(100 + i, bytes(1024)) for i in range(8)))
         rig.daemon.host.ip("link set eth0 down")
         rig.daemon.host.ip("link set eth0 up")

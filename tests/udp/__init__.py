@@ -1,0 +1,1 @@
+"""Tests of the port on a kernel UDP socket."""
