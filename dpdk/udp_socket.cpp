@@ -82,6 +82,8 @@ UdpSocket::UdpSocket(const std::string& interface, uint32_t buffer)
 void UdpSocket::set_ipv4_options() const {
   set_option(fd(), IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO, "cannot set the DF flag");
   set_option(fd(), IPPROTO_IP, IP_MULTICAST_LOOP, 0, "cannot keep multicast from looping back");
+  // Other sockets join the groups. An IPv6 socket has this off at first.
+  set_option(fd(), IPPROTO_IP, IP_MULTICAST_ALL, 1, "cannot receive multicast");
   for (const int option : {IP_PKTINFO, IP_RECVTOS, IP_RECVTTL, IP_RECVERR})
     set_option(fd(), IPPROTO_IP, option, 1, "cannot ask for a datagram's IPv4 header");
 }

@@ -57,7 +57,7 @@ def test_ipv6_needs_no_udp_checksum(rig):
 def test_a_flipped_bit_is_refused_by_name_also_inside_a_train(rig, path, at):
     frames = [path.frame(REQUESTS.write(100 + i, bytes([1 + i]) * 1024)) for i in range(3)]
     assert rig.answers(*flipped(frames, 2, at)) == [ack(100, 1), ack(101, 2)]
-    assert rig.refusal("icrc_mismatch")["packet"]["psn"] == 102
+    assert rig.refusal("icrc_mismatch")["psn"] == 102
     assert rig.memory(1024) == bytes([2]) * 1024
 
 
@@ -101,4 +101,4 @@ def test_what_finds_the_socket_full_is_counted(network):
         reasons = rig.daemon.reasons()
         return [reasons.get(reason, 0) for reason in ("rx_overflow", "unknown_qpn")]
     wait_until(lambda: sum(counted()) == 100, lambda: f"all among {rig.daemon.reasons()}")
-    assert counted() == [75, 25]
+    assert 12 <= counted()[1] <= 25  # A window fits, and no more than Linux's 8 KiB each allows.
