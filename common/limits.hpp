@@ -43,6 +43,9 @@ constexpr uint64_t ring_bytes = uint64_t{16} << 30;
 // The most packets that are kept unacknowledged, by one QP and to one peer. Read responses count.
 constexpr uint32_t qp_window = 128;
 constexpr uint32_t peer_window = 192;
+// A socket's buffer holds bytes and not frames, so there smaller packets get up to so many times
+// more.
+constexpr uint32_t window_scale = 4;
 constexpr uint32_t long_window = 8192;  // By one QP, with those that a long link holds.
 constexpr uint32_t works_under_way = 1024;
 

@@ -30,6 +30,7 @@ class alignas(RTE_CACHE_LINE_SIZE) UdpQueue final : public Queue {
     return taken;
   }
   bool refused_frame() const override { return sender_.was_refused(); }
+  size_t bursts_at_once() const override { return UdpSender::most_frames / nic::max_burst; }
   bool is_socket() const override { return true; }
   Waking begin_sleep(Sleeper& sleeper) override {
     if (is_new_socket_.load() && is_new_socket_.exchange(false)) watch_.start_anew();

@@ -3,6 +3,7 @@
 #include <netinet/udp.h>
 
 #include <cstring>
+#include <utility>
 
 #include "transport/wire/icrc.hpp"
 #include "transport/wire/packet.hpp"
@@ -26,13 +27,13 @@ bool go_one_way(Bytes a, Bytes b) {
 
 // Those that can leave with the first. Only the last segment of a datagram may be shorter.
 size_t run_length(std::span<const nic::Frame> frames) {
-  static_assert(nic::max_burst <= 64, "the kernel takes 64 segments");
+  constexpr size_t most_segments = 64;
   const Bytes first = ip_packet_of(frames[0]);
   const size_t headers = ip_header_bytes(first) + wire::udp_bytes;
   // With its Ethernet header, the whole must stay below 64 KiB, or the kernel cuts it up at once.
   size_t total = wire::ethernet_bytes + wire::vlan_bytes + first.size();
   size_t count = 1;
-  for (const nic::Frame& frame : frames.subspan(1)) {
+  for (const nic::Frame& frame : frames.first(std::min(frames.size(), most_segments)).subspan(1)) {
     const Bytes next = ip_packet_of(frame);
     if (next.size() > first.size() || !go_one_way(first, next)) break;
     total += next.size() - headers;
@@ -43,35 +44,28 @@ size_t run_length(std::span<const nic::Frame> frames) {
   return count;
 }
 
-// What sendmsg() is told beside the bytes.
-class Ancillary {
- public:
-  template <class T>
-  void add(int level, int type, const T& value) {
-    store(&bytes_[size_], cmsghdr{CMSG_LEN(sizeof value), level, type});
-    store(&bytes_[size_ + CMSG_LEN(0)], value);
-    size_ += CMSG_SPACE(sizeof value);
-  }
-  void add_header_of(const wire::Envelope& packet) {
-    const int traffic_class = packet.traffic_class();
-    if (packet.is_ipv4()) {
-      add(IPPROTO_IP, IP_PKTINFO, in_pktinfo{0, load<in_addr>(packet.source.v4()), {}});
-      add(IPPROTO_IP, IP_TOS, traffic_class);
-      add(IPPROTO_IP, IP_TTL, std::max<int>(packet.ip[8], 1));
-    } else {
-      add(IPPROTO_IPV6, IPV6_PKTINFO, in6_pktinfo{load<in6_addr>(&packet.source), 0});
-      add(IPPROTO_IPV6, IPV6_TCLASS, traffic_class);
-      add(IPPROTO_IPV6, IPV6_HOPLIMIT, int{packet.ip[7]});
-    }
-  }
+template <class T>
+void add_ancillary(msghdr& message, int level, int type, const T& value) {
+  uint8_t* const end = static_cast<uint8_t*>(message.msg_control) + message.msg_controllen;
+  store(end, cmsghdr{CMSG_LEN(sizeof value), level, type});
+  store(end + CMSG_LEN(0), value);
+  message.msg_controllen += CMSG_SPACE(sizeof value);
+}
 
-  void* data() { return bytes_.data(); }
-  size_t size() const { return size_; }
-
- private:
-  alignas(cmsghdr) std::array<uint8_t, 128> bytes_{};
-  size_t size_ = 0;
-};
+void add_ip_header(msghdr& message, const wire::Envelope& packet) {
+  const int traffic_class = packet.traffic_class();
+  if (packet.is_ipv4()) {
+    const in_pktinfo source{0, load<in_addr>(packet.source.v4()), {}};
+    add_ancillary(message, IPPROTO_IP, IP_PKTINFO, source);
+    add_ancillary(message, IPPROTO_IP, IP_TOS, traffic_class);
+    add_ancillary(message, IPPROTO_IP, IP_TTL, std::max<int>(packet.ip[8], 1));
+  } else {
+    const in6_pktinfo source{load<in6_addr>(&packet.source), 0};
+    add_ancillary(message, IPPROTO_IPV6, IPV6_PKTINFO, source);
+    add_ancillary(message, IPPROTO_IPV6, IPV6_TCLASS, traffic_class);
+    add_ancillary(message, IPPROTO_IPV6, IPV6_HOPLIMIT, int{packet.ip[7]});
+  }
+}
 
 }  // namespace
 
@@ -80,22 +74,30 @@ size_t UdpSender::send(std::span<const nic::Frame> frames) {
   size_t done = 0;
   size_t alone_until = 0;
   while (done < frames.size()) {
-    const auto rest = frames.subspan(done);
-    const auto run = rest.first(can_segment_ && done >= alone_until ? run_length(rest) : 1);
-    const int error = send_run(run);
+    unsigned count = 0;
+    for (size_t at = done; at < frames.size() && count < messages_.size(); ++count) {
+      const auto rest = frames.subspan(at);
+      const auto run = rest.first(can_segment_ && at >= alone_until ? run_length(rest) : 1);
+      prepare(count, run, &segments_.at(at));
+      at += run.size();
+    }
+    const int sent = send_prepared(count);
+    for (int i = 0; i < sent; ++i) done += messages_[i].msg_hdr.msg_iovlen;
+    if (sent > 0) continue;
+
+    const int error = -sent;
     if (error == EAGAIN || error == ENOBUFS || error == ENOMEM) {
       // A queue that is full of our own datagrams will have room again.
       refused_ = error != EAGAIN && !socket_.is_sending();
       break;
     }
-    if (error != 0 && run.size() > 1) {
+    if (const size_t segments = messages_[0].msg_hdr.msg_iovlen; segments > 1) {
       // Before Linux 6.11, an interface with no checksum offload cannot take segments.
       if (error == EIO) can_segment_ = false;
-      alone_until = done + run.size();
-      continue;
+      alone_until = done + segments;
+    } else {
+      report_failure(frames[done++], error);
     }
-    if (error != 0) report_failure(run[0], error);
-    done += run.size();
   }
   return done;
 }
@@ -113,31 +115,34 @@ void UdpSender::seal(const nic::Frame& frame, uint16_t id) const {
   store(icrc, wire::compute_icrc(ip, crc_) ^ damage);
 }
 
-// Returns 0 or an errno.
-int UdpSender::send_run(std::span<const nic::Frame> run) const {
+void UdpSender::prepare(size_t index, std::span<const nic::Frame> run, iovec* segments) {
   wire::Packet first;
   wire::parse(run[0].bytes(), first);
   const size_t headers = wire::ethernet_bytes + ip_header_bytes(first.ip) + wire::udp_bytes;
-  std::array<iovec, nic::max_burst> segments;
-  for (size_t i = 0; i < run.size(); ++i)
+  for (size_t i = 0; i < run.size(); ++i) {
+    seal(run[i], static_cast<uint16_t>(i));
     segments[i] = {run[i].data + headers, run[i].length - headers};
-  for (size_t i = 0; i < run.size(); ++i) seal(run[i], static_cast<uint16_t>(i));
-
-  Ancillary ancillary;
-  ancillary.add_header_of(first);
+  }
+  auto& [to, control] = envelopes_[index];
+  to = SocketAddress::of(first.is_ipv4() ? AF_INET : AF_INET6, first.destination, wire::roce_port);
+  msghdr& message = messages_[index].msg_hdr;
+  message = {&to, sizeof to, segments, run.size(), control.data(), 0, 0};
+  add_ip_header(message, first);
   if (run.size() > 1)
-    ancillary.add(SOL_UDP, UDP_SEGMENT, static_cast<uint16_t>(segments[0].iov_len));
-  SocketAddress to =
-      SocketAddress::of(first.is_ipv4() ? AF_INET : AF_INET6, first.destination, wire::roce_port);
-  const msghdr message{
-      &to, sizeof to, segments.data(), run.size(), ancillary.data(), ancillary.size(), 0};
+    add_ancillary(message, SOL_UDP, UDP_SEGMENT, static_cast<uint16_t>(segments[0].iov_len));
+}
+
+// Returns how many datagrams have left, or minus the errno of the first.
+int UdpSender::send_prepared(unsigned count) {
   // The first failure may be only the news of an ICMP error, even if that found no room to wait in.
   for (bool is_first = true;; is_first = false) {
-    if (sendmsg(socket_.fd(), &message, 0) >= 0) return 0;
+    const int sent = sendmmsg(socket_.fd(), messages_.data(), count, 0);
+    if (std::cmp_equal(sent, count)) return sent;
     const int error = errno;
-    if (error == EAGAIN || error == ENOBUFS) return error;
+    if (sent < 0 && (error == EAGAIN || error == ENOBUFS)) return -error;
     const bool has_news = socket_.take_errors(report_) != 0;
-    if (!is_first) return has_news ? EAGAIN : error;
+    if (sent > 0) return sent;
+    if (!is_first) return has_news ? -EAGAIN : -error;
   }
 }
 

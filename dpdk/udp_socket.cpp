@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "common/limits.hpp"
 #include "dpdk/kernel_link.hpp"
 #include "transport/wire/inet.hpp"
 #include "transport/wire/opcode.hpp"
@@ -163,9 +164,10 @@ uint32_t UdpSocket::path_mtu(const Ip& destination) const {
 
 // A lone datagram is charged for the next power of two above its size with the kernel's notes, and
 // for a record. Half of the buffer is for the peer's requests, and half for its responses.
-uint32_t packets_for_buffer(uint32_t buffer, uint32_t rdma_mtu) {
+uint32_t window_for_buffer(uint32_t usual, uint32_t buffer, uint32_t rdma_mtu) {
   const uint32_t charge = std::max(2 * rdma_mtu, 1024U) + 256;
-  return std::max(buffer / charge / 2, 1U);
+  const uint32_t most = usual * std::min(limits::mtu / rdma_mtu, limits::window_scale);
+  return std::clamp(buffer / charge / 2, 1U, most);
 }
 
 }  // namespace uroce::dpdk

@@ -59,7 +59,8 @@ class UdpSocket {
   Fd fd_;
 };
 
-// How many packets of that RDMA MTU may be on their way to a socket with such a buffer.
-uint32_t packets_for_buffer(uint32_t buffer, uint32_t rdma_mtu);
+// How many packets of that RDMA MTU may be on their way to a socket with such a buffer, where
+// `usual` may be to a port's ring.
+uint32_t window_for_buffer(uint32_t usual, uint32_t buffer, uint32_t rdma_mtu);
 
 }  // namespace uroce::dpdk

@@ -46,7 +46,11 @@ size_t Pipeline::receive() {
     state_.paused = true;
     return total;
   }
-  total += receive_from_wire();
+  for (size_t bursts = 1;; ++bursts) {
+    const size_t count = receive_from_wire();
+    total += count;
+    if (count < max_burst || bursts == state_.wire->bursts_at_once() || !ingress_.has_room()) break;
+  }
   return loop_ring_.empty() ? total : total + receive_looped();
 }
 

@@ -11,7 +11,7 @@ class Stock {
  public:
   explicit Stock(Pool& pool) : pool_(pool) {
     spare_.reserve(2 * transport::Burst::max_frames);
-    spent_.reserve((limits::lcores + 4) * max_burst);
+    spent_.reserve((limits::lcores + 8) * max_burst);
   }
 
   bool has_spare() {

@@ -16,7 +16,7 @@ size_t Transmitter::transmit() {
   for (size_t i = 0; i < lanes; ++i) take_lane((turn_ + i) % lanes);
   size_t total = 0;
   while (!ring_.empty() && !state_.port.alone) {
-    const size_t sent = push_out(ring_.front());
+    const size_t sent = push_out(ring_.front(batch_));
     if (sent == 0 && drop_refused()) continue;
     if (sent == 0) break;
     ring_.pop(sent);

@@ -11,7 +11,9 @@ class Transmitter {
  public:
   // The switch has queues of its own, and its many devices share the pool.
   Transmitter(PipelineState& state, bool wire_is_internal)
-      : state_(state), ring_(wire_is_internal ? max_burst : 512) {}
+      : state_(state),
+        ring_(wire_is_internal ? max_burst : 512),
+        batch_(max_burst * (state.wire != nullptr ? state.wire->bursts_at_once() : 1)) {}
 
   FrameRing& ring() { return ring_; }
   const FrameRing& ring() const { return ring_; }
@@ -27,6 +29,7 @@ class Transmitter {
 
   PipelineState& state_;
   FrameRing ring_;
+  const size_t batch_;
   Time stuck_since_ = never;
   size_t turn_ = 0;  // The pipeline whose frames go first into a ring that was full.
 };

@@ -21,9 +21,12 @@ class Wire {
  public:
   virtual ~Wire() = default;
 
+  // How many bursts a pass receives and transmits in one go. Where each call may switch to the
+  // peer's thread, a larger batch saves more than it costs in the cache.
+  virtual size_t bursts_at_once() const { return 1; }
   // Fills the start of `frames`, at most max_burst, and returns how many. The caller owns them.
   virtual size_t receive(std::span<Frame> frames) = 0;
-  // Takes the first of `frames`, at most max_burst, and returns how many. The rest wait.
+  // Takes the first of `frames`, at most those bursts, and returns how many. The rest wait.
   virtual size_t transmit(std::span<const Frame> frames) = 0;
   // After a transmit() that took nothing: waiting would not help its first frame.
   virtual bool refused_frame() const { return false; }

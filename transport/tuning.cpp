@@ -24,8 +24,9 @@ void require_wait(const char* field, Duration wait) {
 }  // namespace
 
 const Tuning& Tuning::checked() const {
-  require_within("qp_window", qp_window, 1, limits::qp_window, "packets");
-  require_within("peer_window", peer_window, 1, limits::peer_window, "packets");
+  require_within("qp_window", qp_window, 1, limits::window_scale * limits::qp_window, "packets");
+  require_within("peer_window", peer_window, 1, limits::window_scale * limits::peer_window,
+                 "packets");
   require_wait("least_ack_timeout", least_ack_timeout);
   require_wait("share_lifetime", share_lifetime);
   require_wait("loss_memory", loss_memory);

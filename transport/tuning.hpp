@@ -23,9 +23,9 @@ struct Tuning {
   // A peer that is a process may be off its core for milliseconds, so shorter timeouts are raised.
   Duration least_ack_timeout = ib_timeout(12);
 
-  // The packets that one QP keeps unacknowledged, from 1 to limits::qp_window.
+  // The packets that one QP keeps unacknowledged, from 1 to limits::window_scale times this.
   uint32_t qp_window = limits::qp_window;
-  // The same for all of a device's QPs to one peer, from 1 to limits::peer_window.
+  // The same for all of a device's QPs to one peer.
   uint32_t peer_window = limits::peer_window;
   // Packets unanswered for this long have left the peer's ring, one way or the other, and stop
   // counting against its window. A QP whose peer QP is dead must not hold up the others.

@@ -19,12 +19,13 @@ Finding check_udp_port(const dpdk::UdpSocket& socket, const std::string& interfa
 
 Finding check_socket_buffer(const dpdk::UdpSocket& socket, uint32_t asked, uint32_t rdma_mtu) {
   const uint32_t bytes = socket.receive_buffer();
-  const uint32_t packets = std::min(dpdk::packets_for_buffer(bytes, rdma_mtu), limits::peer_window);
+  const uint32_t packets = dpdk::window_for_buffer(limits::peer_window, bytes, rdma_mtu);
+  const uint32_t most = dpdk::window_for_buffer(limits::peer_window, asked, rdma_mtu);
   const std::string found = fmt::format(
       "The socket's buffer has {} KiB, for a window of {} packets", bytes >> 10, packets);
-  if (packets == limits::peer_window || bytes + 1 >= asked) return ok(found + ".");
+  if (packets == most) return ok(found + ".");
   return warning(
-      {found + fmt::format(" where {} would be faster.", limits::peer_window),
+      {found + fmt::format(" where {} would be faster.", most),
        "raise the kernel's limits, on both hosts.",
        {fmt::format("sysctl -w net.core.rmem_max={0} net.core.wmem_max={0}", asked / 2)}});
 }

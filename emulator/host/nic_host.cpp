@@ -74,9 +74,8 @@ transport::Tuning NicHost::choose_tuning() const {
   tuning.congestion = config_.port.congestion.value_or(tuning.congestion);
   // Nothing tells of the peer's buffer, so it is taken to be like ours.
   if (const auto buffer = socket_buffer()) {
-    const uint32_t packets = dpdk::packets_for_buffer(*buffer, state().rdma_mtu());
-    tuning.qp_window = std::min(tuning.qp_window, packets);
-    tuning.peer_window = std::min(tuning.peer_window, packets);
+    for (uint32_t* window : {&tuning.qp_window, &tuning.peer_window})
+      *window = dpdk::window_for_buffer(*window, *buffer, state().rdma_mtu());
   }
   return tuning;
 }

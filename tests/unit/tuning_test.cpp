@@ -116,9 +116,9 @@ TEST_CASE("a tuning that is out of range is refused by the field's name") {
     return std::string();
   };
   CHECK(complaint({}).empty());
-  CHECK(complaint({.qp_window = 129}) == "qp_window is 129 packets, and must be from 1 to 128");
+  CHECK(complaint({.qp_window = 513}) == "qp_window is 513 packets, and must be from 1 to 512");
   CHECK(complaint({.qp_window = 0}).starts_with("qp_window"));
-  CHECK(complaint({.peer_window = 193}).starts_with("peer_window"));
+  CHECK(complaint({.peer_window = 769}).starts_with("peer_window"));
   CHECK(complaint({.least_ack_timeout = -1ns}).starts_with("least_ack_timeout"));
   CHECK(complaint({.share_lifetime = Duration::max()}).starts_with("share_lifetime"));
   CHECK(complaint({.longest_event_delay = -1ns}).starts_with("longest_event_delay"));
