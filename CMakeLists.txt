@@ -74,7 +74,7 @@ function(uroce_library folder)
   uroce_unity(uroce_${folder})
 endfunction()
 
-foreach(folder common mr qp transport nic verbs dpdk explain emulator cli)
+foreach(folder common mr qp transport nic verbs dpdk explain conform embed emulator cli)
   add_subdirectory(${folder})
 endforeach()
 

@@ -17,6 +17,9 @@ struct CommonFlags {
   std::optional<std::string> device{};
 };
 
+// flags/. Returns the exit status.
+int run_command_line(int argc, char** argv);
+
 // Of each device's link to the switch.
 struct LinkFlags {
   bool any() const { return rate || delay; }
@@ -39,6 +42,7 @@ struct ServeFlags {
   std::optional<unsigned> devices;
   LinkFlags link;
   std::optional<unsigned> lcores;
+  std::optional<unsigned> time_scale;
   std::string poll;
   std::optional<std::string> metrics;
   std::vector<std::string> eal_arguments;

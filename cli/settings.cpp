@@ -42,6 +42,7 @@ void apply_port_flags(const ServeFlags& flags, std::vector<PortConfig>& ports) {
 
 void apply_daemon_flags(const ServeFlags& flags, Config& config) {
   config.daemon.lcores = flags.lcores.value_or(config.daemon.lcores);
+  config.daemon.time_scale = flags.time_scale.value_or(config.daemon.time_scale);
   if (!flags.poll.empty()) config.daemon.busy_poll = flags.poll == "busy";
   if (!flags.metrics) return;
   config.daemon.metrics = MetricsAddress::parse(*flags.metrics);

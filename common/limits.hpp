@@ -31,6 +31,8 @@ constexpr uint32_t inline_bytes = 512;
 constexpr uint32_t queue_depth = 1U << 20;
 constexpr uint32_t cq_depth = (1U << 22) - 1;
 
+constexpr unsigned time_scale = 1'000'000;
+
 // One verbs context.
 constexpr uint32_t objects = 32768;        // Of each kind: PDs, AHs, CQs, QPs, SRQs.
 constexpr uint32_t keys = 1U << 19;        // Regions, and as many windows.

@@ -17,7 +17,7 @@ struct Leniency {
   bool continue_on_error = false;  // Sends the NAK, and stays up.
 };
 
-// What is fixed when a QP is created. A static QP has no queues.
+// What is fixed when a QP is created. A static QP may have no queues.
 struct Setup {
   QpType type = QpType::rc;
   Qpn qpn{};
@@ -26,6 +26,7 @@ struct Setup {
   mr::KeyTable* keys = nullptr;
   Observer* observer = &Observer::nobody();
   Leniency leniency{};
+  bool is_static = false;  // No program drives it. It keeps to the spec's plain recovery.
 
   Ring send_ring{};
   uint32_t max_send_sges = 0;
@@ -35,6 +36,7 @@ struct Setup {
   bool shared_receives = false;
   CompletionQueue* send_cq = nullptr;
   CompletionQueue* receive_cq = nullptr;
+  const mr::KeyTable* own_keys = nullptr;  // For its work requests, if that is not `keys`.
 
   static RingShape send_shape_for(uint32_t entries, uint32_t sges, uint32_t inline_bytes) {
     const size_t data = std::max<size_t>({sges * sizeof(Sge), inline_bytes, sizeof(uint64_t)});
@@ -50,6 +52,7 @@ class QueuePair : public Setup {
   bool can_receive() const { return state_ >= QpState::rtr && state_ != QpState::error; }
   bool can_send() const { return state_ == QpState::rts || state_ == QpState::sqd; }
   mr::Accessor accessor() const { return {pd, qpn}; }
+  const mr::KeyTable& local_keys() const { return own_keys != nullptr ? *own_keys : *keys; }
   // Why the QP is in the error state, unless its program put it there.
   const std::optional<Cause>& cause() const { return cause_; }
 

@@ -15,11 +15,13 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "verbs": CORE,
     "verbs/shim": {"common"},
     "explain": CORE,
+    "conform": CORE | {"nic", "explain"},
+    "embed": CORE | {"nic", "explain", "conform"},
     "emulator": CORE | {"nic", "dpdk", "verbs", "explain"},
-    "cli": CORE | {"nic", "dpdk", "verbs", "explain", "emulator"},
+    "cli": CORE | {"nic", "dpdk", "verbs", "explain", "conform", "emulator"},
 }
 # These do no I/O, and have no thread, clock, log or source of randomness.
-WITHOUT_IO = {"transport", "nic"}
+WITHOUT_IO = {"transport", "nic", "conform", "embed"}
 IO_HEADER = re.compile(r"sys/|unistd|fcntl|thread|spdlog|iostream|fstream|boost/asio|ctime")
 IO_CALL = re.compile(r"random_device|clock::now")
 INCLUDE = re.compile(r'^#include ([<"])(.+)[>"]', re.MULTILINE)

@@ -37,6 +37,8 @@ class Engine {
   Objection modify(Endpoint& endpoint, const Modification& change);
   // Takes a QP that no program drives through RESET to RTS.
   void configure(Endpoint& endpoint, const qp::Attributes& attributes, const wire::Path& path);
+  // For a QP with no request in flight. Its requests then count against that peer's window.
+  void set_path(Endpoint& endpoint, const wire::Path& path);
   // Puts a QP in the error state, as a fault of the device would.
   void fail(Endpoint& endpoint, const Cause& cause);
   // Drops what was posted to a QP that has not reached RTS.
@@ -108,7 +110,6 @@ class Engine {
   void notify_congestion(Endpoint& endpoint, const wire::Packet& marked, wire::Reach from);
   Refusal take_cnp(Endpoint& endpoint, bool is_from_peer);
   PathFacts path_of(const Endpoint& endpoint) const;
-  void set_path(Endpoint& endpoint, const wire::Path& path);
   void enter(Endpoint& endpoint, QpState state);
 
   void schedule(Endpoint& endpoint);

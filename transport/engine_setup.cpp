@@ -32,7 +32,7 @@ void Engine::remove(Endpoint& endpoint) {
   endpoint.timer_hook_.unlink();
   endpoint.share_.join(nullptr);
   endpoints_.erase(endpoint.qp.qpn);
-  if (endpoint.qp.send_ring) endpoint.qp.keys->release(endpoint.qp.qpn);
+  if (!endpoint.qp.is_static) endpoint.qp.keys->release(endpoint.qp.qpn);
   retired_ += endpoint.counters;
 }
 
@@ -109,7 +109,7 @@ void Engine::enter(Endpoint& endpoint, QpState state) {
     return;
   }
   if (state == QpState::rtr) {
-    if (qp.type == QpType::ud && qp.send_ring) qp.attributes.mtu = limits::mtu;
+    if (qp.type == QpType::ud && !qp.is_static) qp.attributes.mtu = limits::mtu;
     endpoint.responder_.start();
   }
   if (state == QpState::rts && from == QpState::rtr) endpoint.requester_.start();

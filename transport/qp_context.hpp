@@ -95,9 +95,6 @@ struct QpContext {
     return result;
   }
 
-  // The config made it, and no program drives it.
-  bool is_static() const { return !qp.send_ring; }
-
   qp::QueuePair qp;
   wire::Route route;
   const AddressBook* addresses;

@@ -31,7 +31,8 @@ Section::Forms forms() {
   return {
       {"daemon",
        1,
-       {"lcores", "poll", "group", "metrics", "crc", "word_copy", "late_arming", "relisten_grace"}},
+       {"lcores", "poll", "group", "metrics", "crc", "word_copy", "late_arming", "relisten_grace",
+        "time_scale"}},
       port_form(),
       switch_form(),
       {"neighbour", 4096, {"ip", "mac", "device"}},
@@ -75,7 +76,8 @@ Access read_access(const Section& section) {
 
 DaemonConfig read_daemon(const Section& section) {
   DaemonConfig daemon{.lcores = number_or(section, "lcores", 1, limits::lcores, 1U),
-                      .busy_poll = section.choice("poll", {"auto", "busy"}) == 1};
+                      .busy_poll = section.choice("poll", {"auto", "busy"}) == 1,
+                      .time_scale = number_or(section, "time_scale", 1, limits::time_scale, 1U)};
   if (const auto name = section.scalar("group")) {
     if (const group* entry = getgrnam(name->c_str())) {
       daemon.group = entry->gr_gid;

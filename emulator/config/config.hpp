@@ -38,6 +38,7 @@ struct PortConfig {
   std::vector<Cidr> addresses{};  // Empty: the interface's.
   std::vector<Ip> gateways{};
   uint32_t vlan = wire::untagged;
+  uint16_t pkey = wire::default_pkey;
   nic::IcrcPolicy icrc = nic::IcrcPolicy::check;
   std::string pci_address{};  // These two are what sysfs shows.
   std::optional<int> numa_node{};
@@ -94,6 +95,7 @@ struct DeviceConfig {
 struct DaemonConfig {
   unsigned lcores = 1;
   bool busy_poll = false;
+  unsigned time_scale = 1;
   std::optional<gid_t> group;  // Its members are admitted, besides the daemon's user and root.
   std::optional<MetricsAddress> metrics{};
   bool crc_by_table = false;

@@ -39,7 +39,8 @@ void StaticListener::admit(const verbs::StaticRequest& request) {
   const qp::Setup setup{.qpn = *qpn,
                         .pd = regions_.pd(config_.pd),
                         .keys = &regions_.keys(),
-                        .leniency = config_.leniency};
+                        .leniency = config_.leniency,
+                        .is_static = true};
   const auto connection = connections_[request.id] =
       std::make_shared<Connection>(loop_, setup, lcore);
   qpns_.insert(*qpn);

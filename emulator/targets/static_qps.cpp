@@ -14,7 +14,8 @@ StaticQps::StaticQps(EventLoop& loop, NicHost& host, StaticRegions& regions,
                           .qpn = config.qpn,
                           .pd = regions.pd(config.pd),
                           .keys = &regions.keys(),
-                          .leniency = config.leniency};
+                          .leniency = config.leniency,
+                          .is_static = true};
     const auto lcore = static_cast<unsigned>(entries_.size() % host.lcores().size());
     Entry& entry = entries_.try_emplace(config.qpn, config, setup, lcore).first->second;
     if (!config.metadata_dir.empty()) {

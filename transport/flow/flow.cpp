@@ -26,7 +26,7 @@ void Flow::abandon(uint64_t work) {
 }
 
 void Flow::on_request_lost(Time now, const Tuning& tuning) {
-  const uint32_t run = tuning.is_selective() ? repair.run_for(window.acked()) : 0;
+  const uint32_t run = is_selective(tuning) ? repair.run_for(window.acked()) : 0;
   on_loss(std::max(run, 1U), now, tuning);
   if (run == 0) return go_back();
   begin_repair(Repair::Kind::requests, window.acked() + run, now, tuning);
@@ -34,12 +34,12 @@ void Flow::on_request_lost(Time now, const Tuning& tuning) {
 
 void Flow::on_responses_lost(Sequence end, uint64_t count, Time now, const Tuning& tuning) {
   on_loss(count, now, tuning);
-  if (!tuning.is_selective()) return go_back();
+  if (!is_selective(tuning)) return go_back();
   begin_repair(Repair::Kind::responses, end, now, tuning);
 }
 
 void Flow::on_loss(uint64_t packets, Time now, const Tuning& tuning) {
-  if (tuning.is_selective()) probes_.on_loss(now, tuning);
+  if (is_selective(tuning)) probes_.on_loss(now, tuning);
   round_trip_.guess(now);
   count_toward_burst(packets, tuning);
 }
@@ -66,7 +66,7 @@ void Flow::begin_repair(Repair::Kind kind, Sequence end, Time now, const Tuning&
 }
 
 void Flow::on_timeout(bool is_congested, Time now, const Tuning& tuning) {
-  if (tuning.is_selective()) probes_.on_loss(now, tuning);
+  if (is_selective(tuning)) probes_.on_loss(now, tuning);
   probes_.on_timeout(is_congested);
   if (tuning.controls_congestion() && !recovery.has_timed_out()) size_.start_again(tuning);
   recovery.on_timeout();

@@ -2,6 +2,7 @@
 // pacer, its timers, and its repairs. None of them knows of frames or queues.
 #pragma once
 
+#include "qp/queue_pair.hpp"
 #include "transport/flow/pacer.hpp"
 #include "transport/flow/probe_timer.hpp"
 #include "transport/flow/recovery.hpp"
@@ -12,9 +13,14 @@ namespace uroce::transport {
 
 class Flow {
  public:
-  Flow(const qp::Attributes& attributes, WindowShare& share, size_t most_awaited)
-      : window(most_awaited), pacer(share, window, size_), recovery(attributes) {}
+  Flow(const qp::QueuePair& qp, WindowShare& share, size_t most_awaited)
+      : is_static_(qp.is_static),
+        window(most_awaited),
+        pacer(share, window, size_),
+        recovery(qp.attributes) {}
   Flow(const Flow&) = delete;
+
+  bool is_selective(const Tuning& tuning) const { return tuning.is_selective() && !is_static_; }
 
   void start(Psn first);
   // What it has measured was of another path.
@@ -78,6 +84,7 @@ class Flow {
   }
 
  private:
+  const bool is_static_;
   WindowSize size_;
 
  public:

@@ -118,7 +118,7 @@ void Completer::on_rnr_nak(uint8_t syndrome, Burst& out) {
 [[gnu::noinline]] void Completer::on_overtaken(const Lead& lead, const wire::Packet* response,
                                                Burst& out) {
   const SendWindow& window = flow_.window;
-  if (!out.tuning.is_selective()) {
+  if (!flow_.is_selective(out.tuning)) {
     if (!flow_.recovery.has_retried() && spend_retry(lead.heard, out)) {
       const Sequence end = std::min(lead.executed, oldest_work().end);
       flow_.on_responses_lost(end, end - window.acked(), out.now, out.tuning);
@@ -222,12 +222,12 @@ void Completer::on_data(const wire::Packet& response, Burst& out) {
   }
   const mr::CopyTag tag = out.tag(oldest_packet(), flow_.window.unacked_work());
   const bool last = flow_.window.acked() + 1 == work.end;
-  if (const auto refusal = mr::walk(*qp_.keys, qp_.pd, rights::local_write, work.sges(), offset,
-                                    bytes.size(), [&](mr::Place place, size_t done, size_t length) {
-                                      out.copies.write(place, bytes.subspan(done, length),
-                                                       last && done + length == bytes.size(),
-                                                       stream_, tag);
-                                    })) {
+  if (const auto refusal =
+          mr::walk(qp_.local_keys(), qp_.pd, rights::local_write, work.sges(), offset, bytes.size(),
+                   [&](mr::Place place, size_t done, size_t length) {
+                     out.copies.write(place, bytes.subspan(done, length),
+                                      last && done + length == bytes.size(), stream_, tag);
+                   })) {
     return fail_oldest(WcStatus::local_protection, *refusal, out);
   }
   advance_to(flow_.window.acked() + 1, out);

@@ -8,8 +8,7 @@ Requester::Requester(QpContext& context, WindowShare& share)
     : context_(context),
       qp_(context.qp),
       queue_(context),
-      flow_(qp_.attributes, share,
-            qp_.send_ring && qp_.type == QpType::rc ? limits::rd_atomic : 0) {}
+      flow_(qp_, share, qp_.send_ring && qp_.type == QpType::rc ? limits::rd_atomic : 0) {}
 
 void Requester::reset() {
   queue_.discard_all();
@@ -191,8 +190,8 @@ Requester::Step Requester::send_piece(uint64_t number, Piece& piece, Sequence at
   if (work.is_inline()) {
     std::memcpy(draft->payload(), work.data + piece.offset, piece.payload_bytes);
   } else if (const auto refusal =
-                 mr::walk(*qp_.keys, qp_.pd, 0, work.sges(), piece.offset, piece.payload_bytes,
-                          [&](mr::Place place, size_t done, size_t length) {
+                 mr::walk(qp_.local_keys(), qp_.pd, 0, work.sges(), piece.offset,
+                          piece.payload_bytes, [&](mr::Place place, size_t done, size_t length) {
                             out.copies.read(place, {draft->payload() + done, length}, stream_,
                                             out.tag_for_frame(id, number));
                           })) {

@@ -116,7 +116,7 @@ Objection SendQueue::check_sges(Work& work) const {
   work.length = work.is_atomic() ? 8 : static_cast<uint32_t>(total);
   // As on a NIC, the SGEs of a Read or an atomic are first looked at when its response arrives.
   if (work.needs_response()) return std::nullopt;
-  auto refusal = mr::walk(*context_.qp.keys, context_.qp.pd, 0, work.sges(), 0, work.length,
+  auto refusal = mr::walk(context_.qp.local_keys(), context_.qp.pd, 0, work.sges(), 0, work.length,
                           [](mr::Place, size_t, size_t) {});
   if (refusal) work.status = WcStatus::local_protection;
   return refusal;

@@ -54,7 +54,7 @@ std::optional<WcStatus> status_for(const Incident& incident, QpType type) {
                    .actual = offset + bytes.size()};
   }
   const auto refusal =
-      mr::walk(*qp.keys, qp.receives->pd(), rights::local_write, receive_.sges(), offset,
+      mr::walk(qp.local_keys(), qp.receives->pd(), rights::local_write, receive_.sges(), offset,
                bytes.size(), [&](mr::Place place, size_t done, size_t length) {
                  const bool last = ends_message && done + length == bytes.size();
                  out.copies.write(place, bytes.subspan(done, length), last, stream_, tag);

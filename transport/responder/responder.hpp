@@ -38,7 +38,7 @@ class Responder {
   enum class Told : uint8_t { nothing, missing, not_ready };
 
   bool is_selective(const Burst& out) const {
-    return out.tuning.is_selective() && !context_.is_static();
+    return out.tuning.is_selective() && !context_.qp.is_static;
   }
   bool keeps_packets(const Burst& out) const {
     return is_selective(out) && told_ != Told::not_ready;

@@ -67,7 +67,8 @@ qp::Setup Qp::setup_for(const QpOptions& options, Qpn qpn, mr::KeyTable& keys) {
                   .owner = options.owner,
                   .keys = &keys,
                   .observer = this,
-                  .leniency = options.leniency};
+                  .leniency = options.leniency,
+                  .is_static = options.depth == 0};
   if (options.depth == 0) return setup;
   setup.send_ring = send_ring.device_end();
   setup.max_send_sges = max_sges;

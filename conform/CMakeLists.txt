@@ -1,0 +1,1 @@
+add_library(uroce_conform INTERFACE)
