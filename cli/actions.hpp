@@ -1,6 +1,7 @@
 // What each command of the CLI does. They throw std::invalid_argument for bad usage.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -118,6 +119,30 @@ struct RegionFlags {
 };
 void read_region(const CommonFlags& common, const RegionFlags& flags);
 void write_region(const CommonFlags& common, const RegionFlags& flags);
-void reset_qp(const CommonFlags& common, const std::string& name);
+struct TargetFlags {
+  std::string name;
+  std::vector<std::string> keys;  // Each is KEY=VALUE.
+};
+// `command` is such as "qp add".
+void change_target(const CommonFlags& common, const std::string& command, const TargetFlags& flags);
+
+// traffic.cpp. Both return the exit status.
+struct PostFlags {
+  std::string qp;
+  std::string operation;
+  std::map<std::string, std::string> numbers;  // By the flag's name.
+  std::optional<std::string> hex;
+  std::optional<std::string> file;
+  uint64_t count = 1;
+  bool raw = false;
+};
+int post_work(const CommonFlags& common, const PostFlags& flags);
+struct ReceiveFlags {
+  std::string qp;
+  std::optional<uint64_t> count;
+  std::optional<std::string> timeout;
+  bool raw = false;
+};
+int receive_messages(const CommonFlags& common, const ReceiveFlags& flags);
 
 }  // namespace uroce::cli

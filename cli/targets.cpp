@@ -1,11 +1,11 @@
-// `mr read`, `mr write` and `qp reset`.
-#include <fcntl.h>
+// `mr` and `qp`.
 #include <fmt/format.h>
 
 #include <boost/algorithm/hex.hpp>
 
 #include "cli/actions.hpp"
 #include "cli/client.hpp"
+#include "cli/payload.hpp"
 #include "cli/table.hpp"
 #include "common/json.hpp"
 #include "common/values.hpp"
@@ -23,28 +23,11 @@ Json request_about(const CommonFlags& common, const char* command, const std::st
   return request;
 }
 
-uint64_t size_of(const std::string& text, const char* what) {
-  if (const auto value = parse_size(text)) return *value;
-  throw UsageError(what, "\"" + text + "\" is not a number of bytes");
-}
-
 // The whole range is checked first, so that a write that does not fit changes nothing.
 void check_range(const RegionFlags& flags, uint64_t offset, uint64_t length, uint64_t size) {
   if (offset <= size && length <= size - offset) return;
   throw UsageError(fmt::format("{} bytes at offset {} lie outside \"{}\", which has {} bytes",
                                length, offset, flags.name, size));
-}
-
-void print_dump(std::string_view bytes, uint64_t offset) {
-  for (size_t at = 0; at < bytes.size(); at += 16) {
-    std::string digits;
-    std::string letters;
-    for (const char byte : bytes.substr(at, 16)) {
-      digits += fmt::format("{:02x} ", static_cast<uint8_t>(byte));
-      letters += byte >= ' ' && byte <= '~' ? byte : '.';
-    }
-    fmt::print("{:08x}  {:48} |{}|\n", offset + at, digits, letters);
-  }
 }
 
 std::vector<uint64_t> words_of(std::string_view bytes) {
@@ -53,48 +36,32 @@ std::vector<uint64_t> words_of(std::string_view bytes) {
   return words;
 }
 
-std::string from_hex(std::string text) {
-  std::erase_if(text, [](char letter) { return letter == ' ' || letter == ':'; });
-  try {
-    return boost::algorithm::unhex(text.substr(lowered(text).starts_with("0x") ? 2 : 0));
-  } catch (const boost::algorithm::hex_decode_error&) {
-    throw UsageError(
-        "\"" + text +
-        "\" is not whole bytes in hexadecimal. For text use --text, and for a number --u64");
-  }
-}
-
-// Stops one byte past `most`, which is enough to refuse it.
-std::string from_file(const std::string& path, uint64_t most) {
-  const Fd file(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file) throw_errno("cannot read " + path);
-  std::string bytes;
-  std::array<char, 65536> block;
-  while (bytes.size() <= most) {
-    const ssize_t count = read(file.get(), block.data(), block.size());
-    if (count < 0) throw_errno("cannot read " + path);
-    if (count == 0) break;
-    bytes.append(block.data(), static_cast<size_t>(count));
-  }
-  return bytes;
-}
-
 std::string bytes_to_write(const RegionFlags& flags, uint64_t most) {
   if (flags.hex.has_value() + flags.text.has_value() + flags.file.has_value() +
           !flags.words.empty() !=
       1) {
     throw UsageError("say what to write with one of --hex, --u64, --text and --file");
   }
-  if (flags.hex) return from_hex(*flags.hex);
+  if (flags.hex) return from_hex(*flags.hex, "For text use --text, and for a number --u64");
   if (flags.text) return *flags.text;
   if (flags.file) return from_file(*flags.file, most);
   std::string bytes;
   for (const std::string& text : flags.words) {
-    const auto word = parse_number(text);
-    if (!word) throw UsageError("--u64", "\"" + text + "\" is not a 64-bit number");
-    bytes.append(reinterpret_cast<const char*>(&*word), sizeof *word);
+    const uint64_t word = number_of(text, "--u64");
+    bytes.append(reinterpret_cast<const char*>(&word), sizeof word);
   }
   return bytes;
+}
+
+std::string describe_change(const Json& result) {
+  const std::string name = result["name"];
+  if (result.contains("qpn")) {
+    return fmt::format("{} is in RTS, and expects PSN {}. Its number is {:#x}.", name,
+                       result["expected_psn"].dump(), result["qpn"].get<uint32_t>());
+  }
+  if (!result.contains("rkey")) return name + " was removed.";
+  return fmt::format("{} has {} at {:#x}, and the rkey {:#x}.", name, size_text(result["size"]),
+                     result["addr"].get<uint64_t>(), result["rkey"].get<uint32_t>());
 }
 
 }  // namespace
@@ -160,12 +127,23 @@ void write_region(const CommonFlags& common, const RegionFlags& flags) {
                               .c_str());
 }
 
-void reset_qp(const CommonFlags& common, const std::string& name) {
-  const Json qp = Client::require(common.socket).call(request_about(common, "qp reset", name));
-  std::puts(common.json ? json_text(qp, 2).c_str()
-                        : printable(fmt::format("{} is in RTS, and expects PSN {}.", name,
-                                                qp["expected_psn"].dump()))
-                              .c_str());
+void change_target(const CommonFlags& common, const std::string& command,
+                   const TargetFlags& flags) {
+  Json request = request_about(common, command.c_str(), flags.name);
+  Json& fields = request["fields"] = Json::object();
+  if (flags.name.find('=') != std::string::npos && command.ends_with("add"))
+    throw UsageError(command, "the name comes before the keys");
+  for (const std::string& word : flags.keys) {
+    const size_t equals = word.find('=');
+    if (equals == std::string::npos)
+      throw UsageError(command, "\"" + word + "\" is not of the form KEY=VALUE");
+    const std::string key = trimmed(word.substr(0, equals));
+    if (fields.contains(key)) throw UsageError(command, key + " is given twice");
+    fields[key] = word.substr(equals + 1);
+  }
+  request["folder"] = flags.keys.empty() ? "/" : std::filesystem::current_path().string();
+  const Json result = Client::require(common.socket).call(request);
+  std::puts((common.json ? json_text(result, 2) : printable(describe_change(result))).c_str());
 }
 
 }  // namespace uroce::cli

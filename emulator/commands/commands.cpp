@@ -25,7 +25,16 @@ const std::map<std::string, void (*)(const Command&)> handlers{
     {"mr describe", describe_region},
     {"mr read", read_region},
     {"mr write", write_region},
+    {"mr add", add_region},
+    {"mr remove", remove_region},
+    {"qp add", add_qp},
+    {"qp set", set_qp},
     {"qp reset", reset_qp},
+    {"qp remove", remove_qp},
+    {"post data", stage_post},
+    {"post", begin_post},
+    {"post more", await_post},
+    {"recv", receive_messages},
     {"run", begin_run},
     {"fault add", add_faults},
     {"fault list", list_faults},
@@ -50,6 +59,10 @@ class CommandSession : public Session {
       const std::string text = json_text(reply);
       respond({0, {text.begin(), text.end()}});
     };
+    const auto refuse = [send](const std::exception& error) {
+      const bool is_usage = dynamic_cast<const std::invalid_argument*>(&error) != nullptr;
+      send({{"error", error.what()}, {"usage", is_usage}});
+    };
     try {
       const Json request = parse_request(message.bytes);
       const auto handler = handlers.find(request.at("command"));
@@ -59,11 +72,9 @@ class CommandSession : public Session {
                        [send](const Json& result) {
                          send({{"result", result}});
                        },
-                       successor_});
-    } catch (const std::invalid_argument& error) {
-      send({{"error", error.what()}, {"usage", true}});
+                       successor_, conversation_, refuse});
     } catch (const std::exception& error) {
-      send({{"error", error.what()}, {"usage", false}});
+      refuse(error);
     }
   }
 
@@ -72,6 +83,7 @@ class CommandSession : public Session {
   Captures& captures_;
   Credentials caller_;
   std::unique_ptr<Session> successor_;
+  Conversation conversation_;
 };
 
 }  // namespace

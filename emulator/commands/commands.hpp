@@ -7,6 +7,15 @@
 
 namespace uroce::emulator {
 
+struct Posted;
+
+// What a connection keeps from one command to the next.
+struct Conversation {
+  std::vector<uint8_t> staged;  // For its next post.
+  std::shared_ptr<Posted> posted;
+  uint64_t reader = 0;  // Its number among those who have read a QP's messages.
+};
+
 // One command being answered.
 struct Command {
   using Json = nlohmann::ordered_json;
@@ -29,6 +38,9 @@ struct Command {
   std::vector<Fd>& fds;  // Those that came with it.
   std::function<void(const Json&)> answer;
   std::unique_ptr<Session>& successor;  // If it is set, it takes the connection's later requests.
+  Conversation& conversation;
+  // For a failure after the call, in place of the answer.
+  std::function<void(const std::exception&)> refuse;
 };
 
 std::unique_ptr<Session> command_session(Daemon& daemon, Captures& captures,
@@ -38,12 +50,26 @@ std::unique_ptr<Session> command_session(Daemon& daemon, Captures& captures,
 void report_status(const Command& command);
 void report_stats(const Command& command);
 void report_why(const Command& command);
+Command::Json entry_json(const Journal::Entry& entry, const Devices& devices);
 
 // In targets.cpp.
 void describe_region(const Command& command);
 void read_region(const Command& command);
 void write_region(const Command& command);
+void add_region(const Command& command);
+void remove_region(const Command& command);
+void add_qp(const Command& command);
+void set_qp(const Command& command);
 void reset_qp(const Command& command);
+void remove_qp(const Command& command);
+// The one that the request names. It requires trust.
+std::pair<Device*, std::shared_ptr<StaticQp>> static_qp_of(const Command& command);
+
+// In traffic.cpp.
+void stage_post(const Command& command);
+void begin_post(const Command& command);
+void await_post(const Command& command);
+void receive_messages(const Command& command);
 
 // In faults.cpp.
 std::vector<nic::FaultSpec> faults_of(const Command& command);

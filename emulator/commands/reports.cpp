@@ -85,6 +85,8 @@ double seconds_of(Journal::WallTime time) {
   return std::chrono::duration<double>(time.time_since_epoch()).count();
 }
 
+}  // namespace
+
 Json entry_json(const Journal::Entry& entry, const Devices& devices) {
   const explain::Surroundings surroundings = devices.surroundings(entry.device);
   const Incident& incident = entry.incident;
@@ -110,8 +112,6 @@ Json entry_json(const Journal::Entry& entry, const Devices& devices) {
           {"cause", incident.cause ? Json(describe(incident.cause->refusal.reason).id) : Json()},
           {"device", entry.device ? Json(devices.find(*entry.device)->name()) : Json()}};
 }
-
-}  // namespace
 
 void report_stats(const Command& command) {
   command.daemon.devices().take_snapshot(

@@ -103,7 +103,8 @@ Json region_json(const mr::Grant& region) {
 
 Json static_regions_json(Device& device) {
   Json regions = Json::array();
-  for (const StaticRegion& entry : device.targets().regions().all()) {
+  for (const auto& shared : device.targets().regions().all()) {
+    const StaticRegion& entry = *shared;
     Json region{{"name", entry.config.name}};
     region.update(region_json(entry.region));
     region["pd"] = or_null(entry.config.pd);

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <stdexcept>
 #include <vector>
 
@@ -25,6 +26,9 @@ struct UsageError : std::invalid_argument {
   UsageError(const std::string& origin, const std::string& cause)
       : std::invalid_argument(origin + ": " + cause) {}
 };
+
+// The keys of a table, with their values as text.
+using Fields = std::map<std::string, std::string>;
 
 struct PortConfig {
   bool is_on_switch() const { return options.kind == dpdk::PortKind::loopback; }
@@ -74,7 +78,14 @@ struct QpConfig : TargetConfig {
   Qpn qpn{};
   Ip peer{};
   std::filesystem::path metadata_dir;
+  bool can_post = false;  // It was told its peer's address and QP.
+  uint8_t dscp = 0;
+  uint32_t recv_depth = 0;  // The messages that it keeps for `uroce recv`, if any,
+  uint32_t recv_size = 0;   // and the bytes that each may have.
+  Fields fields;            // What all that was read from, for `uroce qp set`.
 };
+
+constexpr uint64_t longest_post = 64U << 20;  // In bytes.
 
 struct ListenerConfig : TargetConfig {
   std::optional<Ip> ip;
@@ -137,6 +148,17 @@ std::pair<const DeviceConfig*, const QpConfig*> find_static_qp(const std::string
                                                                const DeviceConfigs& devices);
 // As FaultSpec::parse(), but it knows the names of devices and of static QPs.
 nic::FaultSpec parse_fault(nic::FaultFields fields, const DeviceConfigs& devices);
+
+// A table that comes while the daemon runs. These throw UsageError, also if it clashes with one of
+// `devices`. A QP whose number is still to be chosen has 0.
+struct LateTable {
+  Fields fields;
+  std::string origin;            // The command.
+  std::filesystem::path folder;  // Relative paths start there.
+};
+RegionConfig read_late_region(const LateTable& table, const DeviceConfigs& devices);
+QpConfig read_late_qp(const LateTable& table, const DeviceConfig& device,
+                      const DeviceConfigs& devices, const QpConfig* replaced = nullptr);
 
 // The port's addresses, from the config or from --ip.
 std::vector<Cidr> parse_addresses(const std::vector<std::string>& texts, const std::string& origin);

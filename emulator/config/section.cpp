@@ -39,6 +39,7 @@ struct Section::File {
   fs::path path;
   toml::table root;
   Forms forms;
+  std::string origin{};  // Of every key, if they have no lines.
 };
 
 struct Section::Table {
@@ -61,6 +62,23 @@ Section Section::read_file(const fs::path& path, const Forms& forms) {
   Keys names;
   for (const Form& form : forms) names.push_back(form.name);
   return {std::make_shared<Table>(Table{file, file->root, "at the top level"}), names};
+}
+
+Section Section::of_fields(const Fields& fields, const Form& form, const std::string& origin,
+                           const fs::path& folder) {
+  toml::table values;
+  for (const auto& [key, value] : fields) values.insert(key, value);
+  const auto file =
+      std::make_shared<const File>(File{folder / "", std::move(values), {form}, origin});
+  return {std::make_shared<Table>(Table{file, file->root, "in " + heading_of(form)}), form.keys};
+}
+
+Fields Section::fields(const Keys& keys) const {
+  Fields fields;
+  for (const std::string& key : keys) {
+    if (has(key)) fields[key] = is_list(key) ? joined(*list(key)) : *scalar(key);
+  }
+  return fields;
 }
 
 std::vector<Section> Section::sections(const std::string& key) const {
@@ -96,6 +114,7 @@ bool Section::has(const std::string& key) const { return table_->values.contains
 bool Section::is_list(const std::string& key) const { return table_->values[key].is_array(); }
 
 std::string Section::origin(const std::string& key) const {
+  if (!table_->file->origin.empty()) return table_->file->origin;
   const toml::node* node = table_->values.get(key);
   const auto line = (node != nullptr ? node->source() : table_->values.source()).begin.line;
   return table_->file->path.string() + ":" + std::to_string(line);

@@ -25,6 +25,11 @@ class Section {
   // The whole file, whose top level may have only these kinds of table.
   static Section read_file(const std::filesystem::path& path, const Forms& forms);
 
+  // A table whose keys came with a command. `origin` names that, and relative paths start in
+  // `folder`.
+  static Section of_fields(const Fields& fields, const Form& form, const std::string& origin,
+                           const std::filesystem::path& folder);
+
   // The tables of the form that is named `key`.
   std::vector<Section> sections(const std::string& key) const;
 
@@ -55,6 +60,9 @@ class Section {
   // A relative path starts at the file's folder.
   std::filesystem::path path(const std::string& key) const;
 
+  // Those of `keys` that it has, as of_fields() takes them.
+  Fields fields(const Keys& keys) const;
+
   // `T::parse` of the key's string. `kind` names a T in an error.
   template <class T>
   T parsed(const std::string& key, const std::string& item, const char* kind) const {
@@ -70,5 +78,11 @@ class Section {
 
   std::shared_ptr<const Table> table_;
 };
+
+template <class T>
+T number_or(const Section& section, const std::string& key, uint64_t least, uint64_t most,
+            T fallback) {
+  return static_cast<T>(section.number(key, least, most).value_or(fallback));
+}
 
 }  // namespace uroce::emulator

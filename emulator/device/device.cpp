@@ -125,8 +125,8 @@ explain::Surroundings Device::surroundings() {
   const std::string qps = some_of(config_.qps, [](const QpConfig& qp) {
     return fmt::format("{:#x} ({})", raw(qp.qpn), qp.name);
   });
-  const std::string regions = some_of(targets_.regions().all(), [](const StaticRegion& entry) {
-    return fmt::format("{:#x} ({})", raw(entry.region.key), entry.config.name);
+  const std::string regions = some_of(targets_.regions().all(), [](const auto& entry) {
+    return fmt::format("{:#x} ({})", raw(entry->region.key), entry->config.name);
   });
   return {.addresses = some_of(
               addresses, [](const nic::PortAddress& address) { return address.cidr.ip.text(); }),

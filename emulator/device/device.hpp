@@ -51,7 +51,7 @@ class Device {
   void warn_of_large_mtus();
 
   const Shared shared_;
-  const DeviceConfig config_;
+  DeviceConfig config_;  // `targets_` keeps its QPs and regions up to date.
   NicHost host_;
   CmAccess cm_access_;
   Targets targets_;

@@ -87,8 +87,9 @@ void each_srq(const Inventory& inventory, const Visit& visit) {
 // No context has the number 0, so the static regions count from there.
 void each_region(const Inventory& inventory, const Visit& visit) {
   uint32_t number = 0;
-  for (const StaticRegion& own : inventory.device.targets().regions().all())
-    visit(++number, [&] { return owned_by({}, own.config.name).append(region_with(own.region)); });
+  for (const auto& own : inventory.device.targets().regions().all())
+    visit(++number,
+          [&] { return owned_by({}, own->config.name).append(region_with(own->region)); });
   each_object(inventory, visit, &verbs::Context::regions, limits::keys,
               [](const Clients::Open& open, const auto& region) -> Attributes {
                 return in_domain(open, region.value.pd).append(region_with(region.value));

@@ -20,7 +20,7 @@ class MetadataFolder {
 
   std::filesystem::path folder_;
   Qpn qpn_;
-  const mr::Grant& region_;
+  mr::Grant region_;
   Psn psn_;
   bool failing_ = false;
 };

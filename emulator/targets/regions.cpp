@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include <random>
-#include <set>
 
 #include "common/values.hpp"
 
@@ -82,55 +81,82 @@ void StaticRegion::write(uint64_t offset, Bytes bytes) const {
   copy(*this, mr::Direction::write, offset, {const_cast<uint8_t*>(bytes.data()), bytes.size()});
 }
 
-StaticRegions::StaticRegions(const std::vector<RegionConfig>& configs) {
-  std::set<uint32_t> key_indexes{0};
+StaticRegions::StaticRegions(const std::vector<RegionConfig>& configs, unsigned lcores)
+    : keys_(lcores), next_address_(first_chosen_address) {
   for (const RegionConfig& config : configs) {
-    if (config.rkey) key_indexes.insert(mr::KeyTable::index_of(*config.rkey));
+    if (config.rkey) key_indexes_.insert(mr::KeyTable::index_of(*config.rkey));
   }
-  std::random_device random;
-  const auto choose_key = [&] {
-    Rkey key{};
-    while (!key_indexes.insert(mr::KeyTable::index_of(key)).second) key = Rkey{random()};
-    return key;
-  };
-
-  uint64_t next_address = first_chosen_address;
   for (const RegionConfig& config : configs) {
-    StaticRegion& entry = regions_.emplace_back(config);
-    static_cast<mr::Grant&>(entry.region) = {config.rkey ? *config.rkey : choose_key(),
-                                             pd(config.pd), config.access,
-                                             config.address.value_or(next_address), config.size};
-    entry.region.invalidatable = true;
-    next_address += (config.size + address_step - 1) / address_step * address_step;
-    keys_.add(entry.region);
-    by_name_[config.name] = &entry;
-    if (!config.file.empty()) {
-      check_file(config);
-      continue;
-    }
-    try {
-      place(entry, plain_memory_, -1);
-    } catch (const std::system_error&) {
-      throw UsageError(config.origin, "the region is too large: this machine cannot give it " +
-                                          size_text(config.size) +
-                                          " of memory. Make it smaller, or back it with a file");
-    }
+    const std::shared_ptr<StaticRegion> entry = make(config);
+    for (mr::KeyTable& table : keys_) table.add(entry->region);
+    insert(entry);
   }
 }
 
-void StaticRegions::open_files() {
-  for (StaticRegion& entry : regions_) {
-    const fs::path& path = entry.config.file;
-    if (path.empty()) continue;
-    fs::create_directories(path.parent_path());
-    const Fd file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
-    struct stat status {};
-    if (!file || fstat(file.get(), &status) != 0) throw_errno("cannot open " + path.string());
-    const auto size = static_cast<off_t>(entry.config.size);
-    if (status.st_size < size && ftruncate(file.get(), size) != 0)
-      throw_errno("cannot grow " + path.string());
-    place(entry, file_memory_, file.get());
+std::shared_ptr<StaticRegion> StaticRegions::make(const RegionConfig& config) {
+  auto entry = std::make_shared<StaticRegion>(config);
+  Rkey key = config.rkey.value_or(Rkey{});
+  while (!config.rkey && key_indexes_.contains(mr::KeyTable::index_of(key)))
+    key = Rkey{std::random_device{}()};
+  static_cast<mr::Grant&>(entry->region) = {key, pd(config.pd), config.access,
+                                            config.address.value_or(next_address_), config.size};
+  entry->region.invalidatable = true;
+  if (!config.file.empty()) {
+    check_file(config);
+    return entry;
   }
+  try {
+    place(*entry, plain_memory_, -1);
+  } catch (const std::system_error&) {
+    throw UsageError(config.origin, "the region is too large: this machine cannot give it " +
+                                        size_text(config.size) +
+                                        " of memory. Make it smaller, or back it with a file");
+  }
+  return entry;
+}
+
+void StaticRegions::insert(const std::shared_ptr<StaticRegion>& entry) {
+  next_address_ += (entry->config.size + address_step - 1) / address_step * address_step;
+  key_indexes_.insert(mr::KeyTable::index_of(entry->region.key));
+  by_name_[entry->config.name] = entry.get();
+  regions_.push_back(entry);
+}
+
+void StaticRegions::open_files() {
+  for (const auto& entry : regions_) open_file(*entry);
+}
+
+void StaticRegions::open_file(StaticRegion& entry) {
+  const fs::path& path = entry.config.file;
+  if (path.empty()) return;
+  fs::create_directories(path.parent_path());
+  const Fd file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  struct stat status {};
+  if (!file || fstat(file.get(), &status) != 0) throw_errno("cannot open " + path.string());
+  const auto size = static_cast<off_t>(entry.config.size);
+  if (status.st_size < size && ftruncate(file.get(), size) != 0)
+    throw_errno("cannot grow " + path.string());
+  place(entry, file_memory_, file.get());
+}
+
+std::shared_ptr<StaticRegion> StaticRegions::add(const RegionConfig& config) {
+  for (const auto& other : regions_) {
+    if (other->region.key == config.rkey)
+      throw UsageError(config.origin, "the region \"" + other->config.name + "\" has that rkey");
+  }
+  std::shared_ptr<StaticRegion> entry = make(config);
+  open_file(*entry);
+  insert(entry);
+  return entry;
+}
+
+std::shared_ptr<StaticRegion> StaticRegions::remove(const std::string& name) {
+  const auto found =
+      std::ranges::find(regions_, by_name_.at(name), [](const auto& entry) { return entry.get(); });
+  std::shared_ptr<StaticRegion> entry = *found;
+  regions_.erase(found);
+  by_name_.erase(name);
+  return entry;
 }
 
 Pd StaticRegions::pd(const std::string& name) {
@@ -138,8 +164,8 @@ Pd StaticRegions::pd(const std::string& name) {
 }
 
 void StaticRegions::revalidate(Pd pd) {
-  for (StaticRegion& entry : regions_) {
-    if (entry.region.pd == pd) entry.region.valid = true;
+  for (const auto& entry : regions_) {
+    if (entry->region.pd == pd) entry->region.valid = true;
   }
 }
 

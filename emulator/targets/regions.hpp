@@ -1,8 +1,9 @@
-// The regions of the config: memory of the daemon's own, or files that it maps.
+// The static regions: memory of the daemon's own, or files that it maps.
 #pragma once
 
 #include <deque>
 #include <map>
+#include <set>
 
 #include "common/fd.hpp"
 #include "emulator/config/config.hpp"
@@ -11,13 +12,13 @@
 namespace uroce::emulator {
 
 struct StaticRegion {
-  explicit StaticRegion(const RegionConfig& settings) : config(settings) {}
+  explicit StaticRegion(RegionConfig settings) : config(std::move(settings)) {}
 
   // Each throws if the range lies outside the region, or its file has shrunk.
   std::vector<uint8_t> read(uint64_t offset, uint64_t length) const;
   void write(uint64_t offset, Bytes bytes) const;
 
-  const RegionConfig& config;
+  const RegionConfig config;
   Mapping mapping;
   mr::Region region;
 };
@@ -25,25 +26,37 @@ struct StaticRegion {
 class StaticRegions {
  public:
   // Maps the plain regions, and checks that the files can be made. It changes no file.
-  explicit StaticRegions(const std::vector<RegionConfig>& configs);
+  StaticRegions(const std::vector<RegionConfig>& configs, unsigned lcores);
   // Creates or grows the files, and maps them.
   void open_files();
 
-  mr::KeyTable& keys() { return keys_; }
+  // These two leave the key tables to the caller.
+  std::shared_ptr<StaticRegion> add(const RegionConfig& config);
+  std::shared_ptr<StaticRegion> remove(const std::string& name);
+
+  // Each lcore has a table of its own, which only it changes once it runs.
+  mr::KeyTable& keys(unsigned lcore) { return keys_[lcore]; }
   Pd pd(const std::string& name);
-  const std::deque<StaticRegion>& all() const { return regions_; }
+  const std::vector<std::shared_ptr<StaticRegion>>& all() const { return regions_; }
   bool has(const std::string& name) const { return by_name_.contains(name); }
   const StaticRegion& named(const std::string& name) const { return *by_name_.at(name); }
   // Undoes any Send with invalidate.
   void revalidate(Pd pd);
 
  private:
+  std::shared_ptr<StaticRegion> make(const RegionConfig& config);
+  void open_file(StaticRegion& entry);
+  void insert(const std::shared_ptr<StaticRegion>& entry);
+
   mr::PlainMemory plain_memory_;
   mr::FileMemory file_memory_;
-  std::deque<StaticRegion> regions_;
+  std::vector<std::shared_ptr<StaticRegion>> regions_;
   std::map<std::string, const StaticRegion*> by_name_;
   std::map<std::string, Pd> pds_;
-  mr::KeyTable keys_;
+  std::deque<mr::KeyTable> keys_;
+  std::set<uint32_t> key_indexes_{
+      0};  // No chosen key shares its index with one that was ever used.
+  uint64_t next_address_;
 };
 
 // Throws a UsageError unless `path` is, or could be created as, a writable file or folder.

@@ -38,7 +38,7 @@ void StaticListener::admit(const verbs::StaticRequest& request) {
 
   const qp::Setup setup{.qpn = *qpn,
                         .pd = regions_.pd(config_.pd),
-                        .keys = &regions_.keys(),
+                        .keys = &regions_.keys(lcore),
                         .leniency = config_.leniency,
                         .is_static = true};
   const auto connection = connections_[request.id] =

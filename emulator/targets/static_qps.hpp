@@ -1,9 +1,7 @@
-// The QPs of the config, which answer with no program behind them.
+// One device's static QPs, by number.
 #pragma once
 
-#include "emulator/host/nic_host.hpp"
-#include "emulator/targets/metadata.hpp"
-#include "emulator/targets/regions.hpp"
+#include "emulator/targets/static_qp.hpp"
 
 namespace uroce::emulator {
 
@@ -13,30 +11,29 @@ class StaticQps {
   StaticQps(EventLoop& loop, NicHost& host, StaticRegions& regions,
             const std::vector<QpConfig>& configs);
 
-  // Brings a QP back to its configured state.
-  void reset(Qpn qpn, const std::function<void(const QpConfig&)>& done);
+  // Chooses the number if that is 0. Returns the config with it.
+  const QpConfig& add(QpConfig config, Callback done);
+  void remove(Qpn qpn, Callback done);
+
+  const std::shared_ptr<StaticQp>& at(Qpn qpn) const { return qps_.at(qpn); }
   // Empty if the number is not a static QP's.
   std::string name_of(Qpn qpn) const;
-  // Keeps each tmp_psn up to date from now on. Call it once the lcores have the QPs.
+  // It rings when one of them has a completion, fails, or is changed.
+  Bell& bell() { return bell_; }
+  // Keeps each tmp_psn up to date from now on. Call it again after a change.
   void follow_psns();
   void update_metadata();
 
  private:
-  struct Entry {
-    Entry(const QpConfig& settings, const qp::Setup& setup, unsigned index)
-        : config(settings), lcore(index), endpoint(setup) {}
-    void configure(transport::Engine& engine);
-
-    const QpConfig& config;
-    unsigned lcore;
-    transport::Endpoint endpoint;
-    std::optional<MetadataFolder> metadata;
-  };
+  unsigned next_lcore() { return dealt_++ % host_.lcores().size(); }
+  void keep_following();
 
   NicHost& host_;
   StaticRegions& regions_;
-  std::map<Qpn, Entry> entries_;
-  std::vector<Entry*> with_metadata_;
+  Bell bell_;
+  std::map<Qpn, std::shared_ptr<StaticQp>> qps_;
+  std::vector<std::shared_ptr<StaticQp>> with_metadata_;
+  unsigned dealt_ = 0;
   Timer timer_;
 };
 

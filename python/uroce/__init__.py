@@ -8,6 +8,6 @@
 Only the names below, and the fixture in uroce.pytest_plugin, are public.
 """
 from ._daemon import Daemon, Error, NamespaceError
-from ._records import Fault, Qp, Refusal, Region
+from ._records import Completion, Fault, Qp, Refusal, Region
 
-__all__ = ["Daemon", "Error", "Fault", "NamespaceError", "Qp", "Refusal", "Region"]
+__all__ = ["Completion", "Daemon", "Error", "Fault", "NamespaceError", "Qp", "Refusal", "Region"]

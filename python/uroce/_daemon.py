@@ -1,4 +1,4 @@
-"""A private daemon. It is asked through the command line, whose JSON is stable across releases."""
+"""A private daemon, and all that a test can ask of it."""
 import contextlib
 import dataclasses
 import json
@@ -9,13 +9,15 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, SupportsBytes, TypeVar
 
-from . import _linux
+from . import _linux, _traffic
+from ._connection import Connection, Refused
 from ._keeper import NO_NAMESPACE
-from ._records import Fault, Qp, Refusal, Region
+from ._records import Completion, Fault, Qp, Refusal, Region
 
 PATIENCE = 60  # Seconds for the daemon to start.
 READY = "uroce: ready\n"
@@ -52,6 +54,14 @@ def _about(device: str | None) -> list[str]:
     return [] if device is None else [f"--device={device}"]
 
 
+def _keys(keys: Mapping[str, object]) -> dict[str, object]:
+    def text(value: object) -> str:
+        if isinstance(value, (list, tuple)):
+            return ", ".join(value) or "none"
+        return "" if value is None else str(value)
+    return {"fields": {key: text(value) for key, value in keys.items()}, "folder": os.getcwd()}
+
+
 def _archives_program() -> Path | None:
     """In the portable archive, this module is lib/python/uroce beside bin/uroce."""
     folder = Path(__file__).resolve().parents[1]
@@ -86,6 +96,7 @@ class Daemon:
         self._program = _find_program(program)
         self._closed = False
         with contextlib.ExitStack() as resources:
+            self._posters = resources.enter_context(ThreadPoolExecutor(32))
             self._start(config, resources)
             port = self._await_link()
             self.mac, self.ip = port["mac"], port["addresses"][0].partition("/")[0]
@@ -152,51 +163,97 @@ class Daemon:
         """The static QP of that name, as it is now."""
         return _record(Qp, _named(self.status()["qps"], name, "QP"))
 
+    def add_qp(self, name: str, **keys: object) -> Qp:
+        """Makes a static QP. The keys are those of `[[qp]]`."""
+        self._ask("qp add", name=name, **_keys(keys))
+        return self.qp(name)
+
+    def set_qp(self, name: str, **keys: object) -> Qp:
+        """As `uroce qp set`. None gives a key its default."""
+        self._ask("qp set", name=name, **_keys(keys))
+        return self.qp(name)
+
     def reset_qp(self, name: str) -> None:
         """Brings a static QP back to its configured state."""
-        self._run("qp", "reset", name)
+        self._ask("qp reset", name=name)
+
+    def remove_qp(self, name: str) -> None:
+        """Takes a static QP away, with the messages that it has kept."""
+        self._ask("qp remove", name=name)
 
     def region(self, name: str) -> Region:
         """The static region of that name."""
         return _record(Region, _named(self.status()["mrs"], name, "region"))
 
+    def add_region(self, name: str, **keys: object) -> Region:
+        """Makes a static region. The keys are those of `[[mr]]`."""
+        return _record(Region, self._ask("mr add", name=name, **_keys(keys)))
+
+    def remove_region(self, name: str) -> None:
+        """Takes a static region away. Its file stays."""
+        self._ask("mr remove", name=name)
+
     def read(self, region: str, offset: int = 0, length: int | None = None) -> bytes:
         """Bytes of a region; by default, up to its end."""
-        # Finding the region also lets the device take the frames that have been sent.
-        size = self.region(region).size
-        length = max(size - offset, 0) if length is None else length
-        return self._run("mr", "read", region, f"--offset={offset}", f"--length={length}", "--raw")
+        self.region(region)  # This also lets the device take the frames that have been sent.
+        with self._connection() as daemon:
+            return _traffic.read(daemon, region, offset, length)
 
     def write(self, region: str, offset: int, data: bytes | bytearray) -> None:
         """Sets bytes of a region."""
         self.region(region)  # As in read().
-        self._run("mr", "write", region, f"--offset={offset}", "--file", "-", data=data)
+        with self._connection() as daemon:
+            _traffic.write(daemon, region, offset, data)
+
+    # Requests and messages.
+
+    def post(self, qp: str, operation: str, *, addr: int | None = None, rkey: int | None = None,
+             data: bytes | bytearray | None = None, length: int | None = None,
+             value: int | None = None, compare: int | None = None, imm: int | None = None,
+             timeout: float = 30) -> Completion:
+        """Makes one request, as `uroce post` does, and waits for its completion."""
+        fields = dict(name=qp, operation=operation.replace("_", "-"), addr=addr, rkey=rkey,
+                      length=length, value=value, compare=compare, imm=imm)
+        with self._connection() as daemon:
+            return _traffic.post(daemon, data, timeout, fields)
+
+    def start_post(self, qp: str, operation: str, **fields: Any) -> "Future[Completion]":
+        """The same in the background, for a caller that plays the peer on the link."""
+        return self._posters.submit(self.post, qp, operation, **fields)
+
+    def recv(self, qp: str, count: int | None = None, *, timeout: float = 5) -> list[Completion]:
+        """Takes `count` messages, or as many as come in `timeout` seconds; by default, those kept.
+        """
+        if count is None:
+            self.status()  # As in read().
+        with self._connection() as daemon:
+            return _traffic.receive(daemon, qp, count, timeout)
 
     # Reports.
 
     def status(self, *, device: str | None = None) -> dict[str, Any]:
         """All of `uroce status --json`. Each report covers all devices, unless it names one."""
-        return dict(self._json("status", *_about(device)))
+        return dict(self._ask("status", device=device))
 
     def counters(self, qp: str | None = None, *, device: str | None = None) -> dict[str, int]:
         """The counters of `uroce stats`: the totals, or those of one static QP."""
-        stats = self._json("stats", *_about(device))
+        stats = self._ask("stats", device=device)
         counters = stats["totals"] if qp is None else _named(stats["qps"], qp, "QP")
         return {key: value for key, value in counters.items()
                 if key not in ("name", "qpn", "pid", "device")}
 
     def reasons(self, *, device: str | None = None) -> dict[str, int]:
         """How often each reason has occurred since the start. Those that have not are left out."""
-        counts = self._json("stats", *_about(device))["reasons"]
+        counts = self._ask("stats", device=device)["reasons"]
         return {reason: count for reason, count in counts.items() if count}
 
     def queues(self) -> dict[str, dict[str, int]]:
         """The switch's queue toward each device: depth, peak_depth, marks, pauses and drops."""
-        return {queue.pop("device"): queue for queue in self._json("stats").get("queues", [])}
+        return {queue.pop("device"): queue for queue in self._ask("stats").get("queues", [])}
 
     def why(self, *, device: str | None = None) -> list[Refusal]:
         """The latest refusals, oldest first, each with its cause and fix."""
-        return [_record(Refusal, entry) for entry in self._json("why", *_about(device))]
+        return [_record(Refusal, entry) for entry in self._ask("why", device=device)]
 
     # Devices.
 
@@ -309,16 +366,35 @@ class Daemon:
         if self._keeper.poll() is not None:
             raise self._death()
 
-    def _run(self, *words: str, data: bytes | bytearray = b"") -> bytes:
+    def _check_still_running(self) -> None:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._keeper.wait(1)
         self._check_running()
-        result = subprocess.run([self._program, "--socket", self._socket, *words], input=data,
-                                capture_output=True)
+
+    @contextlib.contextmanager
+    def _connection(self) -> Iterator[Connection]:
+        self._check_running()
+        try:
+            with contextlib.closing(Connection(self._socket)) as connection:
+                yield connection
+        except Refused as refusal:
+            raise Error(str(refusal)) from None
+        except OSError as error:
+            self._check_still_running()
+            raise Error(f"cannot ask the daemon: {error}") from None
+
+    def _ask(self, command: str, **fields: object) -> Any:
+        with self._connection() as daemon:
+            return daemon.ask(command, **fields)
+
+    def _run(self, *words: str) -> bytes:
+        self._check_running()
+        result = subprocess.run([self._program, "--socket", self._socket, *words],
+                                stdin=subprocess.DEVNULL, capture_output=True)
         if result.returncode == 0:
             return result.stdout
         if result.returncode != 2:  # Not the caller's mistake, so the daemon may just have died.
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self._keeper.wait(1)
-            self._check_running()
+            self._check_still_running()
         raise Error(result.stderr.decode(errors="replace").strip().removeprefix("uroce: "))
 
     def _json(self, *words: str) -> Any:

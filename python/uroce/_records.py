@@ -30,6 +30,19 @@ class Region:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Completion:
+    """What came of a request, or a message that was received. `why` explains a failed request."""
+    status: str
+    length: int = 0
+    data: bytes = b""
+    value: int | None = None
+    imm: int | None = None
+    source_ip: str | None = None
+    source_qpn: int | None = None
+    why: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Refusal:
     """An entry of `uroce why`. `reason` is a stable id, and `message` is for people."""
     reason: str
