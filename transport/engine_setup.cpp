@@ -63,7 +63,8 @@ Objection Engine::modify(Endpoint& endpoint, const Modification& change) {
 
 void Engine::configure(Endpoint& endpoint, const qp::Attributes& attributes,
                        const wire::Path& path) {
-  enter(endpoint, QpState::reset);
+  // A new QP keeps the receives that it has been given.
+  if (endpoint.qp.state() != QpState::reset) enter(endpoint, QpState::reset);
   endpoint.qp.attributes = attributes;
   endpoint.qp.attributes.round_depths();
   endpoint.route = route_along(path);
