@@ -23,7 +23,10 @@ def _completion(entry: Mapping[str, Any], why: str = "") -> Completion:
 def _check_range(daemon: Connection, region: str, offset: int, length: int | None) -> int:
     size = daemon.ask("mr describe", name=region)["size"]
     length = max(size - offset, 0) if length is None else length
-    if not 0 <= offset <= offset + length <= size:
+    for name, number in (("offset", offset), ("length", length)):
+        if number < 0:
+            raise Refused(f'{name}: "{number}" is not a number of bytes')
+    if offset + length > size:
         raise Refused(f'{length} bytes at offset {offset} lie outside "{region}", which has '
                       f"{size} bytes")
     return int(length)
