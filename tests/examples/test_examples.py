@@ -1,10 +1,11 @@
 """Each example works for a plain user."""
 import json
 import re
+import shutil
 
 import pytest
 
-from harness import ROOT
+from harness import ROOT, UROCE, require_tool, unavailable
 from harness.newcomer import Newcomer
 
 COMMANDS = re.findall(r"^\| `(.*?)` \|", (ROOT / "examples/README.md").read_text(), re.MULTILINE)
@@ -23,8 +24,8 @@ def count(name, output):
 
 
 def test_every_example_is_run_here():
-    assert len(COMMANDS) == 4
-    assert len([*ROOT.glob("examples/*.sh"), *ROOT.glob("examples/*.py")]) == 4
+    assert len(COMMANDS) == 6
+    assert len([*ROOT.glob("examples/**/*.sh"), *ROOT.glob("examples/**/*.py")]) == 6
 
 
 def test_the_scapy_tests_pass(plain_user):
@@ -94,3 +95,44 @@ def test_two_hosts_talk_over_their_link(anyone):
     said = anyone.run(listed("two-hosts"))
     assert "ping data: rdma-ping-2" in said
     assert count("rx_frames", said) > 0 and count("tx_frames", said) > 0
+
+
+def check_rtl_run(said):
+    """Three Writes of three packets, and a clean report."""
+    runs = re.findall(r"3001 bytes are in its memory after (\d+) ns. Packets sent again: (\d+)", said)
+    (_, whole), (by_nak, again_after_nak), (by_timeout, again_after_timeout) = (
+        map(int, run) for run in runs)
+    assert (whole, again_after_nak, again_after_timeout) == (0, 2, 3)
+    assert by_nak < 4096 << 5 < by_timeout < 2 * 4096 << 5  # The bench's ACK timeout.
+    assert int(re.search(r"(\d+) passed, 0 failed", said)[1]) >= 25
+
+
+def test_the_verilog_responder_conforms_under_verilator_until_it_gets_a_bug(plain_user):
+    require_tool("verilator")
+    build = plain_user.folder / "build"
+    for name in ("lib/pkgconfig", "share/uroce/hdl"):
+        shutil.copytree(UROCE.parents[1] / name, build / name)
+    for name in ("liburoce.so", "liburoce.so.0"):
+        shutil.copy(UROCE.parents[1] / "lib" / name, build / "lib")
+
+    def run(status):
+        return plain_user.start(f"ulimit -c 0; {listed('rtl/run.sh')} || exit 1",
+                                OBJ_DIR=plain_user.folder / "objects").finish(status, 300)
+
+    check_rtl_run(run(0))
+    source = plain_user.folder / "examples/rtl/write_responder.v"
+    source.write_text(source.read_text().replace("rkey == RKEY && ", ""))
+    said = run(1)
+    assert "the responder does not conform" in said and re.search(r"FAIL .*key", said)
+
+
+@pytest.mark.systems
+def test_the_verilog_responder_conforms_under_cocotb(host):
+    require_tool("iverilog")
+    tools = ROOT / "build/cocotb/bin"
+    if not tools.is_dir():
+        unavailable(f"there is no {tools}: run tests/systems/prepare-cocotb.sh")
+    said = host.run("sh", "-c", listed("cocotb"), cwd=ROOT, timeout=900,
+                    env={"PATH": f"{tools}:/usr/bin:/bin", "PYTHONPATH": str(ROOT / "python"),
+                         "UROCE_LIBRARY": str(UROCE.parents[1] / "lib/liburoce.so")}).stdout
+    check_rtl_run(said)

@@ -56,6 +56,11 @@ def test_pytest_finds_the_fixture_with_no_conftest(debian):
 
 
 @pytest.mark.systems
+def test_the_dependencies_bring_what_liburoce_needs(debian):
+    debian.run("python3 -c 'from uroce.embedded import Nic; Nic(ip=\"10.0.0.1\")'")
+
+
+@pytest.mark.systems
 def test_the_manual_is_there_with_all_that_it_links_to(debian):
     for source in [ROOT / "README.md", ROOT / "examples/README.md", *ROOT.glob("docs/*.md")]:
         page = debian.files / "usr/share/doc/uroce" / source.relative_to(ROOT)

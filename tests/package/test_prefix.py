@@ -54,6 +54,41 @@ def test_a_second_install_keeps_an_edited_config(home, prefix):
     assert config.read_text() == "# mine"
 
 
+@pytest.fixture
+def project(tmp_path):
+    """The manual's C program and its CMakeLists.txt."""
+    page = (ROOT / "docs/embedding.md").read_text()
+    for language, name in ("c", "bench.c"), ("cmake", "CMakeLists.txt"):
+        (tmp_path / name).write_text(re.search(rf"^```{language}\n(.*?)^```", page, re.M | re.S)[1])
+    return tmp_path
+
+
+def test_a_c_program_builds_by_pkg_config(home, prefix, project):
+    said = home.run("sh", "-ec", """
+        eval cc -std=c99 -Wall -Wextra -pedantic -Werror bench.c $(pkg-config --cflags --libs uroce)
+        ./a.out""", cwd=project, env={"PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig"),
+                                      "LD_LIBRARY_PATH": str(prefix / "lib")}).stdout
+    assert said == "success after 1048576 ns: hello\n"
+
+
+def test_a_c_program_builds_by_find_package(home, prefix, project):
+    with (project / "CMakeLists.txt").open("a") as file:
+        file.write("file(COPY ${uroce_HDL_DIR}/uroce_nic.sv DESTINATION .)\n")
+    home.run("cmake", "-B", "out", "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=project,
+             timeout=120)
+    home.run("cmake", "--build", "out", cwd=project, timeout=120)
+    assert home.run(project / "out/bench").stdout == "success after 1048576 ns: hello\n"
+    assert (project / "out/uroce_nic.sv").exists()
+
+
+def test_the_python_class_finds_the_library_of_its_prefix(home, prefix):
+    [module] = prefix.glob("lib/python3*/*-packages")
+    said = home.run("/usr/bin/python3", "-Bc", "from uroce.embedded import Nic; Nic(ip='10.0.0.1');"
+                    "print(open('/proc/self/maps').read())", cwd=prefix,
+                    env={"PYTHONPATH": str(module), "UROCE_LIBRARY": ""}).stdout
+    assert f"{prefix}/lib/liburoce.so." in said
+
+
 @pytest.mark.systems
 def test_the_default_prefix_has_the_module_where_python_looks(debian):
     debian.run("dpkg --purge uroce", user=0)

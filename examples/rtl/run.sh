@@ -1,0 +1,35 @@
+#!/usr/bin/env bash
+# Builds bench.sv with Verilator, and runs it. With OBJ_DIR set, the build stays in that folder, and
+# the next one is quicker.
+set -euo pipefail
+here=$(dirname "$(readlink -f "$0")")
+
+# liburoce is in the prefix or the build folder of the uroce on the PATH, if not in a usual place.
+if program=$(command -v uroce); then
+    prefix=$(dirname "$(readlink -f "$program")")/..
+    export PKG_CONFIG_PATH=${PKG_CONFIG_PATH:+$PKG_CONFIG_PATH:}$prefix/lib/pkgconfig
+fi
+for tool in verilator pkg-config make c++; do
+    command -v $tool >/dev/null || { echo "run.sh: $tool is not installed" >&2 && exit 1; }
+done
+if ! pkg-config --exists uroce; then
+    echo "run.sh: pkg-config finds no liburoce. In a checkout, run ./dev rtl" >&2
+    exit 1
+fi
+
+if [[ -z ${OBJ_DIR-} ]]; then
+    OBJ_DIR=$(mktemp -d)
+    trap 'rm -rf "$OBJ_DIR"' EXIT
+fi
+mkdir -p "$OBJ_DIR"
+# Verilator's makefiles take no path with a space, so they are given links.
+ln -sfn "$(pkg-config --variable=libdir uroce | sed 's/\\ / /g')" "$OBJ_DIR/lib"
+ln -sfn "$(pkg-config --variable=hdldir uroce | sed 's/\\ / /g')" "$OBJ_DIR/hdl"
+ln -sfn "$here" "$OBJ_DIR/rtl"
+cd "$OBJ_DIR"
+
+# The run is so short that optimizing would take longer than it saves.
+verilator --binary -j 0 --Mdir . --top-module bench -LDFLAGS "-Llib -luroce" \
+    -MAKEFLAGS "OPT_FAST=-O0 OPT_GLOBAL=-O0" \
+    hdl/uroce_pkg.sv hdl/uroce_nic.sv rtl/icrc.v rtl/write_responder.v rtl/bench.sv >build.log
+LD_LIBRARY_PATH=lib ./Vbench

@@ -1,0 +1,1 @@
+"""liburoce, through its Python class, from C and from SystemVerilog."""
