@@ -51,6 +51,7 @@ async def receive_frames(dut: Any, nic: Nic) -> None:
 
 
 async def reset_responder(dut: Any, psn: int) -> None:
+    await FallingEdge(dut.clk)
     dut.first_psn.value = psn
     dut.rst.value = 1
     await RisingEdge(dut.clk)
