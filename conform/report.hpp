@@ -10,6 +10,9 @@ namespace uroce::conform {
 enum class Result : uint8_t { pass, fail, skip };
 const char* name(Result result);
 
+// The message of each case that an early end left. The text leaves those out.
+constexpr const char* never_reached = "the run ended early";
+
 struct CaseReport {
   std::string name{};
   std::vector<std::string> groups{};

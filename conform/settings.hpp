@@ -59,7 +59,9 @@ struct Settings {
   std::optional<unsigned> depth{};
   // The size of each receive. Without it they are taken to hold three MTUs.
   std::optional<uint32_t> receive_bytes{};
-  unsigned receives = 256;     // The most Sends that are spent on running it out of receives.
+  // It has at most this many receives and posts no more, so one Send more must get an RNR NAK.
+  // Without it, the RNR cases are skipped if 256 Sends draw none.
+  std::optional<unsigned> receives{};
   uint32_t wrap_reach = 4096;  // The most requests that are spent on reaching the PSN's wrap.
 
   // Names of cases or of groups, such as "malformed". With none in `only`, all cases run.
@@ -68,8 +70,8 @@ struct Settings {
 
   // Both run from when the caller took the last request, or from the last answer.
   Duration timeout = std::chrono::seconds(1);      // For an answer that is due.
-  Duration quiet = std::chrono::milliseconds(10);  // For one that must not come.
-  uint64_t seed = 1;                               // Of payloads, operands and the CM's ids.
+  Duration quiet = std::chrono::milliseconds(10);  // At least, for one that must not come.
+  uint64_t seed = 1;                               // Of payloads and operands.
 };
 
 // Throws std::invalid_argument, with a sentence that names the setting at fault.

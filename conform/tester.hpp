@@ -37,9 +37,9 @@ class Tester {
   // An `error` says why it could not be done, and ends the run.
   void reset_done(Time now, const std::string& error = {});
 
-  // Ends the run now, and the report says why.
+  // Ends the run now, and the report says why. It may leave a DREQ to take.
   void stop(const std::string& why);
-  // The report is whole. No frame is left to take.
+  // The report is whole.
   bool is_finished() const;
   const Report& report() const;
 
