@@ -135,7 +135,8 @@ void Link::receive(Time now, Bytes frame) {
   } else if (packet.source == settings_.peer && packet.destination == settings_.ip) {
     sort(packet, refusal);
   }
-  advance(now);
+  // No wait runs out here, as the answer may be the next frame that the caller has.
+  if (has(awaited_)) advance(now);
 }
 
 void Link::discover(const wire::Envelope& frame) {

@@ -88,7 +88,7 @@ std::string summary(const Report& report) {
 std::string to_text(const Report& report) {
   std::string text;
   for (const CaseReport& one : report.cases) {
-    if (one.message != never_reached) text += to_text(one);
+    if (is_worth_showing(one)) text += to_text(one);
   }
   return text + summary(report);
 }

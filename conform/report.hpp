@@ -10,8 +10,9 @@ namespace uroce::conform {
 enum class Result : uint8_t { pass, fail, skip };
 const char* name(Result result);
 
-// The message of each case that an early end left. The text leaves those out.
+// The messages of two kinds of skipped case.
 constexpr const char* never_reached = "the run ended early";
+constexpr const char* left_out = "it was left out";
 
 struct CaseReport {
   std::string name{};
@@ -36,6 +37,11 @@ struct Report {
   size_t count(Result result) const;
   bool has_failed() const { return count(Result::fail) != 0 || !ended_early.empty(); }
 };
+
+// The text only counts the cases that were left out or never reached.
+inline bool is_worth_showing(const CaseReport& report) {
+  return report.message != never_reached && report.message != left_out;
+}
 
 // Each ends in a newline. The text of a report is that of its cases, and then its summary.
 std::string to_text(const CaseReport& report);

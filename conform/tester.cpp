@@ -33,7 +33,7 @@ struct Tester::Run {
 std::string Tester::Run::reason_to_skip(const Case& one) const {
   if (&one == &cases.front()) return "";
   if (one.is_named_in(settings.skip) || (!settings.only.empty() && !one.is_named_in(settings.only)))
-    return "it was left out";
+    return left_out;
   if (const unsigned lacking = one.needs & ~settings.supports)
     return "it needs " + operations_text(lacking);
   if ((one.traits & trait::fatal) != 0 && !connection.can_renew())

@@ -1,0 +1,1 @@
+"""`uroce conform`, against responders with planted bugs and against uroce's own."""
