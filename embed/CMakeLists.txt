@@ -2,9 +2,10 @@ include(CMakePackageConfigHelpers)
 find_package(fmt REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(liburoce SHARED ${sources})
+# The rest of explain/ would bring libpcap.
+add_library(liburoce SHARED ${sources} ../explain/sentences.cpp)
 uroce_unity(liburoce)
-set(parts conform explain nic transport qp mr common)
+set(parts conform nic transport qp mr common)
 list(TRANSFORM parts PREPEND uroce_)
 set_target_properties(${parts} PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_link_libraries(liburoce PRIVATE ${parts} fmt::fmt)

@@ -4,8 +4,8 @@ namespace uroce::embed {
 
 conform::Settings conformance_settings(const char* text, Runner& runner) {
   const Settings in(text, {"peer", "cm_port", "qpn", "peer_qpn", "psn", "reset", "addr", "rkey",
-                           "length", "supports", "mtu", "depth", "recv_size", "only", "skip",
-                           "timeout", "quiet"});
+                           "length", "supports", "mtu", "depth", "receive_size", "receives",
+                           "wrap_reach", "only", "skip", "timeout", "quiet"});
   const nic::PortState& port = runner.port();
   conform::Settings out{.mac = port.mac, .ip = port.gids.front().cidr.ip, .peer = in.ip("peer")};
   const Ip hop = runner.hop_to(out.peer);
@@ -31,8 +31,11 @@ conform::Settings conformance_settings(const char* text, Runner& runner) {
   if (in.has("supports")) out.supports = conform::parse_operations(in.text("supports"));
   out.mtu = in.mtu();
   if (in.has("depth")) out.depth = static_cast<unsigned>(in.number("depth", 1, limits::rd_atomic));
-  if (in.has("recv_size"))
-    out.receive_bytes = static_cast<uint32_t>(in.size("recv_size", limits::message_bytes));
+  if (in.has("receive_size"))
+    out.receive_bytes = static_cast<uint32_t>(in.size("receive_size", limits::message_bytes));
+  if (in.has("receives"))
+    out.receives = static_cast<unsigned>(in.number("receives", 0, limits::queue_depth));
+  out.wrap_reach = in.number_or("wrap_reach", 0, mask24, out.wrap_reach);
   out.only = in.list("only");
   out.skip = in.list("skip");
   // A simulator spends real time on each cycle of a wait.

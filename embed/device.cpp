@@ -71,7 +71,7 @@ void Device::give_frame(Bytes frame) {
 
 std::optional<Buffer> Device::take_frame() {
   if (auto frame = runner.take_frame()) return frame;
-  return is_testing() ? tester_->take_frame(runner.now()) : std::nullopt;
+  return tester_ ? tester_->take_frame(runner.now()) : std::nullopt;
 }
 
 explain::Explanation Device::in_words(const Incident& incident) {

@@ -36,8 +36,8 @@ uint8_t uroce_dpi_get(uroce_nic* nic, uint32_t index) {
 }
 
 int uroce_dpi_give_frame(uroce_nic* nic) {
-  return guarded(nic,
-                 [&](Device&) { return uroce_give_frame(nic, nic->dpi_bytes.data(), staged(nic)); });
+  return guarded(
+      nic, [&](Device&) { return uroce_give_frame(nic, nic->dpi_bytes.data(), staged(nic)); });
 }
 
 int uroce_dpi_take_frame(uroce_nic* nic) {

@@ -5,10 +5,17 @@
 namespace uroce::embed {
 
 QpConfig QpConfig::parse(const char* text, Qpn spare) {
-  const Settings in(text, {"type", "qpn", "peer_ip", "peer_qpn", "psn", "send_psn", "mtu", "access",
-                           "timeout", "retry_cnt", "rnr_retry", "min_rnr_timer", "max_rd_atomic",
-                           "max_dest_rd_atomic", "qkey", "dscp", "recv", "recv_depth", "recv_size",
-                           "psn_check", "on_error"});
+  const Settings in(text, {"type",          "qpn",
+                           "peer_ip",       "peer_qpn",
+                           "psn",           "send_psn",
+                           "mtu",           "access",
+                           "timeout",       "retry_cnt",
+                           "rnr_retry",     "min_rnr_timer",
+                           "max_rd_atomic", "max_dest_rd_atomic",
+                           "qkey",          "dscp",
+                           "recv",          "recv_depth",
+                           "recv_size",     "psn_check",
+                           "on_error"});
   constexpr std::array types{QpType::rc, QpType::uc, QpType::ud};
   QpConfig config{.type = types[in.choice("type", {"rc", "uc", "ud"})],
                   .qpn = in.number_or("qpn", 2, mask24 - 1, spare),

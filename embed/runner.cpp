@@ -139,8 +139,8 @@ void Runner::add_fault(const char* text) {
   const Settings settings(text, {"action", "direction", "qp", "opcode", "psn", "try", "skip",
                                  "count", "probability", "seed", "for", "delay", "nak"});
   // The other actions are about a daemon's ports and programs.
-  const Settings::Words actions{"drop", "duplicate", "delay", "reorder", "corrupt",
-                                "ecn",  "rnr",       "nak"};
+  const Settings::Words actions{"drop",    "duplicate", "delay", "reorder",
+                                "corrupt", "ecn",       "rnr",   "nak"};
   if (!settings.has("action")) reject("a fault needs an action: {}", joined(actions));
   settings.choice("action", actions);
   if (faults_.size() == limits::faults) reject("there are {} faults already", limits::faults);

@@ -34,8 +34,8 @@ module bench;
   u32_t qpn;
 
   // The bench acts on the falling edge, so that it races with neither module.
-  task automatic reset_responder(logic [23:0] psn);
-    first_psn = psn;
+  task automatic reset_responder(u32_t psn);
+    first_psn = 24'(psn % 2 ** 24);
     rst = 1;
     @(negedge clk) rst = 0;
   endtask
@@ -74,7 +74,7 @@ module bench;
 
   task automatic run_conformance();
     conform_state_t state;
-    logic [23:0] psn;
+    u32_t psn;
 
     $display("== The conformance cases");
     nic.conform_start({"peer=10.0.0.2 qpn=0x11 peer_qpn=0x22 addr=0x10000 rkey=0x1234 length=16KiB",
