@@ -86,14 +86,16 @@ void Runner::settle() {
     std::erase_if(faults_, [id](const auto& rule) { return rule->id == id; });
     apply_faults();
   }
-  while (step()) {
+  // An idle pass may still set a timer for this very time.
+  while (step() || (pipeline_.deadline() <= now_ && step())) {
   }
+  settled_at_ = now_;
 }
 
 Time Runner::deadline() const {
   const Time next = std::min(pipeline_.deadline(), agent_due_);
   // What is overdue waits for room, which only the caller makes.
-  return next > now_ ? next : now_ + std::chrono::microseconds(100);
+  return next > settled_at_ ? next : settled_at_ + std::chrono::microseconds(100);
 }
 
 void Runner::advance(Time to) {

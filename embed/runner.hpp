@@ -61,6 +61,7 @@ class Runner final : private nic::Host {
   const uint64_t seed_;
   const std::optional<Ip> gateway_;
   Time now_{};
+  Time settled_at_{};
   Time agent_due_ = never;
   std::vector<std::function<void(nic::Pipeline&)>> tasks_;
   std::map<Ip, Mac> neighbours_;

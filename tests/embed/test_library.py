@@ -16,7 +16,7 @@ IMPORTED = set(re.findall(r'"DPI-C".*?(uroce_\w+)\(',
 
 
 def symbols(kind):
-    listed = subprocess.check_output(["nm", "-D", kind, LIBRARY], text=True)
+    listed = subprocess.check_output(["nm", "-D", "--extern-only", kind, LIBRARY], text=True)
     return {line.split()[-1].partition("@")[0] for line in listed.splitlines()}
 
 
