@@ -315,8 +315,7 @@ Task<> Probe::regain_step() {
     if (answer->is_positive()) next_ = answer->psn + 1;
     if (answer->psn == request.psn && (answer->is_positive() || answer->is_rnr())) co_return;
   }
-  throw Unreachable{
-      "it no longer answers a plain request rightly, and there is no way to reset it"};
+  throw Unreachable{"the peer no longer answers a plain request rightly"};
 }
 
 }  // namespace uroce::conform

@@ -36,7 +36,7 @@ class Probe {
 
   // The runner's side.
   void begin(Rule rule, std::string_view name);
-  // After a failure with no way to renew the QP: gets back in step, or throws Unreachable.
+  // After a failure: gets back in step, or throws Unreachable.
   Task<> regain_step();
 
   bool supports(unsigned operations) const {

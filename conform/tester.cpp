@@ -25,7 +25,8 @@ struct Tester::Run {
   Connection connection{settings, link};
   Probe probe{settings, link, connection};
   Report report;
-  bool is_spent = false;  // The last case may have left the QP in error, or out of step.
+  bool is_spent = false;    // The last case may have left the QP in error.
+  bool has_failed = false;  // The last case did, so the peer may be out of step, or gone.
   bool is_finished = false;
   std::optional<Task<>> task;  // Last, as its frames refer to the rest.
 };
@@ -69,11 +70,8 @@ void Tester::Run::add_failure(const Case& one, const Failure& failure) {
 
 Task<> Tester::Run::attempt(const Case& one) {
   probe.begin(one.rule, one.name);
-  if (is_spent && connection.can_renew()) {
-    co_await probe.renew();
-  } else if (is_spent) {
-    co_await probe.regain_step();
-  }
+  if (is_spent && connection.can_renew()) co_await probe.renew();
+  if (std::exchange(has_failed, false)) co_await probe.regain_step();
   link.clear_trails();
   is_spent = (one.traits & trait::fatal) != 0;
   probe.begin(one.rule, one.name);
@@ -92,7 +90,7 @@ Task<> Tester::Run::run_one(const Case& one) {
           probe.is_unchecked;
     } catch (const Failure& failure) {
       add_failure(one, failure);
-      is_spent = true;
+      is_spent = has_failed = true;
     } catch (const Skip& skip) {
       if (skip.wants_new_qp && may_retry) {
         is_spent = true;
