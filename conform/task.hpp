@@ -1,7 +1,7 @@
 // A coroutine that starts when it is awaited, and hands its value or exception to the one waiting.
 //
-// GCC 12 miscompiles a co_await inside a condition or beside a braced temporary. So each one here
-// and in the cases is a statement of its own, or initializes a variable.
+// GCC 12 destroys an argument twice if `?:` makes it within a co_await. So each co_await is kept
+// plain: a statement of its own or the value of a variable, with no `?:` or braces in it.
 #pragma once
 
 #include <coroutine>

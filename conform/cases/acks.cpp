@@ -97,7 +97,8 @@ Task<> msn_of_message(Probe& p, bool is_send) {
   if (is_send && data.size() > p.settings.receive_bytes.value_or(UINT32_MAX))
     throw Skip{fmt::format("it needs receives of {} bytes", data.size())};
   const Answer before = co_await p.fence();
-  const Answer answer = co_await p.deliver(is_send ? p.send(data) : p.write(0, data));
+  const Message message = is_send ? p.send(data) : p.write(0, data);
+  const Answer answer = co_await p.deliver(message);
   expect_msn(p, answer, before.msn + 1);
 }
 
