@@ -75,9 +75,17 @@ std::optional<Buffer> Device::take_frame() {
 }
 
 explain::Explanation Device::in_words(const Incident& incident) {
-  return explain::in_words(incident, {.addresses = runner.port().gids.front().cidr.ip.text(),
-                                      .qps = qps_text(),
-                                      .regions = "The rkeys: " + regions.keys_text() + "."});
+  explain::Explanation words =
+      explain::in_words(incident, {.addresses = runner.port().gids.front().cidr.ip.text(),
+                                   .qps = qps_text(),
+                                   .regions = "The rkeys: " + regions.keys_text() + "."});
+  // The fixes name the daemon's commands.
+  for (const auto& [command, call] :
+       {std::pair{"`uroce fault clear`", "clear_faults()"}, {"`uroce qp reset`", "reset_qp()"}}) {
+    if (const size_t at = words.fix.find(command); at != std::string::npos)
+      words.fix.replace(at, std::strlen(command), call);
+  }
+  return words;
 }
 
 void Device::start_tester(const char* settings) {

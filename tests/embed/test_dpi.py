@@ -6,11 +6,11 @@ from harness import ROOT, require_tool
 
 
 def test_two_modules_do_each_operation_through_stalls_and_a_mistake_is_fatal(host, tmp_path):
-    for name, target in ("hdl", ROOT / "embed/hdl"), ("here", ROOT / "tests/embed"), ("lib", BUILD / "lib"):
-        (tmp_path / name).symlink_to(target)
+    for folder in ROOT / "embed/hdl", ROOT / "tests/embed", BUILD / "lib":
+        (tmp_path / folder.name).symlink_to(folder)
     host.run(require_tool("verilator"), "--binary", "--Mdir", ".", "--top-module", "pair",
              "-LDFLAGS", "-Llib -luroce", "-MAKEFLAGS", "OPT_FAST=-O0 OPT_GLOBAL=-O0",
-             "hdl/uroce_pkg.sv", "hdl/uroce_nic.sv", "here/pair.sv", cwd=tmp_path, timeout=300)
+             "hdl/uroce_pkg.sv", "hdl/uroce_nic.sv", "embed/pair.sv", cwd=tmp_path, timeout=300)
     said = host.run("sh", "-c", "ulimit -c 0; LD_LIBRARY_PATH=lib ./Vpair || exit 1", cwd=tmp_path,
                     status=1).stdout
     assert said.splitlines()[:10] == [

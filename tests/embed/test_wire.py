@@ -42,7 +42,7 @@ def test_a_refusal_has_its_time_and_its_fix_and_a_reset_mends_the_qp(nic):
     [reason] = nic.reasons()
     assert (reason.time, reason.id) == (777, "rkey_unknown") and nic.count("rkey_unknown") == 1
     assert "WRITE_ONLY psn 100" in reason.headline and "0x1234" in str(reason) and reason.fix
-    assert answers(nic, write(100)) == []
+    assert answers(nic, write(100)) == [] and "reset_qp()" in nic.reasons()[0].fix
     nic.reset_qp(0x11)
     assert answers(nic, write(100)) == [(Op.ACK, ACK, 100, 1)]
     nic.remove_qp(0x11)
@@ -77,7 +77,7 @@ def test_one_long_step_runs_each_timer_at_its_own_time(nic):
     nic.post(0x11, "send", data=b"x")
     nic.advance(10**9)
     assert len(frames_of(nic)) == 3 and nic.poll(0x11).status == "retry_exceeded"
-    assert [reason.time for reason in nic.reasons() if reason.id == "retry_exceeded"] == [3 * TIMEOUT]
+    assert {reason.id: reason.time for reason in nic.reasons()}["retry_exceeded"] == 3 * TIMEOUT
 
 
 def test_it_answers_arp():

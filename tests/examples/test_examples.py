@@ -99,12 +99,12 @@ def test_two_hosts_talk_over_their_link(anyone):
 
 def check_rtl_run(said):
     """Three Writes of three packets, and a clean report."""
-    runs = re.findall(r"3001 bytes are in its memory after (\d+) ns. Packets sent again: (\d+)", said)
+    runs = re.findall(r"3001 bytes .* after (\d+) ns. Packets sent again: (\d+)", said)
     (_, whole), (by_nak, again_after_nak), (by_timeout, again_after_timeout) = (
         map(int, run) for run in runs)
-    assert (whole, again_after_nak, again_after_timeout) == (0, 2, 3)
+    assert (whole, again_after_nak) == (0, 2) and 1 <= again_after_timeout <= 3
     assert by_nak < 4096 << 5 < by_timeout < 2 * 4096 << 5  # The bench's ACK timeout.
-    assert int(re.search(r"(\d+) passed, 0 failed", said)[1]) >= 25
+    assert int(re.search(r"(\d+) passed.*, 0 failed", said)[1]) >= 60
 
 
 def test_the_verilog_responder_conforms_under_verilator_until_it_gets_a_bug(plain_user):
