@@ -151,6 +151,7 @@ void Link::discover(const wire::Envelope& frame) {
 
 void Link::sort(const wire::Packet& packet, const Objection& refusal) {
   const auto note = [&](Rule rule, std::string line) {
+    has_heard_qp = true;
     if (!broken_by_stray) broken_by_stray = rule;
     came.add(std::move(line));
   };
@@ -179,6 +180,7 @@ void Link::sort(const wire::Packet& packet, const Objection& refusal) {
     return note(answer.fault.value_or(Rule::answer_qpn),
                 fmt::format("{}, to QP {:#x} and not {:#x}", line, raw(packet.dest_qpn), raw(qpn)));
   }
+  has_heard_qp = true;
   came.add(std::move(line));
   // The other end's own requests are no answers.
   if (!answer.fault && !answer.info().is_response() && answer.info().name != nullptr) return;

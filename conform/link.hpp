@@ -66,6 +66,7 @@ class Link {
   std::optional<Psn> reset_wanted;
   Trail sent;
   Trail came;
+  bool has_heard_qp = false;  // The peer has sent something besides ARP, ND and the CM's messages.
   std::optional<Rule> broken_by_stray;  // By the first frame that was only noted.
 
  private:

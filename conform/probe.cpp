@@ -50,6 +50,7 @@ Task<> Probe::renew(Psn wish) {
   co_await connection_.open(wish);
   next_ = connection_.first_psn;
   unsettled_.clear();
+  asked_for_.reset();
 }
 
 Request Probe::bare(uint8_t opcode) const {
@@ -159,6 +160,8 @@ Task<std::optional<Answer>> Probe::listen(Psn psn, Duration patience) {
     Answer answer = std::move(link_.answers.front());
     link_.answers.pop_front();
     if (answer.fault) throw Failure{*answer.fault, "an answer that a requester can take"};
+    asked_for_.reset();
+    if (answer.is_nak(wire::syndrome::sequence_error)) asked_for_ = answer.psn;
     const uint32_t age = psn.since(answer.psn);
     if (!answer.is_positive() || age == 0 || age > far_psns) co_return answer;
   }
@@ -295,7 +298,7 @@ Task<Answer> Probe::fence() {
 }
 
 // Going back N closes any gap and ends any open message. A NAK or a duplicate's ACK then tells
-// which PSN it expects, if that is not the tester's.
+// which PSN it expects, if that is not the tester's. It may have sent its one NAK already.
 Task<> Probe::regain_step() {
   for (const Request& request : std::exchange(unsettled_, {})) transmit(request);
   for (unsigned tries = 0; tries < 4; ++tries) {
@@ -310,8 +313,8 @@ Task<> Probe::regain_step() {
       answer.reset();
     }
     take_back(request.psn);
+    next_ = asked_for_.value_or(next_);
     if (!answer) continue;
-    if (answer->is_nak(wire::syndrome::sequence_error)) next_ = answer->psn;
     if (answer->is_positive()) next_ = answer->psn + 1;
     if (answer->psn == request.psn && (answer->is_positive() || answer->is_rnr())) co_return;
   }

@@ -107,6 +107,7 @@ class Probe {
   Rule rule_ = Rule::reachable;
   Psn next_{};
   std::deque<Request> unsettled_;  // Those not yet answered, for regain_step().
+  std::optional<Psn> asked_for_;   // By the latest answer, if that was a sequence NAK.
   uint64_t random_state_ = 0;
 };
 

@@ -1,7 +1,7 @@
 // A coroutine that starts when it is awaited, and hands its value or exception to the one waiting.
 //
 // GCC 12 destroys an argument twice if `?:` makes it within a co_await. So each co_await is kept
-// plain: a statement of its own or the value of a variable, with no `?:` or braces in it.
+// plain: a statement of its own or the value of a variable, with only numbers chosen by `?:`.
 #pragma once
 
 #include <coroutine>

@@ -112,16 +112,15 @@ Task<> Tester::Run::run_all() {
       }
       co_await run_one(one);
       if (report.cases.front().result == Result::pass) continue;
-      early = link.came.lines().empty()
-                  ? "the peer is silent. Check the QPNs, the PSN and that its QP is ready"
-                  : "the peer gave no right answer to a plain request";
+      early = link.has_heard_qp ? "the peer gave no right answer to a plain request"
+                                : "the peer is silent. Check the QPNs, and that its QP is ready";
       break;
     }
   } catch (const Unreachable& unreachable) {
     early = unreachable.why;
-    if (report.cases.empty()) {
-      add_failure(cases.front(), {Rule::reachable, "a QP to test", early});
-    }
+    // Whoever reads only the cases must find a failure too.
+    if (report.count(Result::fail) == 0)
+      add_failure(cases[report.cases.size()], {Rule::reachable, "a QP to test", early});
   }
   co_await connection.close();
   finish(early);

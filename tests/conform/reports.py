@@ -1,5 +1,6 @@
 """Running the tester, and reading its JSON."""
 import json
+import re
 
 from harness import built
 
@@ -35,6 +36,16 @@ def simulate(host, *arguments):
 
 def conform(host, *arguments, status=0, **options):
     return Report(host.uroce("conform", "--json", *arguments, status=status, **options).stdout)
+
+
+def flags_for_target(output, address, port, way):
+    """Those that describe the program of target.cpp, which has printed `output`."""
+    numbers = dict(re.findall(r"(\w+) (\d+)", output.partition("ready: ")[2]))
+    reset = f"bash -c 'exec 3<>/dev/tcp/{address}/{port} && echo {{psn}} >&3 && cat <&3'"
+    way_in = (["--cm-port", port, "--wrap-reach", 0] if way == "cm" else
+              ["--qpn", 0x22, "--peer-qpn", numbers["qpn"], "--psn", 100, "--reset", reset])
+    return [*way_in, "--addr", numbers["addr"], "--rkey", numbers["rkey"], "--length",
+            numbers["length"], "--depth", 4, "--receives", 24, "--receive-size", 3072]
 
 
 # Where the responder chooses the PSN, these are out of reach but by luck.

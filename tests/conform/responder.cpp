@@ -38,7 +38,7 @@ uint32_t icrc_of(const Frame& frame, size_t end, bool masks_tos = true) {
   Frame covered = part(frame, ip_at - 8, end);
   std::fill_n(covered.begin(), 8, 0xff);
   for (const size_t at : {8, 10, 11, 26, 27, 32}) covered.at(8 + at) = 0xff;
-  if (masks_tos) covered.at(8 + 1) = 0xff;
+  covered.at(8 + 1) = masks_tos ? 0xff : static_cast<uint8_t>(~covered.at(8 + 1));
   return __builtin_bswap32(static_cast<uint32_t>(crc32_z(0, covered.data(), covered.size())));
 }
 
@@ -117,7 +117,7 @@ std::optional<Responder::Packet> Responder::screen(const Frame& frame) {
   last_request_ = frame;
   const size_t end = has("trailer-taken-as-icrc") ? frame.size() : ip_at + get(frame, ip_at + 2, 2);
   if (end < bth_at + 16 || end > frame.size()) return ++malformed, std::nullopt;
-  if (get(frame, end - 4, 4) != icrc_of(frame, end - 4, !has("icrc-covers-tos"))) {
+  if (get(frame, end - 4, 4) != icrc_of(frame, end - 4, !has("icrc-needs-tos-0"))) {
     const bool is_zero = get(frame, end - 4, 4) == 0;
     ++malformed;
     if (!has("icrc-ignored") && !(is_zero && has("zero-icrc-taken"))) return std::nullopt;

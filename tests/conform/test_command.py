@@ -6,7 +6,7 @@ import xml.etree.ElementTree as ElementTree
 
 import pytest
 
-from conform.reports import AT_THE_WRAP, Report, conform
+from conform.reports import AT_THE_WRAP, Report, conform, flags_for_target
 from harness import ROOT, UROCE, built, malformed_frames, require_tool
 
 REGION = '[[mr]]\nname = "memory"\nsize = "128KiB"\naddr = 0x10000000\nrkey = 0x1234\n'
@@ -23,12 +23,12 @@ TOO_LONG = {"length.send_past_receive"}  # A sink takes any length.
 
 
 def reset_of(network):
-    """The daemon's socket is a file, as the command runs in another network namespace."""
+    """A socket for the daemon that the tester's host can reach, and the command that resets."""
     socket = network.folder / "socket"
     return socket, f"{UROCE} qp reset dut --socket {socket}"
 
 
-def test_uroces_static_qp_passes(network, tmp_path):
+def test_uroces_static_qp_passes(network):
     tester, device = network.pair()
     socket, reset = reset_of(network)
     network.daemon(device, "--iface", "eth0", config=STATIC, socket=socket)
@@ -54,6 +54,16 @@ def test_uroces_listener_passes_by_the_cm(network, own, peer):
                      *MEMORY, *PATIENT, "--wrap-reach", 0)
     report.assert_clean(RNR | TOO_LONG | AT_THE_WRAP)
     assert [one for one in daemon.status()["connections"] if one["state"] == "established"] == []
+
+
+@pytest.mark.parametrize("way", ["cm", "fixed numbers"])
+def test_a_verbs_programs_qp_on_uroce_passes(network, way):
+    tester, device = network.pair()
+    daemon = network.daemon(device, "--iface", "eth0")
+    target = daemon.spawn("run", "--", built("conform-target"), "10.0.0.2", "10.0.0.1", 7471)
+    target.wait_for("ready: ")
+    report = conform(tester, *WAY, *PATIENT, *flags_for_target(target.output, "10.0.0.2", 7471, way))
+    report.assert_clean(AT_THE_WRAP if way == "cm" else ())
 
 
 def test_it_answers_arp_for_its_address_and_crosses_a_router(network):
@@ -87,7 +97,7 @@ def test_a_bug_is_in_the_text_the_junit_file_and_the_capture(network, tmp_path):
     assert not tester.run("tshark", "-r", capture, "-Y", "icmp").stdout
 
 
-def test_the_reset_command_is_given_the_psn_and_its_failure_ends_the_run(network, tmp_path):
+def test_the_reset_command_is_given_the_psn_and_its_failure_ends_the_run(network):
     tester, device = network.pair(addresses=("10.0.0.1/24", None))
     device.spawn(built("conform-planted"), "iface=eth0").wait_for("ready")
     result = tester.uroce("conform", "--json", *PLANTED, *PATIENT, "--reset",
@@ -113,6 +123,14 @@ def test_a_wrong_port_or_psn_is_named(network):
                                                status=1).ended_early
     report = conform(tester, *FIXED[:-1], 5, *PATIENT, status=1)
     assert f"It expects PSN {0xffffe0}" in report.failures["reach.first_request"]
+
+
+def test_a_listener_that_grants_no_reads_is_named(network):
+    tester, device = network.pair()
+    network.daemon(device, "--iface", "eth0", config=LISTENER + "max_dest_rd_atomic = 0")
+    arguments = [*WAY, *MEMORY, *PATIENT, "--cm-port", 7471, "--only", "write.mtu"]
+    assert "responder_resources 0" in conform(tester, *arguments, status=1).ended_early
+    assert "write.mtu" in conform(tester, *arguments, "--supports", "write").named("pass")
 
 
 def test_an_interrupted_run_still_writes_its_report(network, tmp_path):
@@ -150,7 +168,7 @@ def table_of(rules):
     def cases(rule):
         marks = {"fatal": " (F)", "malformed": " (M)", "fatal malformed": " (F, M)", "": ""}
         return ", ".join(f"`{case['name']}`{marks[' '.join(case['groups'][1:])]}"
-                         for case in rule["cases"]) or "Every case"
+                         for case in rule["cases"]) or "Any"
 
     return "".join(f"| `{rule['id']}` | {rule['sentence']} | {rule['source']} | {cases(rule)} |\n"
                    for rule in rules)

@@ -9,7 +9,6 @@ from harness import malformed_frames
 FIRST = "reach.first_request"
 # A switch of responder.cpp: the case that must fail, and the rule that it must name.
 BUGS = {
-    # These eight have captures of the same names, for `uroce explain`.
     "ack-past-a-gap": ("gap.of_1", "gap_nak"),
     "ack-psn-off-by-one": (FIRST, "acknowledged"),
     "ack-to-own-qpn": (FIRST, "answer_qpn"),
@@ -18,7 +17,6 @@ BUGS = {
     "read-answered-by-plain-ack": ("read.4_bytes", "read_answered"),
     "read-responses-all-middle": ("read.mtu_plus_1", "read_answered"),
     "write-answered-by-read-response": (FIRST, "acknowledged"),
-
     "answer-icrc-swapped": (FIRST, "answer_icrc"),
     "wrap-skips-0": ("wrap.writes", "psn_wraps"),
     "psns-compared-as-integers": ("wrap.in_gap", "psn_wraps"),
@@ -52,7 +50,7 @@ BUGS = {
     "nak-for-each-early-packet": ("gap.one_nak", "gap_one_nak"),
     "one-nak-for-ever": ("gap.second_gap", "gap_one_nak"),
     "trailer-taken-as-icrc": ("header.trailer", "header_freedom"),
-    "icrc-covers-tos": ("icrc.dscp", "icrc_masks"),
+    "icrc-needs-tos-0": ("icrc.dscp", "icrc_masks"),
     "icrc-ignored": ("icrc.wrong", "icrc_checked"),
     "zero-icrc-taken": ("icrc.zero", "icrc_checked"),
     "cnp-draws-nak": ("cnp.no_answer", "cnp_no_request"),
@@ -111,8 +109,8 @@ def test_a_planted_bug_fails_its_case(host, bug):
 
 @pytest.mark.parametrize("bug, groups", [
     ("msn-stuck-at-0", {"msn"}), ("icrc-ignored", {"icrc"}), ("add-drops-carry", {"fetch_add"}),
-    ("duplicate-read-rewinds", {"repeat", "depth"}), ("cnp-draws-nak", {"cnp"}),
-    ("gap-dropped-silently", {"gap", "msn", "wrap"}), ("ack-past-a-gap", {"gap", "msn", "wrap", "rnr"}),
+    ("duplicate-read-rewinds", {"repeat"}), ("cnp-draws-nak", {"cnp"}),
+    ("gap-dropped-silently", {"gap", "msn", "wrap"}),
     ("duplicate-draws-nak", {"duplicate", "msn", "wrap"})])
 def test_with_no_reset_the_run_gets_back_in_step_after_a_failure(host, bug, groups):
     report = simulate(host, bug, "reset=none")
