@@ -1,6 +1,5 @@
 #!/usr/bin/env bash
-# Builds bench.sv with Verilator, and runs it. With OBJ_DIR set, the build stays in that folder, and
-# the next one is quicker.
+# Builds bench.sv with Verilator, and runs it. With ccache, the next build is quicker.
 set -euo pipefail
 here=$(dirname "$(readlink -f "$0")")
 
@@ -17,19 +16,16 @@ if ! pkg-config --exists uroce; then
     exit 1
 fi
 
-if [[ -z ${OBJ_DIR-} ]]; then
-    OBJ_DIR=$(mktemp -d)
-    trap 'rm -rf "$OBJ_DIR"' EXIT
-fi
-mkdir -p "$OBJ_DIR"
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
 # Verilator's makefiles take no path with a space, so they are given links.
-ln -sfn "$(pkg-config --variable=libdir uroce | sed 's/\\ / /g')" "$OBJ_DIR/lib"
-ln -sfn "$(pkg-config --variable=hdldir uroce | sed 's/\\ / /g')" "$OBJ_DIR/hdl"
-ln -sfn "$here" "$OBJ_DIR/rtl"
-cd "$OBJ_DIR"
+ln -s "$(pkg-config --variable=libdir uroce | sed 's/\\ / /g')" "$work/lib"
+ln -s "$(pkg-config --variable=hdldir uroce | sed 's/\\ / /g')" "$work/hdl"
+ln -s "$here" "$work/rtl"
+cd "$work"
 
 # The run is so short that optimizing would take longer than it saves.
 verilator --binary -j 0 --Mdir . --top-module bench -LDFLAGS "-Llib -luroce" \
-    -MAKEFLAGS "OPT_FAST=-O0 OPT_GLOBAL=-O0" \
+    -MAKEFLAGS "OPT_FAST=-O0 OPT_GLOBAL=-O0 OBJCACHE=$(command -v ccache || true)" \
     hdl/uroce_pkg.sv hdl/uroce_nic.sv rtl/icrc.v rtl/write_responder.v rtl/bench.sv >build.log
 LD_LIBRARY_PATH=lib ./Vbench

@@ -35,7 +35,7 @@ target_link_options(uroce-portable PRIVATE $<TARGET_PROPERTY:uroce,LINK_OPTIONS>
 target_link_directories(uroce-portable PRIVATE ${dpdk_LIBRARY_DIRS})
 
 # As files, since the targets would bring their shared libraries.
-set(own cli emulator explain dpdk verbs nic transport qp mr common)
+set(own cli emulator conform explain dpdk verbs nic transport qp mr common)
 list(TRANSFORM own PREPEND uroce_)
 add_dependencies(uroce-portable ${own})
 list(TRANSFORM own REPLACE .+ $<TARGET_FILE:\\0>)

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from embed.rig import ADDR, LIBRARY, PEER_IP, RKEY, Pair, frames_of, new_nic
-from harness import ROOT
+from embed.rig import ADDR, BUILD, LIBRARY, PEER_IP, RKEY, Pair, frames_of, new_nic
+from harness import ROOT, require_tool
 from uroce.embedded import Error, Nic
 
 DECLARED = set(re.findall(r"^\w.*?\b(uroce_\w+)\(", (ROOT / "embed/uroce.h").read_text(), re.M))
@@ -86,6 +86,13 @@ def test_a_full_send_queue_refuses_more_until_it_is_polled():
         pair.near.post(0x11, "send")
     assert [pair.run(lambda: pair.near.poll(0x11)).id for _ in range(1024)] == list(range(1024))
     assert pair.post("send").status == "success"
+
+
+def test_valgrind_finds_no_error_or_leak_when_a_busy_nic_is_closed(host, tmp_path):
+    host.run("cc", ROOT / "tests/embed/busy.c", f"-I{BUILD}/include", LIBRARY, "-o",
+             tmp_path / "busy")
+    host.run(require_tool("valgrind"), "--error-exitcode=9", "--leak-check=full", tmp_path / "busy",
+             env={"LD_LIBRARY_PATH": str(LIBRARY.parent)}, timeout=120)
 
 
 def test_a_closed_nic_says_so():

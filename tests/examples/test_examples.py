@@ -116,8 +116,8 @@ def test_the_verilog_responder_conforms_under_verilator_until_it_gets_a_bug(plai
         shutil.copy(UROCE.parents[1] / "lib" / name, build / "lib")
 
     def run(status):
-        return plain_user.start(f"ulimit -c 0; {listed('rtl/run.sh')} || exit 1",
-                                OBJ_DIR=plain_user.folder / "objects").finish(status, 300)
+        typed = f"ulimit -c 0; {listed('rtl/run.sh')} || exit 1"
+        return plain_user.start(typed).finish(status, 300)
 
     check_rtl_run(run(0))
     source = plain_user.folder / "examples/rtl/write_responder.v"
