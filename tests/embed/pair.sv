@@ -3,7 +3,7 @@
 module pair;
   import uroce_pkg::*;
 
-  logic clk = 0, rst = 0, passes = 0;
+  logic clk = 0, rst = 0, passes;
   initial forever #2000 clk = !clk;
   always @(posedge clk) passes <= 1'($urandom);
 
