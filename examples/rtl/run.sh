@@ -24,8 +24,10 @@ ln -s "$(pkg-config --variable=hdldir uroce | sed 's/\\ / /g')" "$work/hdl"
 ln -s "$here" "$work/rtl"
 cd "$work"
 
-# The run is so short that optimizing would take longer than it saves.
-verilator --binary -j 0 --Mdir . --top-module bench -LDFLAGS "-Llib -luroce" \
+# The run is so short that optimizing would take longer than it saves. A Verilator that brings
+# its own linker, as conda's does, cannot see the system's libraries that liburoce needs.
+verilator --binary -j 0 --Mdir . --top-module bench \
+    -LDFLAGS "-Llib -luroce -Wl,--allow-shlib-undefined" \
     -MAKEFLAGS "OPT_FAST=-O0 OPT_GLOBAL=-O0 OBJCACHE=$(command -v ccache || true)" \
     hdl/uroce_pkg.sv hdl/uroce_nic.sv rtl/icrc.v rtl/write_responder.v rtl/bench.sv >build.log
 LD_LIBRARY_PATH=lib ./Vbench

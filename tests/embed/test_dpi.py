@@ -9,7 +9,8 @@ def test_two_modules_do_each_operation_through_stalls_and_a_mistake_is_fatal(hos
     for folder in ROOT / "embed/hdl", ROOT / "tests/embed", BUILD / "lib":
         (tmp_path / folder.name).symlink_to(folder)
     host.run(require_tool("verilator"), "--binary", "--Mdir", ".", "--top-module", "pair",
-             "-LDFLAGS", "-Llib -luroce", "-MAKEFLAGS", "OPT_FAST=-O0 OPT_GLOBAL=-O0 OBJCACHE=ccache",
+             "-LDFLAGS", "-Llib -luroce",
+             "-MAKEFLAGS", "OPT_FAST=-O0 OPT_GLOBAL=-O0 OBJCACHE=ccache",
              "hdl/uroce_pkg.sv", "hdl/uroce_nic.sv", "embed/pair.sv", cwd=tmp_path, timeout=300)
     said = host.run("sh", "-c", "ulimit -c 0; LD_LIBRARY_PATH=lib ./Vpair || exit 1", cwd=tmp_path,
                     status=1).stdout
