@@ -7,6 +7,7 @@
 #include "common/printable.hpp"
 #include "dpdk/kernel_link.hpp"
 #include "emulator/capture/pcapng.hpp"
+#include "transport/wire/long_datagram.hpp"
 #include "transport/wire/packet.hpp"
 
 namespace uroce::cli {
@@ -58,7 +59,9 @@ void ReportFile::write(Bytes bytes) {
 }
 
 ConformPort::ConformPort(const ConformSetup& setup, const std::optional<std::string>& capture)
-    : setup_(setup), socket_(open_packet_socket(setup.link)), buffer_(1 << 16) {
+    : setup_(setup),
+      socket_(open_packet_socket(setup.link)),
+      buffer_(wire::longest_datagram_frame) {
   if (setup.settings.host_has_ip) udp_port_ = hold_roce_port(setup.settings.ip, setup.link.index);
   if (!capture) return;
   emulator::pcapng::Blocks blocks;

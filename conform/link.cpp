@@ -4,6 +4,7 @@
 
 #include "nic/net/discovery.hpp"
 #include "transport/wire/icrc_slips.hpp"
+#include "transport/wire/long_datagram.hpp"
 
 namespace uroce::conform {
 namespace {
@@ -126,8 +127,23 @@ void Link::clear_trails() {
   broken_by_stray.reset();
 }
 
+// A responder on a UDP socket may send several packets as one datagram, which a veth passes on
+// whole.
 void Link::receive(Time now, Bytes frame) {
   now_ = std::max(now_, now);
+  const std::optional<size_t> ip_at = wire::offset_if_mergeable(frame);
+  const auto datagram = ip_at ? wire::split_datagram(frame, *ip_at) : std::nullopt;
+  if (!datagram) take_in(frame);
+  for (size_t index = 0; datagram && index < datagram->count_held_whole(); ++index) {
+    Data segment(datagram->frame_bytes(index));
+    datagram->write(index, segment.data());
+    take_in(segment);
+  }
+  // No wait runs out here, as the answer may be the next frame that the caller has.
+  if (has(awaited_)) advance(now);
+}
+
+void Link::take_in(Bytes frame) {
   wire::Packet packet;
   const Objection refusal = wire::parse(frame, packet);
   if (refusal && refusal->reason == Reason::not_roce) {
@@ -135,8 +151,6 @@ void Link::receive(Time now, Bytes frame) {
   } else if (packet.source == settings_.peer && packet.destination == settings_.ip) {
     sort(packet, refusal);
   }
-  // No wait runs out here, as the answer may be the next frame that the caller has.
-  if (has(awaited_)) advance(now);
 }
 
 void Link::discover(const wire::Envelope& frame) {

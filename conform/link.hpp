@@ -76,6 +76,7 @@ class Link {
   };
 
   bool has(Awaited what) const;
+  void take_in(Bytes frame);
   void discover(const wire::Envelope& frame);
   void sort(const wire::Packet& packet, const Objection& refusal);
   void route_to(const Mac& mac);

@@ -35,8 +35,8 @@ void add_conform_command(Commands& commands) {
   add("--receives", "N", flags->receives, "The receives that it posts, if it never posts more");
   add("--receive-size", "N", flags->receive_size, "The bytes in each [three MTUs or more]");
   add("--wrap-reach", "N", flags->wrap_reach, "The most requests spent to reach PSN 0 [4096]");
-  add("--only", "NAME,...", flags->only, "Run only these cases or groups")->delimiter(',');
-  add("--skip", "NAME,...", flags->skip, "Leave these out, such as malformed")->delimiter(',');
+  add("--only", "NAME", flags->only, "Run only these cases or groups")->delimiter(',');
+  add("--skip", "NAME", flags->skip, "Leave these out, such as malformed")->delimiter(',');
   add("--timeout", "TIME", flags->timeout, "The wait for an answer that is due [1s]");
   add("--quiet", "TIME", flags->quiet, "The least wait for one that must not come [10ms]");
   add("--seed", "N", flags->seed, "Of the payloads [random]");

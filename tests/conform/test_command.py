@@ -45,11 +45,13 @@ def test_uroces_static_qp_with_no_receives_passes_the_rnr_cases(network):
     assert "no receive posted" in report.cases["write_imm.mtu_plus_1"]["message"]
 
 
-@pytest.mark.parametrize("own, peer", [("10.0.0.1/24", "10.0.0.2"), ("fd00::9/64", "fd00::2")],
-                         ids=["the kernel's IPv4 address", "an IPv6 address of its own"])
-def test_uroces_listener_passes_by_the_cm(network, own, peer):
+@pytest.mark.parametrize("own, peer, port", [
+    ("10.0.0.1/24", "10.0.0.2", "--iface"),
+    ("fd00::9/64", "fd00::2", "--iface"),  # The kernel does not have this address.
+    ("10.0.0.1/24", "10.0.0.2", "--udp")])  # This port sends several answers as one datagram.
+def test_uroces_listener_passes_by_the_cm(network, own, peer, port):
     tester, device = network.dual_pair()
-    daemon = network.daemon(device, "--iface", "eth0", config=LISTENER)
+    daemon = network.daemon(device, port, "eth0", config=LISTENER)
     report = conform(tester, "--iface", "eth0", "--ip", own, "--peer", peer, "--cm-port", 7471,
                      *MEMORY, *PATIENT, "--wrap-reach", 0)
     report.assert_clean(RNR | TOO_LONG | AT_THE_WRAP)
