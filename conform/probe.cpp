@@ -50,7 +50,7 @@ Task<> Probe::renew(Psn wish) {
   co_await connection_.open(wish);
   next_ = connection_.first_psn;
   unsettled_.clear();
-  asked_for_.reset();
+  asked_for_ = not_ready_for_ = std::nullopt;
 }
 
 Request Probe::bare(uint8_t opcode) const {
@@ -170,6 +170,10 @@ Task<std::optional<Answer>> Probe::listen(Psn psn, Duration patience) {
 Task<Answer> Probe::expect(Psn psn, std::string due) {
   link_.broken_by_stray.reset();
   std::optional<Answer> answer = co_await listen(psn, settings.timeout);
+  // What followed a packet that drew an RNR NAK may draw a sequence NAK, however late.
+  const std::optional<Psn> not_ready = std::exchange(not_ready_for_, std::nullopt);
+  if (answer && answer->is_nak(wire::syndrome::sequence_error) && answer->psn == not_ready)
+    answer = co_await listen(psn, settings.timeout);
   if (answer) co_return std::move(*answer);
   throw Failure{link_.broken_by_stray.value_or(rule_), due,
                 "then nothing, for " + duration_text(settings.timeout)};
@@ -241,9 +245,9 @@ Task<> Probe::expect_silence(Psn expected) {
   if (answer) fail("no answer");
 }
 
-// Packets that followed the refused one may have drawn NAKs of their own.
 Task<> Probe::wait_out(Answer rnr) {
   const Duration delay = qp::rnr_delay(rnr.syndrome & wire::syndrome::value_mask);
+  not_ready_for_ = rnr.psn;
   co_await link_.pause(std::max(delay, quiet()));
   link_.answers.clear();
 }

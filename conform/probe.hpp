@@ -106,8 +106,9 @@ class Probe {
   Connection& connection_;
   Rule rule_ = Rule::reachable;
   Psn next_{};
-  std::deque<Request> unsettled_;  // Those not yet answered, for regain_step().
-  std::optional<Psn> asked_for_;   // By the latest answer, if that was a sequence NAK.
+  std::deque<Request> unsettled_;     // Those not yet answered, for regain_step().
+  std::optional<Psn> asked_for_;      // By the latest answer, if that was a sequence NAK.
+  std::optional<Psn> not_ready_for_;  // The PSN of an RNR NAK that was just waited out.
   uint64_t random_state_ = 0;
 };
 

@@ -54,7 +54,7 @@ void Responder::reset(uint32_t psn) {
   expected_ = psn;
   msn_ = has("msn-starts-at-1") ? 1 : 0;
   receives_left_ = receives;
-  has_told_ = is_halted_ = false;
+  has_told_ = is_halted_ = was_not_ready_ = owes_nak_ = false;
   opening_.reset();
   saved_.clear();
   kept_.clear();
@@ -165,6 +165,8 @@ void Responder::receive(const Frame& frame) {
 }
 
 void Responder::sequence(const Packet& packet) {
+  if (std::exchange(owes_nak_, false) && packet.psn == expected_)
+    acknowledge(expected_, out_of_sequence);
   const uint32_t ahead = (packet.psn - expected_) & psn_mask;
   if (packet.psn != expected_) {
     const bool is_behind = has("psns-compared-as-integers") ? packet.psn < expected_ : ahead >> 23;
@@ -174,6 +176,7 @@ void Responder::sequence(const Packet& packet) {
   }
   has_told_ = has_told_ && has("one-nak-for-ever");
   const uint8_t nak = serve(packet);
+  was_not_ready_ = nak == rnr;
   if (nak == 0) return;
   if (nak != rnr && !packet.asks && has("nak-only-when-asked")) return;
   acknowledge(packet.psn, nak == denied && has("access-error-as-invalid") ? invalid : nak);
@@ -190,6 +193,7 @@ void Responder::on_early(const Packet& packet) {
     for (size_t at = 0; at < packet.payload.size(); ++at)
       byte_at(packet.address + at) = packet.payload[at];
   }
+  owes_nak_ = was_not_ready_ && has_told_ && has("naks-late-after-rnr");
   if (has("gap-dropped-silently") || (has_told_ && !has("nak-for-each-early-packet"))) return;
   acknowledge(has("nak-has-early-psn") ? packet.psn : expected_, out_of_sequence);
   has_told_ = true;

@@ -99,6 +99,8 @@ class Responder {
   uint32_t msn_ = 0;
   unsigned receives_left_ = 0;
   bool has_told_ = false;
+  bool was_not_ready_ = false;
+  bool owes_nak_ = false;
   bool is_halted_ = false;
   std::optional<Packet> opening_;  // The first packet of the open message.
   uint32_t received_ = 0;

@@ -64,7 +64,8 @@ def test_a_verbs_programs_qp_on_uroce_passes(network, way):
     daemon = network.daemon(device, "--iface", "eth0")
     target = daemon.spawn("run", "--", built("conform-target"), "10.0.0.2", "10.0.0.1", 7471)
     target.wait_for("ready: ")
-    report = conform(tester, *WAY, *PATIENT, *flags_for_target(target.output, "10.0.0.2", 7471, way))
+    flags = flags_for_target(target.output, "10.0.0.2", 7471, way)
+    report = conform(tester, *WAY, *PATIENT, *flags)
     report.assert_clean(AT_THE_WRAP if way == "cm" else ())
 
 

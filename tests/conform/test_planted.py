@@ -79,7 +79,8 @@ BUGS = {
 }
 CORRECT_WAYS = ["coalesces-acks", "counts-credits", "acks-every-packet", "acks-duplicates-own-psn",
                 "keeps-early-packets", "big-endian", "counts-read-when-done", "naks-after-rnr",
-                "posts-receives-late", "refuses-reserved-opcodes", "reset-clears-memory"]
+                "naks-late-after-rnr", "posts-receives-late", "refuses-reserved-opcodes",
+                "reset-clears-memory"]
 
 
 @pytest.fixture(scope="module")
