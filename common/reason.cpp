@@ -77,8 +77,8 @@ constexpr std::array<ReasonInfo, reason_count> table{{
      "The BTH's transport version is {actual}, expected 0.",
      "clear the low four bits of the BTH's second byte."},
     {Reason::pkey_mismatch, "pkey_mismatch", drop, logged,
-     "The P_Key is {actual:#06x}; this port is in the default partition only.",
-     "send P_Key 0xffff."},
+     "The P_Key is {actual:#06x}, and this port has {expected:#06x}: {field}.",
+     "send P_Key {detail:#06x}, or set [port] pkey = {actual_as_full_member:#06x}."},
     {Reason::exceeds_link_mtu, "exceeds_link_mtu", drop, logged,
      "The {field} packet has {actual} bytes, and the link's MTU is {expected}.",
      "lower the QP's mtu, or raise the link's MTU on both hosts."},
@@ -180,6 +180,11 @@ constexpr std::array<ReasonInfo, reason_count> table{{
      "verbs. On a static QP, psn_check = \"resync\" executes any PSN."},
     {Reason::psn_resynced, "psn_resynced", accepted, counted,
      "PSN {actual} was executed in place of {expected}, as psn_check is \"resync\".", ""},
+    {Reason::packets_missing, "packets_missing", accepted, recorded,
+     "PSN {actual} arrived in place of {expected}. Packets that never came: {detail}. Nothing asks "
+     "for them again, as psn_check is \"resync\".",
+     "look for the loss on the link or in the sender. With psn_check = \"strict\", a gap gets a "
+     "NAK."},
     {Reason::message_lost, "message_lost", drop, recorded,
      "PSN {actual} arrived in place of {expected}, so a UC message was lost or given up. Packets "
      "missing just before it: {detail}.",
@@ -237,10 +242,11 @@ constexpr std::array<ReasonInfo, reason_count> table{{
      "invalidate only a bound type 2 window, or a static region, of this protection domain."},
     {Reason::receiver_not_ready, "receiver_not_ready", rnr, recorded,
      "No receive is posted; on RC, the sender is told to wait {actual} us.",
-     "post receives ahead of the sender. On a static QP, set recv = \"sink\"."},
+     "post receives ahead of the sender. On a static QP, set recv = \"sink\" or \"keep\". With "
+     "\"keep\", take the messages with `uroce recv`, or raise recv_depth."},
     {Reason::receive_too_small, "receive_too_small", nak_invalid, logged,
      "The message has at least {actual} bytes, and the posted receive holds {expected}.",
-     "post larger receives. On UD, add 40 bytes for the GRH."},
+     "post larger receives, or raise a static QP's recv_size. On UD, add 40 bytes for the GRH."},
     {Reason::receive_invalid, "receive_invalid", nak_operational, logged,
      "The posted receive cannot be used: its {field} ({actual:#x}) is wrong.",
      "give each SGE the lkey of a region with local write access that covers it."},
@@ -269,7 +275,8 @@ constexpr std::array<ReasonInfo, reason_count> table{{
      "This packet was sent {actual} times, not counting probes, with a timeout of {expected} ms, "
      "to QP {detail:#x}. What came back: {answers}.",
      "check that the peer's QP exists and is in RTR, that its number, PSN and address are right, "
-     "and run `uroce why` on the peer. On a slow or long link, raise the timeout."},
+     "and run `uroce why` on the peer. On a slow or long link, raise the timeout, or "
+     "stretch all timers with --time-scale."},
     {Reason::rnr_retry_exceeded, "rnr_retry_exceeded", completion, logged,
      "This packet was sent {actual} times, and each time the peer had no receive posted.",
      "post receives on the peer first, or raise rnr_retry (7 is endless)."},

@@ -61,6 +61,7 @@ enum class Reason : uint8_t {
   psn_far_behind,
   psn_before_first,
   psn_resynced,
+  packets_missing,
   message_lost,
   opcode_unsupported,
   opcode_sequence,

@@ -47,10 +47,19 @@ struct PacketId {
   Psn psn;
 };
 
+// A response that was dropped before it could reach the requester that waited for it.
+struct DroppedAnswer {
+  Reason reason{};
+  PacketId packet{};
+  Qpn qpn{};      // To which it was sent.
+  Qpn due_qpn{};  // The requester's.
+};
+
 // The refusal that put a QP in the error state.
 struct Cause {
   Refusal refusal;
   std::optional<PacketId> packet{};
+  std::optional<DroppedAnswer> dropped{};
 };
 
 struct Incident {
@@ -65,7 +74,8 @@ struct Incident {
   bool fatal = false;              // It put the QP in the error state.
   bool is_of_kept_packet = false;  // The packet came earlier, after a gap that is now filled.
   std::optional<Cause> cause{};
-  uint32_t count = 1;  // The packets that it stands for.
+  uint32_t count = 1;                      // The packets that it stands for.
+  std::optional<DroppedAnswer> dropped{};  // What came back, when the retries have run out.
 };
 
 }  // namespace uroce

@@ -83,7 +83,7 @@ bool Decoder::decode(const Record& record, Frame& frame) {
   return true;
 }
 
-// The parser stops at two things that leave the rest readable, so those are put right.
+// The parser stops at a wrong IPv4 checksum, which leaves the rest readable, so that is put right.
 void Decoder::parse(Frame& frame) {
   wire::Packet& packet = frame;
   uint8_t* const ip = &buffer_[ethernet_bytes];
@@ -91,11 +91,6 @@ void Decoder::parse(Frame& frame) {
   if (verdict && verdict->field == std::string_view("checksum")) {
     frame.malformed = verdict;
     store_be16(ip + 10, static_cast<uint16_t>(verdict->expected));
-    verdict = wire::parse(buffer_, packet = {});
-  }
-  // Another NIC may well be in another partition.
-  if (verdict && verdict->reason == Reason::pkey_mismatch) {
-    store_be16(ip + (packet.is_ipv4() ? ipv4_bytes : ipv6_bytes) + udp_bytes + 2, default_pkey);
     verdict = wire::parse(buffer_, packet = {});
   }
   frame.parsed = !verdict;

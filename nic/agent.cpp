@@ -10,6 +10,7 @@ Agent::Agent(const Setup& setup)
       backplane_(setup.backplane),
       worker_(setup.worker),
       crc_(setup.crc),
+      scale_(setup.time_scale),
       neighbours_(host_, port_, setup.fixed_neighbours,
                   [this](FrameBytes frame) { send({std::move(frame)}); }),
       igmp_(port_, true, setup.seed, [this](FrameBytes frame) { send({std::move(frame)}); }),
@@ -22,6 +23,7 @@ Agent::Agent(const Setup& setup)
 void Agent::set_port(const PortState& port) {
   const bool came_up = port.up && !port_.up;
   port_ = port;
+  cm().set_pkey(port.pkey);
   if (!came_up) return;
   igmp_.join_all_again();
   mld_.join_all_again();
@@ -74,18 +76,20 @@ void Agent::take(Time now, Frame frame, bool was_delayed) {
   const bool is_for_cm = !parsed && !frame.label.has_order() &&
                          passes_screening(frame, packet, parsed, port_, crc_, refuse);
   worker_.show_arrival(frame, party, verdict ? &*verdict : nullptr);
-  if (parsed) hear(now, packet);
+  const Time device_now = scale_.on_device(now);
+  if (parsed) hear(device_now, packet);
   if (!is_for_cm) return;
-  gsi_.receive(now, packet, frame.looped, port_.mac);
+  gsi_.receive(device_now, packet, frame.looped, port_.mac);
   host_.on_cm_activity();
 }
 
-void Agent::hear(Time now, const wire::Envelope& frame) {
+void Agent::hear(Time device_now, const wire::Envelope& frame) {
   const auto vlan_id = [](uint32_t vlan) { return vlan & 0xfff; };
   const auto query = parse_query(frame);
   if (query && vlan_id(frame.vlan) == vlan_id(port_.vlan))
-    return reporter_for(query->v4).on_query(now, *query);
-  if (port_.disabled || !neighbours_.on_frame(now, frame)) host_.report({{Reason::not_roce}});
+    return reporter_for(query->v4).on_query(device_now, *query);
+  if (port_.disabled || !neighbours_.on_frame(device_now, frame))
+    host_.report({{Reason::not_roce}});
 }
 
 void Agent::expire(Time now) {
@@ -99,13 +103,14 @@ void Agent::expire(Time now) {
                            });
   });
   for (const Frame& frame : due) host_.attempt([&] { take(now, frame, true); });
+  const Time device_now = scale_.on_device(now);
   host_.attempt([&] {
-    neighbours_.expire(now);
-    igmp_.expire(now);
-    mld_.expire(now);
+    neighbours_.expire(device_now);
+    igmp_.expire(device_now);
+    mld_.expire(device_now);
   });
-  if (cm().deadline() <= now) {
-    host_.attempt([&] { cm().expire(now); });
+  if (cm().deadline() <= device_now) {
+    host_.attempt([&] { cm().expire(device_now); });
     host_.attempt([&] { host_.on_cm_activity(); });
   }
   renew_deadline();
@@ -113,7 +118,7 @@ void Agent::expire(Time now) {
 
 void Agent::resolve(Time now, const Ip& source, const Ip& destination, const Owner& owner,
                     Neighbours::Resolved resolved) {
-  neighbours_.resolve(now, source, destination, owner, std::move(resolved));
+  neighbours_.resolve(scale_.on_device(now), source, destination, owner, std::move(resolved));
   renew_deadline();
 }
 
@@ -138,8 +143,9 @@ void Agent::send(AgentFrame frame) {
 }
 
 void Agent::renew_deadline() {
-  const Time next = std::min({neighbours_.deadline(), igmp_.deadline(), mld_.deadline(),
-                              cm().deadline(), worker_.faults.next_release(backplane_.device)});
+  const Time own =
+      std::min({neighbours_.deadline(), igmp_.deadline(), mld_.deadline(), cm().deadline()});
+  const Time next = std::min(scale_.on_host(own), worker_.faults.next_release(backplane_.device));
   if (next != deadline_) host_.set_deadline(deadline_ = next);
 }
 

@@ -7,6 +7,7 @@
 #include "nic/net/group_reporter.hpp"
 #include "nic/net/neighbours.hpp"
 #include "nic/worker.hpp"
+#include "transport/time_scale.hpp"
 #include "transport/wire/icrc_slips.hpp"
 
 namespace uroce::nic {
@@ -23,6 +24,7 @@ class Agent {
     uint64_t guid;
     uint32_t seed;
     const wire::CrcWay& crc;
+    transport::TimeScale time_scale{};
   };
 
   explicit Agent(const Setup& setup);
@@ -41,20 +43,21 @@ class Agent {
                Neighbours::Resolved resolved);
   bool has_route(const Ip& destination) { return neighbours_.has_route(destination); }
   void note_requester(Time now, const Owner& program, const wire::Path& back) {
-    neighbours_.note_requester(now, program, back);
+    neighbours_.note_requester(scale_.on_device(now), program, back);
   }
 
   // It tells the link of these multicast groups.
   void join(const Ip& group);
   void leave(const Ip& group);
 
-  // After any use of it, call take_cm_events() until that returns none.
+  // After any use of it, call take_cm_events() until that returns none. Unlike the calls above, its
+  // own take the device's time.
   cm::Manager& cm() { return gsi_.manager(); }
   std::vector<cm::Event> take_cm_events();
 
  private:
   void take(Time now, Frame frame, bool was_delayed);
-  void hear(Time now, const wire::Envelope& frame);
+  void hear(Time device_now, const wire::Envelope& frame);
   void send(AgentFrame frame);
   GroupReporter& reporter_for(bool v4) { return v4 ? igmp_ : mld_; }
   void renew_deadline();
@@ -63,6 +66,7 @@ class Agent {
   Backplane& backplane_;
   Worker& worker_;
   const wire::CrcWay crc_;
+  const transport::TimeScale scale_;
   PortState port_;
   wire::SlipFinder slips_;
   Neighbours neighbours_;

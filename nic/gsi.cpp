@@ -26,7 +26,9 @@ void Gsi::send(const cm::Outgoing& out) {
                               .psn = std::exchange(next_psn_, next_psn_ + 1),
                               .qkey = cm::gsi_qkey,
                               .source_qpn = gsi_qpn};
-  const wire::Draft draft = wire::Route(out.path).write(frame.data(), headers, out.mad.size());
+  wire::Path path = out.path;
+  path.pkey = manager_.pkey();
+  const wire::Draft draft = wire::Route(path).write(frame.data(), headers, out.mad.size());
   std::ranges::copy(out.mad, draft.payload());
   wire::seal(draft.ip(), crc_);
   frame.resize(draft.length);

@@ -65,7 +65,7 @@ bool Ingress::passes_screening(const Frame& frame, const Objection& parsed) {
   if (describe(refusal.reason).volume == Volume::counted)
     return state_.reporter.count(refusal.reason);
   transport::Endpoint* endpoint = packet_.has_bth ? engine_.find(packet_.dest_qpn) : nullptr;
-  state_.reporter.report(screening_incident(refusal, packet_, endpoint, slips_, state_.now));
+  engine_.report(screening_incident(refusal, packet_, endpoint, slips_, state_.now));
 }
 
 Crossing Ingress::crossing_of(const wire::Packet& packet) const {

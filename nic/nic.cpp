@@ -34,7 +34,7 @@ Nic::Nic(const Setup& setup)
       backplane_(setup.device, static_cast<unsigned>(setup.workers.size()),
                  static_cast<unsigned>(setup.wires.size()), setup.rate),
       agent_({setup.host, backplane_, setup.agents_worker, setup.fixed_neighbours, setup.guid,
-              setup.seed, setup.tuning.crc}) {
+              setup.seed, setup.tuning.crc, setup.tuning.time_scale}) {
   const auto count = static_cast<unsigned>(setup.workers.size());
   const auto windows = std::make_shared<LockedWindows>(count, setup.tuning);
   const transport::Tuning tuning = tuning_for(setup);

@@ -1,6 +1,7 @@
 // One RoCEv2 NIC with no I/O and no threads: a pipeline for each thread that carries its QPs, and
 // an agent for the rest. Whoever runs it supplies the wires, the buffers, the time and the
-// threads, and one thread may run every part of many NICs.
+// threads, and one thread may run every part of many NICs. Times and deadlines are the host's,
+// whatever the tuning's time scale.
 #pragma once
 
 #include "nic/agent.hpp"

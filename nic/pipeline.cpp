@@ -14,10 +14,11 @@ Pipeline::Pipeline(const Setup& setup)
 
 bool Pipeline::pass(Time now) {
   state_.now = now;
+  state_.device_now = engine_.tuning().time_scale.on_device(now);
   state_.paused = false;
   state_.admits_at = never;
   egress_.begin();
-  engine_.begin(now);
+  engine_.begin(state_.device_now);
   size_t frames = receive();
   frames += engine_.finish(egress_.is_paced());
   // A program may be waiting on a lone request that loops back, and then on its answer.
@@ -96,6 +97,7 @@ void Pipeline::set_port(const PortState& port) {
   state_.port = port;
   state_.heard_since_port_state = false;
   engine_.set_port(port.mac, port.rdma_mtu());
+  engine_.set_pkey(port.pkey);
 }
 
 }  // namespace uroce::nic

@@ -33,7 +33,8 @@ class Pipeline {
   bool pass(Time now);
   // When the next pass is due, if nothing comes.
   Time deadline() const {
-    return std::min({engine_.deadline(), state_.worker.faults.next_release(), state_.admits_at});
+    return std::min({engine_.tuning().time_scale.on_host(engine_.deadline()),
+                     state_.worker.faults.next_release(), state_.admits_at});
   }
   // Something waits for room, which nothing will announce.
   bool is_held_up() const {

@@ -46,7 +46,8 @@ struct PipelineState {
   Wire* const wire;  // Null if it sends through another pipeline.
   Mailbox& mailbox = backplane.mailboxes[index];
   PortState port{};
-  Time now{};
+  Time now{};         // The host's, which links, faults and reports keep.
+  Time device_now{};  // The same moment in the device's time.
   Reporter reporter{mailbox, worker, now};
   PortCounters counters{};
   bool paused = false;     // In this pass, something waited for room.

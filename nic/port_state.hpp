@@ -38,6 +38,7 @@ struct PortState {
   Mac kernel_mac{};  // The kernel answers ARP with this, so frames for it are taken too.
   uint32_t vlan = wire::untagged;
   IcrcPolicy icrc = IcrcPolicy::check;
+  uint16_t pkey = wire::default_pkey;
   std::vector<PortAddress> gids;      // By GID index. An address keeps its index while it exists.
   bool has_all_loopback = false;      // It has all of 127/8 besides,
   std::vector<Ip> others_loopback{};  // but for these, which other devices have.
@@ -60,6 +61,11 @@ struct PortState {
            (has_all_loopback && ip.is_loopback() && std::ranges::count(others_loopback, ip) == 0);
   }
   bool owns(const Mac& other) const { return other == mac || other == kernel_mac; }
+
+  // Both are in one partition, and at least one is a full member of it.
+  bool admits_pkey(uint16_t other) const {
+    return (other | (pkey & wire::full_member)) == (pkey | wire::full_member);
+  }
 
   bool operator==(const PortState&) const = default;
 };

@@ -16,12 +16,22 @@ inline uint64_t as_number(const Mac& mac) {
   return number;
 }
 
+inline Refusal wrong_pkey(uint16_t theirs, uint16_t ours) {
+  return {.reason = Reason::pkey_mismatch,
+          .expected = ours,
+          .actual = theirs,
+          .detail = uint64_t{ours} | wire::full_member,
+          .field = theirs == ours ? "two limited members of a partition cannot talk"
+                                  : "they are not of one partition"};
+}
+
 // `parsed` is what wire::parse() said. Another host's frame is called that, whatever else is
 // wrong with it, and the other traffic on a link is nobody's mistake.
 inline Objection check_addresses(const wire::Packet& packet, const Objection& parsed,
                                  const PortState& port) {
   if (!parsed && packet.destination_mac() == port.mac && port.find(packet.destination) != nullptr &&
-      packet.ip.size() <= port.link_mtu && !port.disabled) [[likely]] {
+      packet.ip.size() <= port.link_mtu && !port.disabled && port.admits_pkey(packet.pkey))
+      [[likely]] {
     return std::nullopt;
   }
   if (packet.frame.empty() || (parsed && parsed->reason == Reason::not_roce)) return parsed;
@@ -37,6 +47,8 @@ inline Objection check_addresses(const wire::Packet& packet, const Objection& pa
     refusal = Refusal{Reason::wrong_ip};
   } else if (port.disabled) {
     refusal = Refusal{Reason::device_down};
+  } else if (!parsed && !port.admits_pkey(packet.pkey)) {
+    return wrong_pkey(packet.pkey, port.pkey);
   } else if (!parsed && packet.ip.size() > port.link_mtu) {
     return Refusal{.reason = Reason::exceeds_link_mtu,
                    .expected = port.link_mtu,

@@ -25,8 +25,8 @@ size_t Transmitter::transmit() {
   if (ring_.empty() || total != 0) {
     stuck_since_ = never;
   } else {
-    stuck_since_ = std::min(stuck_since_, state_.now);
-    if (link_is_down() || state_.now - stuck_since_ > longest_stall) drop_all();
+    stuck_since_ = std::min(stuck_since_, state_.device_now);
+    if (link_is_down() || state_.device_now - stuck_since_ > longest_stall) drop_all();
   }
   // This pipeline's own lane is empty. On its turn, the room is left for its next pass.
   if (total != 0 && lanes != 0) take_lane(turn_ = (turn_ + 1) % lanes);
@@ -57,7 +57,7 @@ size_t Transmitter::push_out(std::span<const Frame> frames) {
 // A frame that the wire will never take must not hold up those behind it.
 bool Transmitter::drop_refused() {
   if (state_.wire == nullptr || link_is_down() || !state_.wire->refused_frame()) return false;
-  if (stuck_since_ > state_.now - longest_refusal) return false;
+  if (stuck_since_ > state_.device_now - longest_refusal) return false;
   const Frame& frame = ring_.front(1).front();
   state_.reporter.report(
       {.refusal = {.reason = Reason::link_refused, .actual = frame.length}, .outgoing = true});

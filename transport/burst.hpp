@@ -8,6 +8,7 @@
 #include "mr/copy_batch.hpp"
 #include "transport/early_packets.hpp"
 #include "transport/qp_context.hpp"
+#include "transport/requester/dropped_answers.hpp"
 #include "transport/tuning.hpp"
 
 namespace uroce::transport {
@@ -90,7 +91,11 @@ class Burst {
   // The same for a receive. Its slot is freed first, as the program may post again at once.
   void post_receive(QpContext& context, const Completion& completion, bool solicited = false);
 
-  [[gnu::cold, gnu::noinline]] void report(const Incident& incident) { outlet_.report(incident); }
+  [[gnu::cold, gnu::noinline]] void report(const Incident& incident) {
+    dropped_answers_.note(incident, now);
+    outlet_.report(incident);
+  }
+  const DroppedAnswers& dropped_answers() const { return dropped_answers_; }
 
   uint64_t line_rate(const QpContext& sender) const { return outlet_.line_rate(sender); }
 
@@ -120,6 +125,7 @@ class Burst {
   size_t frame_count_ = 0;
   std::array<Frame, max_frames> frames_{};
   std::vector<Received> received_;
+  DroppedAnswers dropped_answers_;
 };
 
 }  // namespace uroce::transport

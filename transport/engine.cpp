@@ -74,6 +74,7 @@ bool Engine::deliver(Endpoint& endpoint, const wire::Packet& packet, wire::Reach
   path.traffic_class = wire::Path::traffic_class_back_to(packet, tuning().controls_congestion());
   path.source_port = wire::source_port_for(0, endpoint.qp.qpn);
   path.reach = from;
+  path.pkey = pkey_;
   endpoint.route = wire::Route(path);
 }
 
@@ -253,8 +254,10 @@ bool Engine::holds_events_back(Endpoint& endpoint) {
   const uint64_t bytes = endpoint.counters.rx_bytes + endpoint.counters.tx_bytes;
   const bool streams = bytes - std::exchange(endpoint.settled_bytes_, bytes) >= tuning().bulk_bytes;
   if (!streams || endpoint.qp.send_cq == nullptr) return false;
-  endpoint.announce_by_ =
-      std::min(endpoint.announce_by_, burst_.now + tuning().longest_event_delay);
+  if (endpoint.announce_by_ == never) {
+    endpoint.announce_by_ =
+        burst_.now + tuning().time_scale.unstretched(tuning().longest_event_delay);
+  }
   if (endpoint.announce_by_ <= burst_.now) return false;
   schedule(endpoint);  // The next pass sees whether the stream has ended.
   wake_at(endpoint, endpoint.announce_by_);
@@ -276,7 +279,9 @@ void Engine::settle_error(Endpoint& endpoint) {
   }
   // Posting a receive rings no doorbell, so late ones are looked for, less and less often.
   if (qp.receives != nullptr && !qp.shared_receives) {
-    const Duration pause = std::clamp<Duration>(burst_.now - endpoint.errored_at_, 200us, 200ms);
+    const TimeScale scale = tuning().time_scale;
+    const Duration pause = std::clamp(burst_.now - endpoint.errored_at_, scale.unstretched(200us),
+                                      scale.unstretched(200ms));
     wake_at(endpoint, burst_.now + pause);
   }
 }

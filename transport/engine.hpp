@@ -25,13 +25,17 @@ class Engine {
                   unsigned lcore = 0, const Tuning& tuning = {});
 
   const Tuning& tuning() const { return burst_.tuning; }
-  // The route for a QP or an address handle. With congestion control it is ECN-capable.
-  wire::Route route_along(const wire::Path& path) const {
+  // The route for a QP or an address handle. It has the port's P_Key, and with congestion control
+  // it is ECN-capable.
+  wire::Route route_along(wire::Path path) const {
+    path.pkey = pkey_;
     return wire::Route(tuning().controls_congestion() ? path.ecn_capable() : path);
   }
 
   // Between passes.
   void set_port(Mac mac, uint32_t rdma_mtu);
+  // For the routes that are made from now on.
+  void set_pkey(uint16_t pkey) { pkey_ = pkey; }
   void add(Endpoint& endpoint);
   void remove(Endpoint& endpoint);
   Objection modify(Endpoint& endpoint, const Modification& change);
@@ -127,6 +131,7 @@ class Engine {
 
   Burst burst_;
   Mac mac_;
+  uint16_t pkey_ = wire::default_pkey;
   mr::IdMap<Qpn, Endpoint> endpoints_;
   std::multimap<Ip, Endpoint*> groups_;
   std::shared_ptr<PeerWindows> windows_;

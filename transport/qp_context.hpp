@@ -34,7 +34,7 @@ struct Counters {
   uint64_t sequence_naks_received = 0;
   uint64_t sends_completed = 0;  // By the requester, with success.
   uint64_t early_requests = 0;   // Those that came to an RC QP after a gap.
-  uint64_t lost_packets = 0;     // Gaps in the PSNs that a UC QP received.
+  uint64_t lost_packets = 0;     // Gaps in the PSNs that came on UC, or with resync.
 
   // Calls `visit(name, member)` for each counter.
   template <class Visit>

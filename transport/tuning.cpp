@@ -32,6 +32,7 @@ const Tuning& Tuning::checked() const {
   require_wait("loss_memory", loss_memory);
   require_within("least_probe_wait", least_probe_wait.count(), 1, longest_wait.count() >> 10, "ns");
   require_wait("longest_event_delay", longest_event_delay);
+  require_within("time_scale", time_scale.factor, 1, limits::time_scale, "times");
   if (crc.of_short == nullptr || crc.of_long == nullptr) {
     throw std::invalid_argument("crc is empty, and must be one of wire::crc_ways()");
   }

@@ -4,6 +4,7 @@
 
 #include "common/ids.hpp"
 #include "common/limits.hpp"
+#include "transport/time_scale.hpp"
 #include "transport/wire/crc.hpp"
 
 namespace uroce::transport {
@@ -46,6 +47,10 @@ struct Tuning {
 
   // It changes the speed, never the result. On an emulated CPU, wire::table_crc() is the faster.
   wire::CrcWay crc = wire::fastest_crc();
+
+  // The durations above are in the device's time, but for `longest_event_delay`. A Nic converts its
+  // host's time, and an Engine is given the device's.
+  TimeScale time_scale{};
 
   bool is_selective() const { return recovery == RecoveryMode::selective; }
   bool controls_congestion() const { return congestion != CongestionMode::none; }

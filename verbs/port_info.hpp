@@ -42,6 +42,7 @@ struct PortInfo {
   uint32_t rdma_mtu = 0;
   uint32_t speed_mbps = 0;  // 0 if unknown.
   std::vector<Gid> gids{};
+  uint16_t pkey = 0xffff;  // The one entry of its table.
 };
 
 }  // namespace uroce::verbs

@@ -10,6 +10,7 @@ namespace {
 verbs::PortInfo port_info(const NicHost& host) {
   const nic::PortState& state = host.state();
   verbs::PortInfo info{host.guid(), state.up, state.rdma_mtu(), state.speed_mbps};
+  info.pkey = state.pkey;
   for (const nic::PortAddress& address : state.gids)
     info.gids.push_back({address.cidr.ip, address.interface});
   return info;

@@ -44,6 +44,17 @@ void read_sending(const Section& section, PortConfig& port) {
     port.congestion = static_cast<CongestionMode>(section.choice("congestion", congestion_names));
 }
 
+uint16_t read_pkey(const Section& section) {
+  const uint64_t pkey = section.number("pkey", 0, UINT16_MAX).value_or(wire::default_pkey);
+  if (pkey == 0 || pkey == wire::full_member) {
+    section.fail("pkey", fmt::format("pkey is {:#06x}, which names no partition. It must be from "
+                                     "0x8001 to 0xffff, or for a limited member from 0x0001 to "
+                                     "0x7fff",
+                                     pkey));
+  }
+  return static_cast<uint16_t>(pkey);
+}
+
 // The kernel's interface may carry several devices, if each has a MAC and addresses of its own.
 bool can_share(const PortConfig& one, const PortConfig& other) {
   return one.options.kind == PortKind::iface && one.options.mac != other.options.mac &&
@@ -74,7 +85,8 @@ Section::Form port_form() {
   return {"port",
           limits::devices,
           {"iface", "vdev", "pci", "link", "ip", "gateway", "mac", "mtu", "vlan", "icrc", "device",
-           "pci_address", "numa_node", "rate", "recovery", "congestion", "udp", "socket_buffer"},
+           "pci_address", "numa_node", "rate", "recovery", "congestion", "udp", "socket_buffer",
+           "pkey"},
           true};
 }
 
@@ -107,6 +119,7 @@ PortConfig read_port(const Section& section) {
     port.options.socket_buffer = static_cast<uint32_t>(*bytes);
   }
   port.vlan = static_cast<uint32_t>(section.number("vlan", 0, 4094).value_or(wire::untagged));
+  port.pkey = read_pkey(section);
   port.icrc = static_cast<nic::IcrcPolicy>(section.choice("icrc", {"check", "warn", "ignore"}));
   port.device = section.text("device").value_or("");
   if (section.has("device") && !is_device_name(port.device))

@@ -33,16 +33,17 @@ size_t slips_between(std::string_view a, std::string_view b) {
 // The words of a name, with those of the verbs API and of other tools turned into the config's.
 Words words_of(const std::string& name) {
   static const std::map<std::string, std::string> synonyms{
-      {"dest", "peer"},       {"dst", "peer"},        {"remote", "peer"},
-      {"qpnum", "qpn"},       {"address", "addr"},    {"iova", "addr"},
-      {"vaddr", "addr"},      {"va", "addr"},         {"length", "size"},
-      {"len", "size"},        {"bytes", "size"},      {"interface", "iface"},
-      {"netdev", "iface"},    {"ifname", "iface"},    {"region", "mr"},
-      {"memory", "mr"},       {"listener", "listen"}, {"gid", "ip"},
-      {"gw", "gateway"},      {"threads", "lcores"},  {"permissions", "access"},
-      {"bandwidth", "rate"},  {"speed", "rate"},      {"latency", "delay"},
-      {"pfc", "lossless"},    {"kmin", "min"},        {"kmax", "max"},
-      {"pmax", "probability"}};
+      {"dest", "peer"},        {"dst", "peer"},        {"remote", "peer"},
+      {"qpnum", "qpn"},        {"address", "addr"},    {"iova", "addr"},
+      {"vaddr", "addr"},       {"va", "addr"},         {"length", "size"},
+      {"len", "size"},         {"bytes", "size"},      {"interface", "iface"},
+      {"netdev", "iface"},     {"ifname", "iface"},    {"region", "mr"},
+      {"memory", "mr"},        {"listener", "listen"}, {"gid", "ip"},
+      {"gw", "gateway"},       {"threads", "lcores"},  {"permissions", "access"},
+      {"bandwidth", "rate"},   {"speed", "rate"},      {"latency", "delay"},
+      {"pfc", "lossless"},     {"kmin", "min"},        {"kmax", "max"},
+      {"pmax", "probability"}, {"sq", "send"},         {"count", "cnt"},
+      {"partition", "pkey"}};
   Words words;
   std::istringstream parts(name);
   for (std::string word; std::getline(parts, word, '_');) {

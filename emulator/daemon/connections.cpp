@@ -81,10 +81,12 @@ class Connections::ChannelSession : public Session {
 };
 
 Connections::Connections(EventLoop& loop, Descriptors& descriptors, Journal& journal,
-                         const verbs::CmLimits& limits, DevicesIn devices_in)
+                         const verbs::CmLimits& limits, transport::TimeScale scale,
+                         DevicesIn devices_in)
     : loop_(loop),
       descriptors_(descriptors),
       journal_(journal),
+      scale_(scale),
       devices_in_(std::move(devices_in)),
       timer_(loop),
       cm_(*this, limits) {}
@@ -103,7 +105,7 @@ void Connections::end_client(const Owner& owner, const char* cause) noexcept {
 }
 
 void Connections::set_deadline(Time deadline) {
-  timer_.at(deadline, [this] { cm_.expire(); });
+  timer_.at(scale_.on_host(deadline), [this] { cm_.expire(); });
 }
 
 }  // namespace uroce::emulator

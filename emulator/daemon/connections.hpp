@@ -6,6 +6,7 @@
 
 #include "emulator/diagnostics/journal.hpp"
 #include "emulator/server/server.hpp"
+#include "transport/time_scale.hpp"
 #include "verbs/cm/rdma_cm.hpp"
 
 namespace uroce::emulator {
@@ -15,7 +16,7 @@ class Connections final : verbs::CmHost {
   using DevicesIn = std::function<DeviceSet(uint64_t view)>;
 
   Connections(EventLoop& loop, Descriptors& descriptors, Journal& journal,
-              const verbs::CmLimits& limits, DevicesIn devices_in);
+              const verbs::CmLimits& limits, transport::TimeScale scale, DevicesIn devices_in);
 
   verbs::RdmaCm& cm() { return cm_; }
   std::unique_ptr<Session> channel_session(const Credentials& peer);
@@ -23,7 +24,7 @@ class Connections final : verbs::CmHost {
  private:
   class ChannelSession;
 
-  Time now() const override { return current_time(); }
+  Time now() const override { return scale_.on_device(current_time()); }
   void set_deadline(Time deadline) override;
   void report(const Incident& incident) override { journal_.report(std::nullopt, incident); }
   void end_client(const Owner& owner, const char* cause) noexcept override;
@@ -33,6 +34,7 @@ class Connections final : verbs::CmHost {
   EventLoop& loop_;
   Descriptors& descriptors_;
   Journal& journal_;
+  const transport::TimeScale scale_;
   DevicesIn devices_in_;
   Timer timer_;
   std::random_device random_;

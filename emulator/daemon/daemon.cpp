@@ -43,7 +43,7 @@ std::string identity_of(const std::string& socket) {
 }
 
 transport::Tuning tuning_for(const DaemonConfig& config) {
-  transport::Tuning tuning;
+  transport::Tuning tuning{.time_scale = {config.time_scale}};
   if (config.crc_by_table) tuning.crc = wire::table_crc();
   tuning.recovery = config.recovery.value_or(tuning.recovery);
   tuning.congestion = config.congestion.value_or(tuning.congestion);
@@ -81,7 +81,7 @@ Daemon::Daemon(EventLoop& loop, ServeOptions options, const std::string& socket)
       descriptors_([this](const Incident& incident) { journal_.report(std::nullopt, incident); }),
       tree_(identity_of(socket)),
       faults_(loop, lcores_),
-      connections_(loop, descriptors_, journal_, cm_limits_for(config()),
+      connections_(loop, descriptors_, journal_, cm_limits_for(config()), {config().time_scale},
                    [this](uint64_t view) { return devices_.in_view(view); }),
       shared_{{loop, lcores_, pool_, switch_, journal_, devices_, tuning_for(config()),
                [this](uint32_t run) { return link_of(run); }},

@@ -18,9 +18,13 @@ bool repeats(const Incident& a, const Incident& b) {
   const auto cause = [](const Incident& incident) {
     return incident.cause.value_or(Cause{}).refusal;
   };
+  const auto dropped = [](const Incident& incident) {
+    const DroppedAnswer answer = incident.dropped.value_or(DroppedAnswer{});
+    return std::pair(answer.reason, answer.qpn);
+  };
   return a.refusal == b.refusal && a.answer == b.answer && a.owner == b.owner && a.qpn == b.qpn &&
          a.peer == b.peer && a.address == b.address && opcode(a) == opcode(b) &&
-         cause(a) == cause(b);
+         cause(a) == cause(b) && dropped(a) == dropped(b);
 }
 
 }  // namespace

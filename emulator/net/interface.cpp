@@ -153,7 +153,8 @@ void Interface::count_losses() {
 
 nic::PortState Interface::read_state() {
   const dpdk::PortOptions& options = config_.options;
-  nic::PortState state{.disabled = disabled_, .vlan = config_.vlan, .icrc = config_.icrc};
+  nic::PortState state{
+      .disabled = disabled_, .vlan = config_.vlan, .icrc = config_.icrc, .pkey = config_.pkey};
   if (port_ == nullptr) {
     state.link_mtu = options.mtu.value_or(limits::link_mtu);
     state.kernel_mac = *options.mac;

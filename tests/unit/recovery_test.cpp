@@ -204,6 +204,40 @@ TEST_CASE("running out of retries tells of a response to nothing, unless progres
   CHECK(b.incident().refusal.length == (progress ? 0 : Psn(stray).since(Psn(101))));
 }
 
+TEST_CASE("running out of retries tells of an ACK to another QP, if it can have been this one's") {
+  Bench b({}, with_retries(0));
+  const auto [psn, peer, is_early, is_told] = GENERATE(table<uint32_t, unsigned, bool, bool>({
+      {100, 2, false, true},
+      {101, 2, false, false},
+      {100, 3, false, false},
+      {100, 2, true, false},
+  }));
+  Crafted astray = b.answer(psn);
+  astray.dest_qpn = peer_qpn;
+  b.from = path_between(peer, 1);
+  if (is_early) {
+    b.run({astray});
+    b.wait(timeout);
+  }
+  b.post(write);
+  b.run();
+  if (!is_early) b.run({astray});
+  b.wait(timeout);
+  REQUIRE(b.reason() == "retry_exceeded");
+  CHECK(b.incident().dropped.value_or(DroppedAnswer{}).qpn == (is_told ? peer_qpn : Qpn{}));
+}
+
+TEST_CASE("a plain ACK to a Read is told even if a timeout came first") {
+  Bench b({}, with_retries(1), {.recovery = transport::RecoveryMode::go_back_n});
+  b.post(WrOpcode::read);
+  b.run();
+  b.wait(timeout);
+  b.run({b.answer(100)});
+  b.wait(timeout);
+  REQUIRE(b.reason() == "retry_exceeded");
+  CHECK(b.incident().refusal.field == std::string("a plain ACK, where a Read response was due"));
+}
+
 TEST_CASE("a fatal NAK completes the work before it, and gives its own work the status") {
   const auto [code, status] =
       GENERATE(std::pair{syndrome::invalid_request, WcStatus::remote_invalid_request},

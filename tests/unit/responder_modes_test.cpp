@@ -237,6 +237,31 @@ TEST_CASE("UC counts the packets that never came, and no others") {
   CHECK(b.qp.endpoint.counters.lost_packets == lost);
 }
 
+TEST_CASE("a QP that resyncs counts the packets that never came, from the first that did") {
+  const auto [psns, lost] = GENERATE(values<std::pair<std::vector<uint32_t>, uint64_t>>({
+      {{500, 501, 505, 506, 508}, 4},
+      {{7, 7, 7, 7}, 0},
+      {{100, 101, 102, 100, 101, 102, 103}, 0},
+      {{100, 102, 101, 103}, 1},
+      {{100, 101, 5'000'000, 5'000'002}, 1},
+      {{0xfffffe, 1}, 2},
+  }));
+  QpOptions options = static_qp({.resync = true});
+  options.type = GENERATE(QpType::rc, QpType::uc);
+  Bench b(options);
+  for (const uint32_t psn : psns)
+    b.run({b.request(op::service(options.type) | op::write_only, psn)});
+  CHECK(b.qp.endpoint.counters.lost_packets == lost);
+  CHECK(b.qp.endpoint.counters.writes == psns.size());
+}
+
+TEST_CASE("the PSNs of a Read's responses are no loss to a QP that resyncs") {
+  Bench b(static_qp({.resync = true}));
+  const uint32_t gap = GENERATE(0U, 2U);
+  b.run({b.request(op::read_request, 100, 3000), b.request(op::write_only, 103 + gap)});
+  CHECK(b.qp.endpoint.counters.lost_packets == gap);
+}
+
 TEST_CASE("configuring a failed static QP again revives it at its first PSN") {
   Bench b(static_qp({}));
   b.run({b.request(op::write_only, 100), at(b.request(op::write_only, 101), 0)});

@@ -86,8 +86,7 @@ TEST_CASE("each way in which a frame is malformed has its reason") {
       {udp + 5, 8, "udp_length_mismatch"},
       {bth, wire::op::fetch_add, "frame_truncated"},
       {bth + 1, 1, "header_version"},
-      {bth + 2, 0x12, "pkey_mismatch"},
-      {bth + 2, 0x7f, "ok"},
+      {bth + 2, 0x12, "ok"},  // The port judges the P_Key.
   }));
   Buffer frame = write_frame(false);
   frame[offset] = value;

@@ -263,6 +263,7 @@ void Manager::send(Connection& c, Message message) {
   message.remote_id = c.remote_id;
   message.service_id = c.service_id;
   message.guid = guid_;
+  message.pkey = pkey_;
   c.last_type = message.type;
   c.last = encode(message);
   send_last(c);

@@ -70,6 +70,10 @@ class Manager {
   Manager(uint64_t guid, uint32_t seed, Limits limits = {})
       : guid_(guid), seed_(seed), limits_(limits) {}
 
+  // The port's, which all messages carry.
+  uint16_t pkey() const { return pkey_; }
+  void set_pkey(uint16_t pkey) { pkey_ = pkey; }
+
   // `packet` is for QP 1, and `back` leads to its sender.
   void receive(Time now, const wire::Packet& packet, const wire::Path& back);
   void expire(Time now);
@@ -154,6 +158,7 @@ class Manager {
   uint64_t guid_;
   uint32_t seed_;
   Limits limits_;
+  uint16_t pkey_ = wire::default_pkey;
   uint32_t opened_ = 0;
   std::map<Id, Connection> table_;
   std::map<RequestKey, Id> by_request_;  // Passive connections, to know duplicates.

@@ -25,6 +25,7 @@ constexpr mr::CopyStream no_copies{};
   path.traffic_class = cnp_traffic_class;
   path.source_port = 0;
   path.reach = from;
+  path.pkey = pkey_;
   const qp::QueuePair& qp = endpoint.qp;
   const Qpn sender = qp.type == QpType::ud ? marked.source_qpn : qp.attributes.dest_qpn;
   const wire::Draft* cnp =

@@ -30,6 +30,8 @@ class Recovery {
   }
   // A response to nothing had a PSN this far past the oldest unanswered one.
   void on_stray(uint32_t distance) { stall_.stray = distance; }
+  // A response showed a loss, and cost no retry.
+  void on_heard(const char* heard) { stall_.heard = heard; }
   void stop() {
     waits_out_rnr_ = false;
     retry_at_ = never;
@@ -39,6 +41,11 @@ class Recovery {
   // response that showed a loss, or null for a timeout.
   Objection spend_retry(const char* heard, const Tuning& tuning);
   Objection spend_rnr_retry(Time wait_until);
+
+  // How long the tries since the last progress have taken, with room for timers that ran late.
+  Duration stall_length(const Tuning& tuning) const {
+    return ack_timeout(tuning) * (2 * stall_.retries + 3) / 2;
+  }
 
   Time deadline() const { return retry_at_; }
   void restart_timer(bool awaits_answer, Time now, const Tuning& tuning) {

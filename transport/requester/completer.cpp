@@ -17,6 +17,11 @@ std::pair<WcStatus, const char*> meaning_of_nak(uint8_t syndrome) {
   }
 }
 
+const char* ack_in_place_of_response(const Work& work) {
+  return work.is_atomic() ? "a plain ACK, where an ATOMIC_ACK was due"
+                          : "a plain ACK, where a Read response was due";
+}
+
 }  // namespace
 
 [[gnu::noinline]] void Completer::on_response(const wire::Packet& response, Burst& out) {
@@ -70,8 +75,7 @@ void Completer::on_acknowledge(const wire::Packet& response, Sequence packet, Bu
   const uint8_t kind = response.syndrome & wire::syndrome::kind_mask;
   if (kind == 0) {
     if (!acknowledge_before(packet + 1, out)) {
-      on_overtaken({packet + 1, 0, "an ACK where a Read or an atomic needs its own response"},
-                   nullptr, out);
+      on_overtaken({packet + 1, 0, ack_in_place_of_response(oldest_work())}, nullptr, out);
     }
     return;
   }
@@ -98,6 +102,7 @@ void Completer::on_nak(uint8_t syndrome, Burst& out) {
 // A second NAK for the same packet costs no retry. After a repair it shows that the repair was
 // lost. After going back it is a copy, or rxe's follow-up to its RNR NAK.
 void Completer::on_sequence_nak(Burst& out) {
+  if (!flow_.recovery.has_met_rnr()) flow_.recovery.on_heard("a sequence error NAK");
   if (!flow_.recovery.has_retried()) {
     if (spend_retry("a sequence error NAK", out)) flow_.on_request_lost(out.now, out.tuning);
   } else if (flow_.on_repair_lost()) {
@@ -118,6 +123,7 @@ void Completer::on_rnr_nak(uint8_t syndrome, Burst& out) {
 [[gnu::noinline]] void Completer::on_overtaken(const Lead& lead, const wire::Packet* response,
                                                Burst& out) {
   const SendWindow& window = flow_.window;
+  flow_.recovery.on_heard(lead.heard);
   if (!flow_.is_selective(out.tuning)) {
     if (!flow_.recovery.has_retried() && spend_retry(lead.heard, out)) {
       const Sequence end = std::min(lead.executed, oldest_work().end);
@@ -257,11 +263,20 @@ void Completer::on_time(Burst& out) {
 // `heard` is what showed the loss, or null for a timeout. With no retry left, the work fails.
 bool Completer::spend_retry(const char* heard, Burst& out) {
   if (const auto refusal = flow_.recovery.spend_retry(heard, out.tuning)) {
-    fail_oldest(WcStatus::retry_exceeded, *refusal, out);
+    give_up(*refusal, out);
     return false;
   }
   note_retry(heard != nullptr ? heard : "a timeout", out);
   return true;
+}
+
+[[gnu::cold, gnu::noinline]] void Completer::give_up(const Refusal& refusal, Burst& out) {
+  const SendWindow& window = flow_.window;
+  const PacketId oldest = oldest_packet();
+  const auto dropped =
+      out.dropped_answers().meant_for(context_, oldest.psn, window.sent() - window.acked(),
+                                      out.now - flow_.recovery.stall_length(out.tuning));
+  queue_.fail(window.unacked_work(), WcStatus::retry_exceeded, {refusal, oldest, dropped}, out);
 }
 
 void Completer::note_retry(const char* after, Burst& out) {

@@ -45,6 +45,7 @@ class Completer {
   Objection check_response(const wire::Packet& response, const Work& work) const;
   void on_data(const wire::Packet& response, Burst& out);
   bool spend_retry(const char* heard, Burst& out);
+  void give_up(const Refusal& refusal, Burst& out);
   void note_retry(const char* after, Burst& out);
   void go_back();
 

@@ -131,6 +131,7 @@ Objection SendQueue::check_sges(Work& work) const {
   Incident incident = context_.incident(cause.refusal, cause.packet);
   incident.answer = Answer::completion;
   incident.outgoing = true;
+  incident.dropped = cause.dropped;
   incident.fatal = context_.qp.type == QpType::rc;
   out.report(incident);
 }

@@ -33,6 +33,7 @@ mr::AtomicOp atomic_op_of(const Packet& request) {
 
 void Responder::start() {
   expected_psn_ = settled_psn_ = unseen_psn_ = qp_.attributes.rq_psn;
+  knows_first_psn_ = !qp_.leniency.resync;
   update_depth();
 }
 
@@ -57,6 +58,11 @@ void Responder::on_request(const Packet& request, Burst& out, const Refusal* for
 
 bool Responder::accept_reliable_psn(const Packet& request, bool is_forced, Burst& out) {
   if (qp_.leniency.resync) {
+    // A Read takes a PSN for each of its responses.
+    if (classify(expected_psn_, unseen_psn_) == PsnOrder::ahead) unseen_psn_ = expected_psn_;
+    const Psn unseen = unseen_psn_;
+    if (const uint32_t missing = count_missing(request.psn)) [[unlikely]]
+      report_loss(about_psn(Reason::packets_missing, unseen, request), missing, request, out);
     if (request.psn != expected_psn_) {
       out.report(
           context_.incident(about_psn(Reason::psn_resynced, expected_psn_, request), request));
@@ -81,13 +87,8 @@ bool Responder::accept_unreliable_psn(const Packet& request, Burst& out) {
   const uint32_t missing = count_missing(request.psn);
   const bool broken = request.psn != expected_psn_ && (message_.is_open() || !first);
   if (missing != 0 || broken || (first && message_.is_open())) [[unlikely]] {
-    Refusal refusal =
-        about_psn(Reason::message_lost, missing != 0 ? unseen : expected_psn_, request);
-    refusal.detail = missing;
-    Incident incident = context_.incident(refusal, request);
-    incident.count = std::max(missing, 1U);
-    context_.counters.lost_packets += missing;
-    out.report(incident);
+    report_loss(about_psn(Reason::message_lost, missing != 0 ? unseen : expected_psn_, request),
+                missing, request, out);
     message_ = {};
   }
   if (broken && !first) return false;
@@ -95,13 +96,22 @@ bool Responder::accept_unreliable_psn(const Packet& request, Burst& out) {
   return true;
 }
 
-// The UC packets that should have come just before this one. A packet that comes late, or twice,
+// The packets that should have come just before this one. A packet that comes late, or twice,
 // moves nothing; two in a row, or one from far off, are a sender that has started again.
 uint32_t Responder::count_missing(Psn psn) {
+  if (!std::exchange(knows_first_psn_, true)) unseen_psn_ = psn;
   const uint32_t ahead = psn.since(unseen_psn_);
   const bool is_late = ahead != 0 && unseen_psn_.since(psn) <= far_psns;
   if (!is_late || psn == expected_psn_) unseen_psn_ = psn + 1;
-  return ahead <= far_psns && psn != expected_psn_ && !qp_.leniency.resync ? ahead : 0;
+  return ahead <= far_psns && psn != expected_psn_ ? ahead : 0;
+}
+
+void Responder::report_loss(Refusal refusal, uint32_t missing, const Packet& next, Burst& out) {
+  refusal.detail = missing;
+  Incident incident = context_.incident(refusal, next);
+  incident.count = std::max(missing, 1U);
+  context_.counters.lost_packets += missing;
+  out.report(incident);
 }
 
 [[gnu::cold, gnu::noinline]] void Responder::replay(Packet request, Burst& out) {

@@ -46,6 +46,7 @@ class Responder {
   bool accept_reliable_psn(const wire::Packet& request, bool is_forced, Burst& out);
   bool accept_unreliable_psn(const wire::Packet& request, Burst& out);
   uint32_t count_missing(Psn psn);
+  void report_loss(Refusal refusal, uint32_t missing, const wire::Packet& next, Burst& out);
   bool is_before_first(Psn psn) const;
   // These two take a copy, so that the compiler can keep the original in registers.
   void replay(wire::Packet request, Burst& out);
@@ -76,7 +77,9 @@ class Responder {
   uint32_t msn_ = 0;
   Psn settled_psn_;  // These two as the last burst left them.
   uint32_t settled_msn_ = 0;
-  Psn unseen_psn_;  // On UC, what follows the highest that came, be it executed or dropped.
+  // On UC and with resync, what follows the highest that came, be it executed or dropped.
+  Psn unseen_psn_;
+  bool knows_first_psn_ = true;  // With resync, only the first packet tells it.
   Told told_ = Told::nothing;
   Psn latest_early_;
   EarlyPackets early_;

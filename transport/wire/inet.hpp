@@ -16,6 +16,7 @@ constexpr size_t ipv4_id_at = 4;
 
 constexpr uint16_t roce_port = 4791;
 constexpr uint16_t default_pkey = 0xffff;
+constexpr uint16_t full_member = 0x8000;  // A P_Key's other bits are its partition, which is not 0.
 
 namespace ether_type {
 constexpr uint16_t ipv4 = 0x0800;

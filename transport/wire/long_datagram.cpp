@@ -162,7 +162,7 @@ class BoundarySearch {
     if (at + 4 > whole_.held.size()) return false;
     const uint16_t pkey = load_be16(&whole_.held[at + 2]);
     return (whole_.held[at + 1] & 15) == 0 &&
-           ((pkey | 0x8000) == default_pkey || pkey == load_be16(&whole_.held[2]));
+           ((pkey | full_member) == default_pkey || pkey == load_be16(&whole_.held[2]));
   }
 
   // The ICRC of a segment up to the end of its BTH, which is past all that is masked. `head` has

@@ -112,15 +112,12 @@ Objection parse_transport(Bytes bytes, Packet& out) {
   out.opcode = bth[0];
   out.solicited = (bth[1] & 0x80) != 0;
   out.pad = (bth[1] >> 4) & 3;
+  out.pkey = load_be16(bth + 2);
   out.dest_qpn = Qpn{load_be32(bth + 4) & mask24};
   parse_psn(bth, out);
 
   if (const unsigned version = bth[1] & 15)
     return Refusal{.reason = Reason::header_version, .actual = version};
-  // The top bit is membership: this port is a full member, so it admits limited ones.
-  const uint16_t pkey = load_be16(bth + 2);
-  if ((pkey | 0x8000) != default_pkey)
-    return Refusal{.reason = Reason::pkey_mismatch, .expected = default_pkey, .actual = pkey};
 
   const OpcodeInfo& info = out.info();
   const size_t overhead = info.header_bytes + out.pad + icrc_bytes;

@@ -49,6 +49,7 @@ struct Envelope {
 struct Packet : Envelope, Headers {
   bool has_bth = false;
   uint8_t pad = 0;
+  uint16_t pkey = 0;
   Bytes payload{};  // Without padding or ICRC.
 
   const OpcodeInfo& info() const { return wire::info(opcode); }
@@ -60,7 +61,7 @@ struct Packet : Envelope, Headers {
 extern const Packet blank_packet;
 
 // Fills a new `packet` as far as the frame allows. Well-formed traffic of other protocols gives
-// Reason::not_roce, with the envelope filled. The ICRC is not checked: see icrc.hpp.
+// Reason::not_roce, with the envelope filled. The P_Key and the ICRC are not checked.
 Objection parse(Bytes frame, Packet& packet);
 
 // Has `frame` the size of `packet`, in which parse() found no fault, and its headers up to the PSN?

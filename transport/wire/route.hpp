@@ -36,6 +36,7 @@ struct Path {
   uint32_t flow_label = 0;
   uint16_t source_port = 0xc000;
   Reach reach = Reach::wire;
+  uint16_t pkey = default_pkey;  // An Engine puts its port's here.
 
   // The way back to whoever sent `request`.
   static Path back_to(const Envelope& request, Mac own_mac);
@@ -147,7 +148,7 @@ class Route {
 
   // MigReq is 1, as on ConnectX: the spec's value for a QP with no alternate path.
   const uint32_t flags = (headers.solicited ? 0x80U : 0) | 0x40 | static_cast<uint32_t>(pad) << 4;
-  store_be32(bth, uint32_t{headers.opcode} << 24 | flags << 16 | default_pkey);
+  store_be32(bth, uint32_t{headers.opcode} << 24 | flags << 16 | path_.pkey);
   store_be32(bth + 4, raw(headers.dest_qpn) & mask24);
   store_be32(bth + 8, (headers.ack_request ? 1U << 31 : 0) | headers.psn.value());
   write_extension_headers(bth + bth_bytes, opcode, headers);

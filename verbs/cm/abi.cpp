@@ -163,7 +163,7 @@ rdma_ucm_query_route_resp route(const CmDevices& devices, const CmId& id) {
   ib_user_path_rec& record = out.ib_route[0];
   store(record.sgid, devices.gid_for(id.local.ip));
   store(record.dgid, devices.gid_for(id.peer.ip));
-  record.pkey = wire::default_pkey;
+  record.pkey = htons(devices[id.device].manager().pkey());
   if (id.state < CmId::State::route_resolved) return out;
 
   out.num_paths = record.numb_path = 1;

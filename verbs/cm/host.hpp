@@ -52,6 +52,7 @@ class CmHost {
  public:
   virtual ~CmHost() = default;
 
+  // In the devices' time, as their managers take it.
   virtual Time now() const = 0;
   // Call RdmaCm::expire() at this time. It replaces the previous one, and may be `never`.
   virtual void set_deadline(Time deadline) = 0;

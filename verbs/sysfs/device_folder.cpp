@@ -102,7 +102,6 @@ void DeviceFolder::describe_port() {
   files_.put(port_ + "sm_lid", "0x0");
   files_.put(port_ + "sm_sl", "0");
   files_.put(port_ + "cap_mask", in_hex("0x%08x", PortInfo::capabilities));
-  files_.put(port_ + "pkeys/0", "0xffff");
   for (uint32_t index = 0; index < limits::gids; ++index)
     files_.put(port_ + "gid_attrs/types/" + std::to_string(index), "RoCE v2");
 }
@@ -111,6 +110,7 @@ void DeviceFolder::update(const PortInfo& port) {
   gids_ = port.gids;
   files_.put(port_ + "state", port.up ? "4: ACTIVE" : "1: DOWN");
   files_.put(port_ + "phys_state", port.up ? "5: LinkUp" : "3: Disabled");
+  files_.put(port_ + "pkeys/0", in_hex("0x%04x", port.pkey));
   files_.put(port_ + "rate", port.rate().text);
   for (size_t index = 0; index < limits::gids; ++index) {
     const PortInfo::Gid gid = index < gids_.size() ? gids_[index] : PortInfo::Gid{};

@@ -59,7 +59,7 @@ transport::Engine& Station::engine_for(Qpn qpn) {
   nic.directory().claim(qpn, lcore);
   machine.wake(lcore);
   transport::Engine& engine = nic.pipeline(lcore).engine();
-  engine.begin(machine.now);
+  engine.begin(engine.tuning().time_scale.on_device(machine.now));
   return engine;
 }
 
