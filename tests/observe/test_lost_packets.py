@@ -9,6 +9,7 @@ from harness.support import PATIENCE
 from wire.rig import DATA, TARGET, Requests, Rig
 
 PORT = 9479
+DETH = deth(0x11111111, 7)
 RESYNC = 'psn_check = "resync"'
 
 
@@ -40,7 +41,7 @@ def test_why_stats_and_the_metrics_count_seven_lost_of_a_hundred(network, keys, 
 
 @pytest.mark.parametrize("kind, send", [
     ("uc", lambda psn: Requests(transport=UC).send(psn)),
-    ("ud", lambda psn: Requests(transport=UD).packet(Op.SEND_ONLY, psn, deth(0x11111111, 7), DATA))])
+    ("ud", lambda psn: Requests(transport=UD).packet(Op.SEND_ONLY, psn, DETH, DATA))])
 def test_a_send_that_finds_no_receive_is_a_counted_drop_and_no_loss(network, kind, send):
     rig = Rig.on_veth(network, f'{TARGET}type = "{kind}"\nrecv = "none"')
     assert rig.answers(*map(send, range(100, 103))) == []

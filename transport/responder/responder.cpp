@@ -58,12 +58,15 @@ void Responder::on_request(const Packet& request, Burst& out, const Refusal* for
 
 bool Responder::accept_reliable_psn(const Packet& request, bool is_forced, Burst& out) {
   if (qp_.leniency.resync) {
-    // A Read takes a PSN for each of its responses.
-    if (classify(expected_psn_, unseen_psn_) == PsnOrder::ahead) unseen_psn_ = expected_psn_;
-    const Psn unseen = unseen_psn_;
-    if (const uint32_t missing = count_missing(request.psn)) [[unlikely]]
-      report_loss(about_psn(Reason::packets_missing, unseen, request), missing, request, out);
-    if (request.psn != expected_psn_) {
+    if (request.psn == expected_psn_) [[likely]] {
+      unseen_psn_ = request.psn + 1;
+      knows_first_psn_ = true;
+    } else {
+      // A Read takes a PSN for each of its responses.
+      if (classify(expected_psn_, unseen_psn_) == PsnOrder::ahead) unseen_psn_ = expected_psn_;
+      const Psn unseen = unseen_psn_;
+      if (const uint32_t missing = count_missing(request.psn))
+        report_loss(about_psn(Reason::packets_missing, unseen, request), missing, request, out);
       out.report(
           context_.incident(about_psn(Reason::psn_resynced, expected_psn_, request), request));
       expected_psn_ = settled_psn_ = request.psn;
