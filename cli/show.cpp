@@ -112,6 +112,8 @@ void print_sending(const Json& port) {
   for (const auto& [key, usual] : {std::pair{"recovery", "selective"}, {"congestion", "dcqcn"}}) {
     if (port.value(key, usual) != usual) settings.push_back(key + (" " + cell(port[key])));
   }
+  if (const uint16_t pkey = port.value("pkey", wire::default_pkey); pkey != wire::default_pkey)
+    settings.push_back(fmt::format("pkey {:#06x}", pkey));
   if (!settings.empty()) print_line(cell(port["device"]) + " sends with " + joined(settings) + ".");
 }
 
@@ -288,6 +290,8 @@ void show_status(const CommonFlags& common) {
   const bool several = status["ports"].size() + status["removed"].size() > 1;
   print_ports(status["ports"], several);
   if (status.contains("switch")) print_switch(status["switch"]);
+  if (const unsigned scale = status.value("time_scale", 1U); scale != 1)
+    print_line(fmt::format("The devices' clock runs {} times slower.", scale));
   for (const Json& port : status["ports"]) print_sending(port);
   for (const Json& name : status["removed"]) print_line(removed_device(name) + ".");
   print_qps(status["qps"], several);

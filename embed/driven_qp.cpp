@@ -7,27 +7,8 @@ namespace {
 
 constexpr size_t grh_room = 40;
 
-const char* status_name(WcStatus status) {
-  switch (status) {
-    case WcStatus::success: return "success";
-    case WcStatus::local_length: return "local_length_error";
-    case WcStatus::local_qp_operation: return "local_qp_operation_error";
-    case WcStatus::local_protection: return "local_protection_error";
-    case WcStatus::flushed: return "flushed";
-    case WcStatus::window_bind: return "window_bind_error";
-    case WcStatus::bad_response: return "bad_response";
-    case WcStatus::local_access: return "local_access_error";
-    case WcStatus::remote_invalid_request: return "remote_invalid_request";
-    case WcStatus::remote_access: return "remote_access_error";
-    case WcStatus::remote_operation: return "remote_operation_error";
-    case WcStatus::retry_exceeded: return "retry_exceeded";
-    case WcStatus::rnr_retry_exceeded: return "rnr_retry_exceeded";
-  }
-  return "unknown";
-}
-
 uroce_completion outcome_of(uint64_t id, WcStatus status) {
-  return {.id = id, .status = static_cast<uint32_t>(status), .status_name = status_name(status)};
+  return {.id = id, .status = static_cast<uint32_t>(status), .status_name = name(status)};
 }
 
 bool carries_data(const uroce_work& work) {

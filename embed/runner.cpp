@@ -15,6 +15,8 @@ nic::PortState port_of(const Settings& settings) {
   port.mac = port.kernel_mac =
       settings.has("mac") ? settings.mac("mac") : Mac{{2, 0, tail[0], tail[1], tail[2], tail[3]}};
   port.vlan = settings.number_or("vlan", 0, 4094, port.vlan);
+  port.pkey = settings.number_or("pkey", 1, 0xffff, port.pkey);
+  if (port.pkey == wire::full_member) settings.fail("pkey", "one that names a partition");
   port.icrc = static_cast<nic::IcrcPolicy>(settings.choice("icrc", {"check", "warn", "ignore"}));
   return port;
 }
@@ -38,8 +40,8 @@ uint64_t rate_of(const Settings& settings) {
 }  // namespace
 
 Runner::Runner(const char* settings)
-    : Runner(Settings(settings,
-                      {"ip", "mac", "gateway", "vlan", "icrc", "rate", "congestion", "seed"})) {}
+    : Runner(Settings(settings, {"ip", "mac", "gateway", "vlan", "pkey", "icrc", "rate",
+                                 "congestion", "seed"})) {}
 
 Runner::Runner(const Settings& settings)
     : seed_(settings.number_or<uint64_t>("seed", 0, UINT64_MAX, 1)),

@@ -17,6 +17,8 @@ class Endpoint : public QpContext {
 
   Psn expected_psn() const { return responder_.expected_psn(); }
   uint32_t msn() const { return responder_.msn(); }
+  // For a new QP that takes over from another.
+  void set_msn(uint32_t msn) { responder_.set_msn(msn); }
   Psn next_psn() const { return requester_.next_psn(); }
   bool is_draining() const { return qp.state() == QpState::sqd && !requester_.is_drained(); }
 

@@ -49,6 +49,7 @@ Json port_json(Device& device) {
           {"pci_address", device.config().port.pci_address},
           {"numa_node", device.host().numa_node()},
           {"rate_bps", rate_json(device.config().port.rate)},
+          {"pkey", port.pkey},
           {"socket_buffer", buffer ? Json(*buffer) : Json()},
           {"recovery", recovery_names[static_cast<size_t>(device.host().tuning().recovery)]},
           {"congestion", congestion_names[static_cast<size_t>(device.host().tuning().congestion)]}};
@@ -220,6 +221,7 @@ void report_status(const Command& command) {
                     {"pid", getpid()},
                     {"lcores", snapshot.sleeps.size()},
                     {"poll", daemon.config().busy_poll ? "busy" : "auto"},
+                    {"time_scale", daemon.config().time_scale},
                     {"ports", Json::array()},
                     {"removed", Json::array()},
                     {"qps", Json::array()},

@@ -28,7 +28,8 @@ std::unique_ptr<qp::OwnQueues> queues_for(const QpConfig& config, Pd pd, qp::Obs
 QpInstance::QpInstance(const QpConfig& config, const qp::Setup& setup, Bell& bell)
     : bell_(bell),
       receive_depth_(config.recv_depth),
-      receive_bytes_(config.recv_size + (config.type == QpType::ud ? uint32_t{wire::grh_bytes} : 0)),
+      receive_bytes_(config.recv_size +
+                     (config.type == QpType::ud ? uint32_t{wire::grh_bytes} : 0)),
       receive_memory_(memory_for_receives(config, size_t{receive_depth_} * receive_bytes_)),
       queues_(queues_for(config, setup.pd, *this)),
       endpoint_(with_queues(setup), &addresses_) {}

@@ -129,7 +129,8 @@ void StaticListener::end_survey(const std::vector<std::shared_ptr<Connection>>& 
 std::optional<cm::Id> StaticListener::reclaimable() const {
   const auto oldest = std::ranges::min_element(
       connections_, {}, [](const auto& entry) { return entry.second->heard_at; });
-  if (current_time() - oldest->second->heard_at < config_.reclaim_after) return std::nullopt;
+  const Duration idle = current_time() - oldest->second->heard_at;
+  if (host_.tuning().time_scale.unstretched(idle) < config_.reclaim_after) return std::nullopt;
   return oldest->first;
 }
 

@@ -56,6 +56,7 @@ void StaticQp::restart(const QpConfig& config, Restart restart, Callback done) {
         transport::Endpoint& after = fresh->endpoint();
         if (!restart.responder) attributes.rq_psn = before.expected_psn();
         if (!restart.requester) attributes.sq_psn = before.next_psn();
+        if (!restart.responder) after.set_msn(before.msn());
         after.counters = std::exchange(before.counters, {});
         engine.remove(before);
         engine.add(after);

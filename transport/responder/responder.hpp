@@ -14,6 +14,7 @@ class Responder {
 
   Psn expected_psn() const { return expected_psn_; }
   uint32_t msn() const { return msn_; }
+  void set_msn(uint32_t msn) { msn_ = settled_msn_ = msn; }  // Before its first request.
 
   // These follow the QP's state: to RTR, a new depth in SQD, to ERR on request, and to RESET.
   void start();
