@@ -4,6 +4,7 @@
 
 #include <coroutine>
 #include <deque>
+#include <utility>
 
 #include "conform/packets.hpp"
 #include "conform/settings.hpp"
