@@ -10,6 +10,8 @@ from interop.sides import Uroce
 
 pytestmark = pytest.mark.interop
 PORT = 7471
+# tshark takes some short payloads for an EtherType, and then finds that protocol malformed.
+SEED = 1
 # Each case, and the wrong answer that it must show.
 DEPARTURES = {"repeat.read_restarts": "READ_MIDDLE", "length.send_past_receive": "NAK 0x63"}
 
@@ -28,7 +30,7 @@ def test_rxe_fails_only_where_it_departs(rxe, target, tmp_path, way):
     peer = rxe.addresses["ipv4"]
     report = conform(rxe.host, "--iface", "tap0", "--ip", Uroce.addresses["ipv4"], "--peer", peer,
                      *flags_for_target(target.output, peer, PORT, way),
-                     "--skip", "malformed", "--timeout", "20s",
+                     "--skip", "malformed", "--timeout", "20s", "--seed", SEED,
                      "--capture", tmp_path / "run.pcapng", status=1, timeout=2 * PATIENCE)
     assert report.ended_early is None
     assert report.failures.keys() == DEPARTURES.keys(), report.failures
