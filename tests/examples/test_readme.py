@@ -7,7 +7,7 @@ from harness.newcomer import Newcomer
 
 README = (ROOT / "README.md").read_text()
 INTRO, *SECTIONS = README.split("\n## ")
-CI, TARGET, PORT = USES = SECTIONS[:3]
+CI, TARGET, PORT, CORE = USES = SECTIONS[:4]
 
 
 def blocks(text, language):
@@ -35,6 +35,12 @@ def test_scapy_reaches_the_target_and_the_output_is_as_shown(anyone):
     for line in shown.splitlines():
         assert re.sub(r"^\d\d:[\d:.]+", "", line) in said
     assert "veth0" not in anyone.host.ip("link")
+
+
+def test_conform_passes_the_target_and_has_as_many_cases_as_is_said(plain_user):
+    said = plain_user.run(commands(CORE) + "wait $!", path="")
+    passed, skipped = map(int, re.search(r"(\d+) passed.*, 0 failed, (\d+) skipped", said).groups())
+    assert passed > 100 and f" {passed + skipped} cases" in CORE
 
 
 def test_a_plain_users_daemon_serves_another_host(network):
