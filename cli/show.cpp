@@ -291,7 +291,7 @@ void show_status(const CommonFlags& common) {
   print_ports(status["ports"], several);
   if (status.contains("switch")) print_switch(status["switch"]);
   if (const unsigned scale = status.value("time_scale", 1U); scale != 1)
-    print_line(fmt::format("The devices' clock runs {} times slower.", scale));
+    print_line(fmt::format("Time scale: the devices' timers take {} times as long.", scale));
   for (const Json& port : status["ports"]) print_sending(port);
   for (const Json& name : status["removed"]) print_line(removed_device(name) + ".");
   print_qps(status["qps"], several);

@@ -11,7 +11,7 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "qp": {"common", "mr"},
     "transport": {"common", "mr", "qp"},
     "nic": CORE,
-    "dpdk": {"common", "nic"},
+    "dpdk": {"common", "transport", "nic"},
     "verbs": CORE,
     "verbs/shim": {"common"},
     "explain": CORE,

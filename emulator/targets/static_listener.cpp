@@ -69,7 +69,7 @@ void StaticListener::accept(cm::Id id, const qp::Attributes& attributes) {
   store_be64(&data[0], region.iova);
   store_be32(&data[8], raw(region.key));
   store_be64(&data[12], region.length);
-  await_first_packet(id, attributes.rq_psn, checks);
+  await_first_packet(id, attributes.rq_psn, checks * host_.tuning().time_scale.factor);
   cm_.accept_static(
       host_.number(), id,
       {found->second->endpoint.qp.qpn, attributes.rq_psn, attributes.max_dest_rd_atomic, 0, data});
@@ -130,13 +130,13 @@ std::optional<cm::Id> StaticListener::reclaimable() const {
   const auto oldest = std::ranges::min_element(
       connections_, {}, [](const auto& entry) { return entry.second->heard_at; });
   const Duration idle = current_time() - oldest->second->heard_at;
-  if (host_.tuning().time_scale.unstretched(idle) < config_.reclaim_after) return std::nullopt;
+  if (idle / host_.tuning().time_scale.factor < config_.reclaim_after) return std::nullopt;
   return oldest->first;
 }
 
 void StaticListener::reclaim(cm::Id id) {
   const auto idle = std::chrono::duration_cast<std::chrono::milliseconds>(
-      current_time() - connections_.at(id)->heard_at);
+      (current_time() - connections_.at(id)->heard_at) / host_.tuning().time_scale.factor);
   cm_.disconnect_static(host_.number(), id,
                         {.reason = Reason::cm_idle_reclaimed,
                          .actual = static_cast<uint64_t>(idle.count()),

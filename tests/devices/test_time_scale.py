@@ -64,3 +64,10 @@ def test_the_cm_still_tries_again_but_later(network):
 @pytest.mark.parametrize("scale", [0, 1_000_001, "1.5"])
 def test_a_time_scale_out_of_range_is_refused(host, scale):
     assert "--time-scale" in host.uroce("serve", "--time-scale", scale, status=2).stderr
+
+
+def test_status_shows_the_time_scale_and_the_pkey(network, host):
+    daemon = network.daemon(host, "--time-scale", 40, config="[port]\npkey = 0x8012")
+    assert (daemon.status()["time_scale"], daemon.port()["pkey"]) == (40, 0x8012)
+    text = daemon.uroce("status").stdout
+    assert "40 times as long" in text and "pkey 0x8012" in text

@@ -101,7 +101,9 @@ def test_a_damaged_segment_is_refused_by_name_and_the_others_are_taken(rig, size
     sender.send_frames(frames)
     assert [frame.psn - 100 for frame in rig.exchange()] == [i for i in range(6) if i != damaged]
     right = roce.resealed(frames[damaged])[-4:]
-    assert right.hex() in rig.refusal("icrc_mismatch")["message"]
+    refusal, *rest = rig.daemon.why()
+    assert refusal["reason"] == "icrc_mismatch" and right.hex() in refusal["message"]
+    assert [entry["reason"] for entry in rest] == (["packets_missing"] if damaged else [])
 
 
 def test_one_packet_from_a_socket_still_has_its_slip_named(rig):
