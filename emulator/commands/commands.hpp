@@ -13,7 +13,8 @@ struct Posted;
 struct Conversation {
   std::vector<uint8_t> staged;  // For its next post.
   std::shared_ptr<Posted> posted;
-  uint64_t reader = 0;  // Its number among those who have read a QP's messages.
+  std::shared_ptr<StaticQp> read_qp;  // The one whose messages it reads,
+  uint64_t reader = 0;                // and its number among that QP's readers.
 };
 
 // One command being answered.

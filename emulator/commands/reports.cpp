@@ -131,9 +131,8 @@ void report_why(const Command& command) {
     throw std::runtime_error("only the daemon's user and root may clear it");
   for (Device* device : command.devices()) device->host().interface().refresh();
   // So that the answer covers every frame that has already arrived.
-  command.daemon.lcores().when_caught_up([&daemon = command.daemon, caller = command.caller,
-                                          answer = command.answer, named = command.named_device(),
-                                          clear] {
+  const Callback report = [&daemon = command.daemon, caller = command.caller,
+                           answer = command.answer, named = command.named_device(), clear] {
     Json entries = Json::array();
     for (const Journal::Entry& entry : daemon.journal().entries()) {
       if (may_see(caller, entry.incident.owner) &&
@@ -142,7 +141,9 @@ void report_why(const Command& command) {
     }
     if (clear) daemon.journal().clear(named);
     answer(entries);
-  });
+  };
+  Lcores& lcores = command.daemon.lcores();
+  lcores.when_handed_over([&lcores, report] { lcores.when_caught_up(report); });
 }
 
 }  // namespace uroce::emulator

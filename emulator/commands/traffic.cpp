@@ -275,8 +275,13 @@ void await_post(const Command& command) {
 void receive_messages(const Command& command) {
   const Json& request = command.request;
   const auto [device, qp] = static_qp_of(command);
-  uint64_t& reader = command.conversation.reader;
-  if (reader == 0) reader = ++qp->readers;
+  Conversation& conversation = command.conversation;
+  if (!conversation.read_qp) {
+    conversation.read_qp = qp;
+    conversation.reader = ++qp->readers;
+  }
+  if (conversation.read_qp != qp) throw std::runtime_error("the QP was removed");
+  const uint64_t reader = conversation.reader;
   if (reader == qp->readers) qp->forget_messages(request.value("taken", size_t{0}));
   const auto most = request.at("most").get<uint64_t>();
   if (most == 0) return command.answer(Json::array());

@@ -153,14 +153,14 @@ void read_qp_requester(const Section& section, QpConfig& qp) {
 }
 
 void read_qp_keeping(const Section& section, QpConfig& qp) {
-  constexpr uint64_t most_bytes = 1U << 30;
+  constexpr uint64_t most_bytes = uint64_t{4} << 30;
   const auto depth = number_or(section, "recv_depth", 1, 65536, 1024U);
-  const uint64_t size = section.size("recv_size", most_bytes).value_or(64U << 10);
+  const uint64_t size = section.size("recv_size", longest_post).value_or(64U << 10);
   if (lowered(section.text("recv").value_or("")) != "keep") return;
-  if (depth * size > 4 * most_bytes) {
+  if (depth * size > most_bytes) {
     section.fail(section.has("recv_size") ? "recv_size" : "recv_depth",
                  "recv_depth times recv_size is " + size_text(depth * size) +
-                     ", and the limit is " + size_text(4 * most_bytes) + ": lower one of them");
+                     ", and the limit is " + size_text(most_bytes) + ": lower one of them");
   }
   qp.recv_depth = depth;
   qp.recv_size = static_cast<uint32_t>(size);

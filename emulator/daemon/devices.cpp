@@ -92,7 +92,9 @@ void Devices::take_snapshot(const std::vector<Device*>& devices,
                             const std::function<void(const Snapshot&)>& done) const {
   std::vector<NicHost*> hosts;
   for (Device* device : devices) hosts.emplace_back(&device->host())->interface().refresh();
-  emulator::take_snapshot(shared_.nic.lcores, hosts, Detail::qps, done);
+  shared_.nic.lcores.when_handed_over([&lcores = shared_.nic.lcores, hosts, done] {
+    emulator::take_snapshot(lcores, hosts, Detail::qps, done);
+  });
 }
 
 explain::Surroundings Devices::surroundings(std::optional<unsigned> number) const {

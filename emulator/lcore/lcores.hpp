@@ -43,6 +43,9 @@ class Lcores {
   void when_caught_up(Callback done) {
     post_to_all([](Lcore&, unsigned) {}, std::move(done));
   }
+  // Runs `done` once the frames that have arrived are with their own lcores, so that the next task
+  // of each covers them.
+  void when_handed_over(Callback done) { size() == 1 ? done() : when_caught_up(std::move(done)); }
 
  private:
   struct Backlog {

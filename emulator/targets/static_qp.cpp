@@ -48,7 +48,8 @@ void StaticQp::start(Callback done) {
 void StaticQp::restart(const QpConfig& config, Restart restart, Callback done) {
   messages();
   const std::shared_ptr<QpInstance> fresh = make_instance(config);
-  metadata_ = make_metadata(config, restart.responder ? config.attributes.rq_psn : expected_psn());
+  if (config.metadata_dir != config_.metadata_dir || config.region != config_.region)
+    metadata_ = make_metadata(config, expected_psn());
   retire(
       [old = instance_, fresh, restart, attributes = config.attributes,
        peer = config.peer](transport::Engine& engine) mutable {
@@ -92,20 +93,23 @@ void StaticQp::update_metadata() {
 std::shared_ptr<StaticQp::Posting> StaticQp::begin_post(Post post) {
   auto posting =
       std::make_shared<Posting>(Posting{std::make_shared<Post>(std::move(post)), instance_});
-  host_.resolve({}, config_.peer, {},
-                [self = shared_from_this(), posting](int error, wire::Path path) {
-                  posting->route_error = error;
-                  self->bell_.ring();
-                  const std::shared_ptr<QpInstance>& instance = posting->instance;
-                  if (error != 0 || instance != self->instance_ || self->has_ended_) return;
-                  instance->collect_sends();
-                  if (instance->is_sending()) return;  // An earlier post has aimed it.
-                  path.traffic_class = static_cast<uint8_t>(self->config_.dscp << 2);
-                  path.source_port = wire::source_port_for(0, self->config_.qpn);
-                  self->host_.on_lcore(self->lcore_, [instance, path](transport::Engine& engine) {
-                    instance->aim(engine, path);
-                  });
-                });
+  host_.resolve(
+      {}, config_.peer, {}, [self = shared_from_this(), posting](int error, wire::Path path) {
+        const auto let_post = [self, posting, error] {
+          posting->route_error = error;
+          self->bell_.ring();
+        };
+        const std::shared_ptr<QpInstance>& instance = posting->instance;
+        instance->collect_sends();
+        // While it sends, an earlier post has aimed it.
+        if (error != 0 || instance != self->instance_ || self->has_ended_ || instance->is_sending())
+          return let_post();
+        path.traffic_class = static_cast<uint8_t>(self->config_.dscp << 2);
+        path.source_port = wire::source_port_for(0, self->config_.qpn);
+        self->host_.on_lcore(
+            self->lcore_,
+            [instance, path](transport::Engine& engine) { instance->aim(engine, path); }, let_post);
+      });
   return posting;
 }
 

@@ -76,5 +76,7 @@ def receive(daemon: Connection, qp: str, count: int | None, timeout: float) -> l
         taken = len(batch)
         if not batch and not wait:
             return messages
+        if count is None and time.monotonic() > deadline:  # A sender keeps the queue filled.
+            break
     daemon.ask("recv", name=qp, taken=taken, most=0)
     return messages

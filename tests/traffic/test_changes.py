@@ -50,6 +50,15 @@ def test_a_qp_of_the_config_keeps_its_other_keys(network, host, tmp_path):
     assert '"m" is the mr of "q"' in daemon.uroce("mr", "remove", "m", status=1).stderr
 
 
+def test_a_reset_needs_no_metadata_folder(link, write, tmp_path):
+    link.daemon.set_qp("target", metadata_dir=tmp_path / "numbers")
+    (tmp_path / "numbers").rename(tmp_path / "moved")
+    (tmp_path / "numbers").touch()
+    link.ask(write(100))
+    link.daemon.reset_qp("target")
+    assert link.ask(write(100)).brief == ack(100, 1)
+
+
 def test_paths_start_where_the_command_runs_and_a_file_outlasts_its_region(link, write, tmp_path):
     def here(*words):
         assert link.start(*words, cwd=tmp_path).wait(30) == 0
@@ -78,7 +87,7 @@ def test_a_new_qps_name_serves_faults_and_why(link, write):
     ("qp add psn=1", "the name comes before the keys"),
     ("qp add other psn=1 psn=2", "psn is given twice"),
     ("qp add other device=rxe9", 'no device "rxe9"'),
-    ("qp add other recv=keep recv_size=1GiB", "lower one of them"),
+    ("qp add other recv=keep recv_size=64MiB", "lower one of them"),
     ("qp set target mtu=1500", "must be 256, 512"),
     ("qp set target qpn=9", "qpn cannot be changed"),
     ("qp set target nonsense=", 'unknown key "nonsense"'),

@@ -8,7 +8,7 @@ import uroce
 from harness import roce
 from harness.roce import Op, atomic_eth, reth
 from traffic.link import PEER_QPN, POSTING, finish
-from wire.rig import pattern
+from wire.rig import Requests, pattern
 
 AT = ["--addr", "0x1000", "--rkey", "0x77"]
 
@@ -57,6 +57,16 @@ def test_sends_and_atomics_follow_one_another(link, qp):
             opcode, psn, atomic_eth(0x1000, 0x77, *operands))
         link.answer(qp, psn, Op.ATOMIC_ACK, struct.pack("!Q", 0x1122334455667788))
         assert json.loads(finish(post))["value"] == 0x1122334455667788
+
+
+def test_its_requests_keep_their_dscp_while_its_replies_follow_the_peers(link, qp):
+    done = link.daemon.start_post("fpga", "send", length=8)
+    link.receive()
+    assert link.ask(Requests(qp.qpn).send(0)).packet["IP"].tos == 0
+    link.answer(qp, 500, syndrome=roce.NAK_SEQUENCE)
+    assert link.receive().packet["IP"].tos >> 2 == 26
+    link.answer(qp, 500)
+    assert done.result().status == "success"
 
 
 def test_after_a_sequence_nak_it_goes_back_n(link, qp):

@@ -93,6 +93,19 @@ def test_a_new_reader_takes_over_and_a_removal_ends_it(link):
     finish(readers[1], 1)
 
 
+def test_a_reader_of_a_qp_that_has_gone_takes_nothing_from_its_successor(link):
+    link.send(*keeper(link).message(Op.SEND_FIRST, 0, bytes(40_000)))
+    link.receive()
+    stale = link.start("recv", "in")
+    stale.stdout.read(1)  # The rest is more than the pipe holds.
+    link.daemon.remove_qp("in")
+    requests = keeper(link)
+    assert link.daemon.recv("in") == []
+    link.ask(requests.send(0, b"new"))
+    assert "the QP was removed" in finish(stale, 1)
+    assert [message.data for message in link.daemon.recv("in")] == [b"new"]
+
+
 def test_it_says_when_the_qp_keeps_nothing_or_too_few_come(link):
     link.daemon.add_qp("sink")
     assert "`uroce qp set sink recv=keep`" in link.uroce("recv", "sink", status=2)

@@ -94,7 +94,11 @@ void Requester::execute_local(Work& work, Burst& out) {
 }
 
 const wire::Route* Requester::route_for(const Work& work) const {
-  if (qp_.type != QpType::ud) return &context_.route;
+  if (qp_.type != QpType::ud) {
+    // A static QP's route follows each request that it gets, so its own requests have another.
+    const AddressBook* const own = qp_.is_static ? context_.addresses : nullptr;
+    return own != nullptr && !own->empty() ? &own->begin()->second.route : &context_.route;
+  }
   const auto found = context_.addresses->find(work.request.datagram.address_handle);
   return found == context_.addresses->end() || found->second.pd != qp_.pd ? nullptr
                                                                           : &found->second.route;
