@@ -103,14 +103,18 @@ class ConformRun {
  private:
   static Time now() { return std::chrono::steady_clock::now(); }
 
-  // The frames that have come are taken before any wait runs out.
-  void step() {
+  void receive() {
     constexpr unsigned burst = 1024;
     for (unsigned count = 0; count < burst; ++count) {
       const std::optional<Bytes> frame = port_.receive();
       if (!frame) break;
       tester_.receive(now(), *frame);
     }
+  }
+
+  // The frames that have come are taken before any wait runs out.
+  void step() {
+    receive();
     tester_.advance(now());
     show_cases();
     transmit();
@@ -125,6 +129,7 @@ class ConformRun {
   void reset(Psn psn) {
     const Duration patience = std::max<Duration>(std::chrono::minutes(2), setup_.settings.timeout);
     const std::string error = run_reset(flags_.reset.value_or(""), psn, patience, signals_);
+    receive();  // What the old QP still sent must not be taken for the new one's answer.
     if (!signals_.is_interrupted) tester_.reset_done(now(), error);
   }
 

@@ -30,6 +30,7 @@ struct ConformFlags {
   std::vector<std::string> skip;
   Text timeout;
   Text quiet;
+  Text pkey;
   Text seed;
   Text junit;
   Text capture;

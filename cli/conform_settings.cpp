@@ -71,6 +71,9 @@ void read_run(const ConformFlags& flags, conform::Settings& settings) {
     settings.wrap_reach = conform_number("--wrap-reach", *flags.wrap_reach, mask24 + 1);
   if (flags.timeout) settings.timeout = conform_wait("--timeout", *flags.timeout);
   if (flags.quiet) settings.quiet = conform_wait("--quiet", *flags.quiet);
+  if (flags.pkey) settings.pkey = conform_number<uint16_t>("--pkey", *flags.pkey);
+  if (settings.pkey <= 0x8000)
+    throw std::invalid_argument("--pkey must be a full member's, from 0x8001 to 0xffff");
   settings.seed =
       flags.seed ? conform_number<uint64_t>("--seed", *flags.seed) : std::random_device{}();
   settings.only = flags.only;

@@ -75,6 +75,7 @@ cm::Message Connection::request() {
   link_.qpn = Qpn{0x100 + (serial_ & 0x7fffff)};
 
   cm::Message message = about_this(cm::Type::req);
+  message.pkey = settings_.pkey;
   message.service_id = cm::service_id(tcp_port_space, settings_.cm_port.value_or(0));
   message.guid = load_be64(settings_.mac.eui64().data());
   message.qpn = link_.qpn;

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "nic/net/discovery.hpp"
 #include "transport/wire/icrc_slips.hpp"
 #include "transport/wire/long_datagram.hpp"
@@ -45,6 +47,7 @@ void Link::Wait::await_suspend(std::coroutine_handle<> waiting) const {
 
 Link::Link(const Settings& settings) : settings_(settings) {
   port_.mac = port_.kernel_mac = settings.mac;
+  port_.pkey = settings.pkey;
   if (settings.vlan) port_.vlan = *settings.vlan;
   port_.gids.push_back({.cidr = {settings.ip}, .in_kernel = settings.host_has_ip});
   if (settings.peer_mac) route_to(*settings.peer_mac);
@@ -55,7 +58,8 @@ void Link::route_to(const Mac& mac) {
                         .destination_mac = mac,
                         .vlan = port_.vlan,
                         .source = settings_.ip,
-                        .destination = settings_.peer});
+                        .destination = settings_.peer,
+                        .pkey = settings_.pkey});
   has_peer_mac_ = true;
 }
 
@@ -71,7 +75,10 @@ bool Link::has(Awaited what) const {
 
 Time Link::deadline() const {
   if (!waiting_ || awaited_ == Awaited::reset) return never;
-  return std::max(since_, last_request_) + patience_;
+  // Silence proves nothing while the caller has yet to take a request.
+  const bool is_held = std::ranges::any_of(outbox_, &Outgoing::is_request);
+  return std::max(since_, last_request_) +
+         (is_held ? std::max(patience_, settings_.timeout) : patience_);
 }
 
 Duration Link::quiet() const {
@@ -183,6 +190,9 @@ void Link::sort(const wire::Packet& packet, const Objection& refusal) {
   } else if (packet.destination_mac() != settings_.mac) {
     answer.fault = Rule::answer_frame;
     line += ", to " + packet.destination_mac().text();
+  } else if (!port_.admits_pkey(packet.pkey)) {
+    answer.fault = Rule::answer_frame;
+    line += fmt::format(", with P_Key {:#06x} where {:#06x} is due", packet.pkey, port_.pkey);
   } else if (packet.opcode == wire::op::cnp) {
     return;  // It may send these at any time, and the tester is too slow to need them.
   } else if (cm::Message mad; packet.dest_qpn == gsi_qpn && !cm::decode(packet, mad)) {

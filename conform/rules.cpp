@@ -10,7 +10,7 @@ constexpr auto rule_table = std::to_array<RuleInfo>({
      "The responder answers ARP or ND, accepts a connection, and answers a plain request.",
      "What every other rule needs"},
     {Rule::answer_frame, "answer_frame",
-     "An answer is a whole RoCEv2 frame, with header version 0 and the default P_Key, to the "
+     "An answer is a whole RoCEv2 frame, with header version 0 and the partition's P_Key, to the "
      "requester's MAC address.",
      "rxe_recv.c, hdr_check"},
     {Rule::answer_icrc, "answer_icrc", "An answer has the right ICRC.",

@@ -41,6 +41,7 @@ struct Settings {
   std::optional<Mac> peer_mac{};  // Without it, ARP or ND asks.
   std::optional<Ip> gateway{};    // Who is asked for, in place of the peer.
   std::optional<uint16_t> vlan{};
+  uint16_t pkey = 0xffff;  // A full member's.
 
   std::optional<uint16_t> cm_port{};  // Without it, the next four say how the QP is reached.
   Qpn qpn{};                          // The tester's own.

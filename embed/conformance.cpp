@@ -12,6 +12,7 @@ conform::Settings conformance_settings(const char* text, Runner& runner) {
   if (hop != out.peer) out.gateway = hop;
   out.peer_mac = runner.permanent_neighbour(hop);
   if (port.vlan != wire::untagged) out.vlan = static_cast<uint16_t>(port.vlan);
+  out.pkey = port.pkey | wire::full_member;
 
   if (in.has("cm_port")) {
     for (const char* key : {"qpn", "peer_qpn", "psn", "reset"}) {

@@ -39,6 +39,7 @@ void add_conform_command(Commands& commands) {
   add("--skip", "NAME", flags->skip, "Leave these out, such as malformed")->delimiter(',');
   add("--timeout", "TIME", flags->timeout, "The wait for an answer that is due [1s]");
   add("--quiet", "TIME", flags->quiet, "The least wait for one that must not come [10ms]");
+  add("--pkey", "N", flags->pkey, "The P_Key [0xffff]");
   add("--seed", "N", flags->seed, "Of the payloads [random]");
   add("--junit", "FILE", flags->junit, "Also write the report as JUnit XML");
   add("--capture", "FILE", flags->capture, "Write the frames as pcapng");

@@ -133,7 +133,7 @@ void add_taken_frames(Cases& cases) {
   add("header.solicited", free,
       {"the solicited bit", [](Twisted& frame) { frame.bth()[1] |= 0x80; }});
   add("header.limited_pkey", free,
-      {"P_Key 0x7fff", [](Twisted& frame) { store_be16(frame.bth() + 2, 0x7fff); }});
+      {"a limited member's P_Key", [](Twisted& frame) { frame.bth()[2] &= 0x7f; }});
   add("header.trailer", free, {"6 bytes after the IP packet", nullptr, [](Twisted& frame) {
                                  frame.bytes.resize(frame.bytes.size() + 6, 0xaa);
                                }});
@@ -171,7 +171,7 @@ void add_dropped_frames(Cases& cases) {
   add("drop.other_qp", foreign, 0,
       {"the QPN's top bit flipped", [](Twisted& frame) { frame.bth()[5] ^= 0x80; }});
   add("drop.other_pkey", foreign, 0,
-      {"P_Key 0x9234", [](Twisted& frame) { store_be16(frame.bth() + 2, 0x9234); }});
+      {"another partition's P_Key", [](Twisted& frame) { frame.bth()[2] ^= 0x6d; }});
   cases.add("drop.stray_ack", foreign, 0, 0, stray_ack_is_dropped);
   add("drop.header_version", foreign, malformed,
       {"header version 1", [](Twisted& frame) { frame.bth()[1] |= 1; }});

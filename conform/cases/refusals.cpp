@@ -127,6 +127,10 @@ Task<> bad_sequence(Probe& p, std::vector<Piece> pieces) {
     packet.length = static_cast<uint32_t>(piece.dma_length.at(p.mtu));
     packet.payload = p.random_bytes(piece.payload.at(p.mtu));
     if (packet.info().carries(wire::has::reth)) need_room(p, packet.length);
+    if (!packet.ack_request && packet.info().operation == wire::Operation::send &&
+        packet.payload.size() > p.settings.receive_bytes.value_or(3 * p.mtu)) {
+      throw Skip{"it needs receives of " + std::to_string(packet.payload.size()) + " bytes"};
+    }
     packets.push_back(std::move(packet));
   }
   co_await expect_refusal(p, packets, invalid, packets.size() - 1);

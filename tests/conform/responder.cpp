@@ -72,7 +72,8 @@ Frame Responder::answer_frame(uint8_t opcode, uint32_t psn, const Frame& rest, u
   put(frame, {{get(last_request_, 6, 6), 6}, {own_mac, 6}, {0x0800, 2}});
   put(frame, {{0x4500, 2}, {20 + udp_length, 2}, {0x4000, 4}, {0x40110000, 4}, {own_ip, 4}});
   put(frame, {{get(last_request_, ip_at + 12, 4), 4}, {0xc001, 2}, {4791, 2}});
-  put(frame, {{udp_length, 2}, {0, 2}, {opcode, 1}, {pad << 4, 1}, {0xffff, 2}});
+  put(frame, {{udp_length, 2}, {0, 2}, {opcode, 1}, {pad << 4, 1}});
+  put(frame, {{has("answer-pkey-0") ? 0U : 0xffffU, 2}});
   put(frame, {{has("ack-to-own-qpn") ? own_qpn : requester_qpn, 4}, {psn & psn_mask, 4}});
   uint64_t sum = 0;
   for (size_t at = ip_at; at < ip_at + 20; at += 2) sum += get(frame, at, 2);

@@ -69,6 +69,14 @@ def test_a_verbs_programs_qp_on_uroce_passes(network, way):
     report.assert_clean(AT_THE_WRAP if way == "cm" else ())
 
 
+def test_a_listener_in_another_partition_passes_with_its_pkey(network):
+    tester, device = network.pair()
+    network.daemon(device, "--iface", "eth0", config=f"port.pkey = 0x8012\n{LISTENER}")
+    report = conform(tester, *WAY, "--cm-port", 7471, *MEMORY, *PATIENT, "--pkey", "0x8012",
+                     "--only", "header.limited_pkey,drop.other_pkey")
+    assert report.named("pass") == {"reach.first_request", "header.limited_pkey", "drop.other_pkey"}
+
+
 def test_it_answers_arp_for_its_address_and_crosses_a_router(network):
     tester, device, _ = network.routed_pair()
     network.daemon(device, "--iface", "eth0", config=STATIC)

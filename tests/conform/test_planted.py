@@ -17,6 +17,7 @@ BUGS = {
     "read-answered-by-plain-ack": ("read.4_bytes", "read_answered"),
     "read-responses-all-middle": ("read.mtu_plus_1", "read_answered"),
     "write-answered-by-read-response": (FIRST, "acknowledged"),
+    "answer-pkey-0": (FIRST, "answer_frame"),
     "answer-icrc-swapped": (FIRST, "answer_icrc"),
     "wrap-skips-0": ("wrap.writes", "psn_wraps"),
     "psns-compared-as-integers": ("wrap.in_gap", "psn_wraps"),
