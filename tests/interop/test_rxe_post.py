@@ -22,7 +22,7 @@ def test_post_writes_reads_sends_and_does_both_atomics(rxe, start_uroce):
                        "recv=keep")
 
     def post(operation, *flags, data=None):
-        place = [] if operation == "send" else ["--addr", numbers["addr"], "--rkey", numbers["rkey"]]
+        place = ["--addr", numbers["addr"], "--rkey", numbers["rkey"]] * (operation != "send")
         result = uroce.daemon.uroce("post", "out", operation, *place, *flags, "--json", text=False,
                                     input=data)
         return json.loads(result.stdout)
