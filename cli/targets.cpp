@@ -53,11 +53,11 @@ std::string bytes_to_write(const RegionFlags& flags, uint64_t most) {
   return bytes;
 }
 
-std::string describe_change(const Json& result) {
+std::string describe_change(const Json& result, bool is_new) {
   const std::string name = result["name"];
   if (result.contains("qpn")) {
-    return fmt::format("{} is in RTS, and expects PSN {}. Its number is {:#x}.", name,
-                       result["expected_psn"].dump(), result["qpn"].get<uint32_t>());
+    return fmt::format("{} is in RTS, and expects PSN {}.", name, result["expected_psn"].dump()) +
+           (is_new ? fmt::format(" Its number is {:#x}.", result["qpn"].get<uint32_t>()) : "");
   }
   if (!result.contains("rkey")) return name + " was removed.";
   return fmt::format("{} has {} at {:#x}, and the rkey {:#x}.", name, size_text(result["size"]),
@@ -143,7 +143,8 @@ void change_target(const CommonFlags& common, const std::string& command,
   }
   request["folder"] = flags.keys.empty() ? "/" : std::filesystem::current_path().string();
   const Json result = Client::require(common.socket).call(request);
-  std::puts((common.json ? json_text(result, 2) : printable(describe_change(result))).c_str());
+  const std::string text = describe_change(result, command.ends_with("add"));
+  std::puts((common.json ? json_text(result, 2) : printable(text)).c_str());
 }
 
 }  // namespace uroce::cli

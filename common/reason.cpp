@@ -272,7 +272,7 @@ constexpr std::array<ReasonInfo, reason_count> table{{
     {Reason::retransmitted, "retransmitted", retry, recorded,
      "Sending began again at this PSN, after {field}.", ""},
     {Reason::retry_exceeded, "retry_exceeded", completion, logged,
-     "This packet was sent {actual} times, not counting probes, with a timeout of {expected} ms, "
+     "This packet was sent {actual} times, not counting probes, with a timeout of {timeout} ms, "
      "to QP {detail:#x}. What came back: {answers}.",
      "check that the peer's QP exists and is in RTR, that its number, PSN and address are right, "
      "and run `uroce why` on the peer. On a slow or long link, raise the timeout, or "

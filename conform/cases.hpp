@@ -37,9 +37,7 @@ class Cases : public std::vector<Case> {
 
 // A length in terms of the path MTU.
 struct Size {
-  size_t at(uint32_t mtu) const {
-    return static_cast<size_t>(mtus * static_cast<int>(mtu) + bytes);
-  }
+  size_t at(uint32_t mtu) const { return static_cast<size_t>(mtus * int64_t{mtu} + bytes); }
 
   int mtus;
   int bytes;

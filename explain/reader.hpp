@@ -20,7 +20,7 @@ struct FrameNumber {
   uint64_t frame = 0;    // From 1, as Wireshark counts.
   uint32_t segment = 0;  // From 1, in a frame that holds several packets.
 
-  auto operator<=>(const FrameNumber&) const = default;
+  auto operator<=>(const FrameNumber&) const = default;  // NOLINT(modernize-use-nullptr)
   // Such as "7", or "7.3" for the third packet of frame 7.
   std::string text() const;
 };

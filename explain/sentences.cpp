@@ -91,6 +91,7 @@ std::string fill(const char* format, const Incident& incident, const Surrounding
       fmt::arg("expected_value", value_of(refusal.field, refusal.expected)),
       fmt::arg("actual_value", value_of(refusal.field, refusal.actual)),
       fmt::arg("actual_as_full_member", refusal.actual | wire::full_member),
+      fmt::arg("timeout", refusal.expected == 0 ? "under 1" : std::to_string(refusal.expected)),
       fmt::arg("outstanding", outstanding(refusal)), fmt::arg("answers", answers(incident)));
   while (text.ends_with(' ')) text.pop_back();
   return text;

@@ -77,7 +77,8 @@ def test_one_long_step_runs_each_timer_at_its_own_time(nic):
     nic.post(0x11, "send", data=b"x")
     nic.advance(10**9)
     assert len(frames_of(nic)) == 3 and nic.poll(0x11).status == "retry_exceeded"
-    assert {reason.id: reason.time for reason in nic.reasons()}["retry_exceeded"] == 3 * TIMEOUT
+    [last] = [reason for reason in nic.reasons() if reason.id == "retry_exceeded"]
+    assert last.time == 3 * TIMEOUT and "a timeout of under 1 ms" in last.message
 
 
 def test_it_answers_arp():

@@ -121,11 +121,12 @@ def test_a_bad_config_exits_2_with_file_line_and_cause(host, tmp_path, case):
     ("qp", "rq_psn", "psn"), ("qp", "peer_psn", "psn"), ("qp", "pns", "psn"), ("qp", "PSN", "psn"),
     ("qp", "qp_num", "qpn"), ("qp", "dest_qp_num", "peer_qpn"), ("qp", "remote-ip", "peer_ip"),
     ("qp", "path_mtu", "mtu"), ("qp", "qp_access_flags", "access"), ("qp", "qp_type", "type"),
-    ("qp", "max_rd_atomic", "max_dest_rd_atomic"), ("qp", "metadata", "metadata_dir"),
+    ("qp", "dest_rd_atomic", "max_dest_rd_atomic"), ("qp", "metadata", "metadata_dir"),
     ("mr", "length", "size"), ("mr", "remote_address", "addr"), ("mr", "r_key", "rkey"),
     ("port", "interface", "iface"), ("port", "mac_address", "mac"),
     ("listen", "maxconnection", "max_connections"),
-    ("qp", "sl", None), ("qp", "timeout", None), ("mr", "fill_with", None)])
+    ("qp", "sq_psn", "send_psn"), ("qp", "retry_count", "retry_cnt"),
+    ("qp", "sl", None), ("qp", "hop_limit", None), ("mr", "fill_with", None)])
 def test_an_unknown_key_gets_the_one_meant_or_else_all(host, tmp_path, table, written, meant):
     message = refused(host, tmp_path, f"[{table}]\n{written} = 1")
     assert (f'Did you mean "{meant}"?' if meant else "The keys are: ") in message
