@@ -75,3 +75,20 @@ def test_static_qps_on_two_lcores_add_to_one_word(network, sanitized):
     assert json.loads(result.stdout)["requests"] == 4000
     daemon.reset("a")
     daemon.stop()
+
+
+def test_static_qps_post_and_keep_messages_while_they_and_the_regions_change(sanitized, network):
+    near, far = (sanitized(host, "--udp", "eth0") for host in network.pair())
+    near.uroce("qp", "add", "out", "peer_ip=10.0.0.2", "peer_qpn=0x12", "timeout=16")
+    far.uroce("qp", "add", "idle")
+    far.uroce("qp", "add", "in", "peer_qpn=0x11", "recv=keep", "recv_depth=8", "min_rnr_timer=1")
+    work = [near.spawn("post", "out", "send", "--length", 8, "--count", 2000),
+            far.spawn("recv", "in", "--count", 2000)]
+    while any(process.poll() is None for process in work):
+        far.uroce("mr", "add", "passing", "size=4KiB")
+        far.uroce("qp", "set", "in", "dscp=1")
+        far.uroce("mr", "remove", "passing")
+    for process in work:
+        assert process.finish().count("send: success") == 2000
+    near.stop()
+    far.stop()
