@@ -6,6 +6,7 @@
 
 #include "common/printable.hpp"
 #include "dpdk/kernel_link.hpp"
+#include "dpdk/udp_socket.hpp"
 #include "emulator/capture/pcapng.hpp"
 #include "transport/wire/long_datagram.hpp"
 #include "transport/wire/packet.hpp"
@@ -16,13 +17,12 @@ namespace {
 // With nothing on the port, the kernel would send an ICMP error for each answer. If the port is
 // taken, it sends none anyway.
 Fd hold_roce_port(const Ip& ip, unsigned link) {
-  Fd holder(::socket(ip.is_v4() ? AF_INET : AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0),
-            "cannot open a UDP socket");
-  const sockaddr_in v4{AF_INET, htons(wire::roce_port), load<in_addr>(ip.v4())};
-  const sockaddr_in6 v6{AF_INET6, htons(wire::roce_port), 0, load<in6_addr>(&ip), link};
-  const Bytes address = ip.is_v4() ? bytes_of(v4) : bytes_of(v6);
-  const int failed = ::bind(holder.get(), reinterpret_cast<const sockaddr*>(address.data()),
-                            static_cast<socklen_t>(address.size()));
+  const int family = ip.is_v4() ? AF_INET : AF_INET6;
+  Fd holder(::socket(family, SOCK_DGRAM | SOCK_CLOEXEC, 0), "cannot open a UDP socket");
+  dpdk::SocketAddress address = dpdk::SocketAddress::of(family, ip, wire::roce_port);
+  if (family == AF_INET6) address.v6.sin6_scope_id = link;
+  const int failed =
+      ::bind(holder.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address);
   return failed != 0 ? Fd() : std::move(holder);
 }
 
@@ -33,9 +33,7 @@ Fd open_packet_socket(const emulator::KernelLink& link) {
   if (!socket) throw_errno("cannot open a packet socket");
   const int fd = socket.get();
   const auto index = static_cast<int>(link.index);
-  constexpr int buffer_bytes = 8 << 20;
-  if (setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &buffer_bytes, sizeof buffer_bytes) != 0)
-    dpdk::set_option(fd, SOL_SOCKET, SO_RCVBUF, buffer_bytes, "cannot size the socket's buffer");
+  dpdk::size_buffer(fd, SO_RCVBUFFORCE, SO_RCVBUF, 8 << 20, "cannot size the socket's buffer");
   dpdk::set_option(fd, SOL_SOCKET, SO_SNDTIMEO, timeval{5, 0}, "cannot set the socket's timeout");
   // Neighbour solicitations go to a group.
   dpdk::set_option(fd, SOL_PACKET, PACKET_ADD_MEMBERSHIP, packet_mreq{index, PACKET_MR_ALLMULTI},

@@ -4,6 +4,7 @@
 
 #include "common/values.hpp"
 #include "qp/attributes.hpp"
+#include "transport/qp_context.hpp"
 
 namespace uroce::conform {
 namespace {
@@ -12,10 +13,6 @@ constexpr uint64_t plain_offset = 48;
 // The most packets that are sent without waiting, so that a small receive buffer loses none.
 constexpr size_t window_packets = 16;
 constexpr unsigned rnr_tries = 4;
-
-size_t packets_of(size_t bytes, uint32_t mtu) {
-  return std::max<size_t>((bytes + mtu - 1) / mtu, 1);
-}
 
 bool is_within(Psn psn, Psn first, Psn last) { return psn.since(first) <= last.since(first); }
 
@@ -74,7 +71,7 @@ Request Probe::planned(Request request, size_t psns) {
 // its form with an immediate.
 Message Probe::split(uint8_t first_opcode, Bytes data, bool immediate) {
   Message message;
-  const size_t count = packets_of(data.size(), mtu);
+  const size_t count = transport::packets_for(data.size(), mtu);
   for (size_t index = 0; index < count; ++index) {
     const bool is_last = index + 1 == count;
     const int place = !is_last     ? (index == 0 ? wire::op::send_first : wire::op::send_middle)
@@ -109,7 +106,7 @@ Message Probe::send(Bytes data, bool immediate) {
 Request Probe::read(uint64_t offset, size_t length) {
   Request request = aimed(wire::op::read_request, offset);
   request.length = static_cast<uint32_t>(length);
-  return planned(request, packets_of(length, mtu));
+  return planned(request, transport::packets_for(length, mtu));
 }
 
 Request Probe::fetch_add(uint64_t offset, uint64_t addend) {
@@ -197,7 +194,7 @@ Task<Answer> Probe::expect_nak(uint8_t syndrome, Psn psn) {
 }
 
 Task<Answer> Probe::expect_read(Request request, bool any_start) {
-  const size_t count = packets_of(request.length, mtu);
+  const size_t count = transport::packets_for(request.length, mtu);
   Data data;
   Answer answer;
   for (size_t index = 0; index < count; ++index) {

@@ -90,12 +90,6 @@ void attach_filter(int fd) {
   set_option(fd, SOL_SOCKET, SO_ATTACH_FILTER, filter, "cannot filter the packet socket");
 }
 
-// Without CAP_NET_ADMIN, the kernel holds it to net.core.wmem_max or rmem_max.
-void size_buffer(int fd, int forced_option, int option, int bytes, const char* what) {
-  if (setsockopt(fd, SOL_SOCKET, forced_option, &bytes, sizeof bytes) != 0)
-    set_option(fd, SOL_SOCKET, option, bytes, what);
-}
-
 class alignas(RTE_CACHE_LINE_SIZE) AfPacketQueue final : public Queue {
  public:
   AfPacketQueue(int socket, size_t slots, Pool& pool)

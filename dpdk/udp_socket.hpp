@@ -38,7 +38,6 @@ class UdpSocket {
   void become(const UdpSocket& other) const;
 
   int fd() const { return fd_.get(); }
-  int family() const { return family_; }
   uint32_t receive_buffer() const;
   // All that the kernel has ever dropped on their way into it.
   uint32_t drops() const;

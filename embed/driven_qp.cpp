@@ -5,8 +5,6 @@
 namespace uroce::embed {
 namespace {
 
-constexpr size_t grh_room = 40;
-
 uroce_completion outcome_of(uint64_t id, WcStatus status) {
   return {.id = id, .status = static_cast<uint32_t>(status), .status_name = name(status)};
 }
@@ -47,7 +45,7 @@ Buffer bytes_for(const uroce_work& work) {
 DrivenQp::DrivenQp(Runner& runner, mr::KeyTable& keys, const QpConfig& config)
     : runner_(runner),
       config_(config),
-      header_room_(config.type == QpType::ud ? grh_room : 0),
+      header_room_(config.type == QpType::ud ? wire::grh_bytes : 0),
       receive_memory_(config.receives * (header_room_ + config.receive_bytes)),
       queues_(config.peer.is_unspecified() ? 0 : send_depth, config.receives, Pd{},
               qp::Observer::nobody()),

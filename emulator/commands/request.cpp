@@ -29,4 +29,11 @@ std::vector<uint8_t> bytes_in(const Json& request) {
   return bytes;
 }
 
+std::string hex_of(Bytes bytes) {
+  std::string hex;
+  hex.reserve(2 * bytes.size());
+  boost::algorithm::hex_lower(bytes.begin(), bytes.end(), std::back_inserter(hex));
+  return hex;
+}
+
 }  // namespace uroce::emulator

@@ -13,5 +13,7 @@ nlohmann::ordered_json parse_request(Bytes text);
 std::vector<nic::FaultFields> faults_in(const nlohmann::ordered_json& request);
 // The request's "hex".
 std::vector<uint8_t> bytes_in(const nlohmann::ordered_json& request);
+// As an answer carries them.
+std::string hex_of(Bytes bytes);
 
 }  // namespace uroce::emulator

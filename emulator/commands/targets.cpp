@@ -1,6 +1,4 @@
 // `mr` and `qp`: the static regions and QPs.
-#include <boost/algorithm/hex.hpp>
-
 #include "common/json.hpp"
 #include "common/values.hpp"
 #include "emulator/commands/commands.hpp"
@@ -85,10 +83,7 @@ void describe_region(const Command& command) {
 
 void read_region(const Command& command) {
   const uint64_t length = std::min(command.request.at("length").get<uint64_t>(), largest_read);
-  std::string hex;
-  boost::algorithm::hex_lower(region_of(command).read(command.request.at("offset"), length),
-                              std::back_inserter(hex));
-  command.answer(hex);
+  command.answer(hex_of(region_of(command).read(command.request.at("offset"), length)));
 }
 
 void write_region(const Command& command) {

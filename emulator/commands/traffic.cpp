@@ -2,8 +2,6 @@
 // that has gone is soon noticed.
 #include <fmt/format.h>
 
-#include <boost/algorithm/hex.hpp>
-
 #include <numeric>
 
 #include "common/values.hpp"
@@ -22,13 +20,6 @@ struct Posted {
 namespace {
 
 constexpr Duration longest_wait = std::chrono::seconds(1);
-
-std::string hex_of(Bytes bytes) {
-  std::string hex;
-  hex.reserve(2 * bytes.size());
-  boost::algorithm::hex_lower(bytes.begin(), bytes.end(), std::back_inserter(hex));
-  return hex;
-}
 
 std::string in_error(const StaticQp& qp, const Cause& cause, Device& device) {
   return fmt::format("\"{0}\" is in ERR, after {1} `uroce qp reset {0}` revives it",
