@@ -84,6 +84,11 @@ enum class Reason : uint8_t {
   receive_invalid,
   memory_fault,
   memory_released,
+  flush_invalid,
+  flush_failed,
+  page_faulted,
+  page_unmapped,
+  xrc_srq_unknown,
   // The requester.
   response_unexpected,
   response_stale,

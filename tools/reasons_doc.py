@@ -17,7 +17,7 @@ Every dropped frame, NAK, error completion and refused verb has a reason with a 
 - A request to a QP in ERR gets `qp_in_error`, which quotes the refusal that put the QP there.
 - UC and UD have no NAKs: there, a request that RC would NAK is dropped.
 
-The table comes from `common/reason.cpp`. To renew it:
+The table comes from `common/reasons/`. To renew it:
 `/usr/bin/python3 tools/reasons_doc.py build/bin/uroce > docs/reasons.md`.
 Words in italics stand for values. Reasons marked † are counted, but are not in `why`.
 
