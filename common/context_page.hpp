@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "common/errand_order.hpp"
 #include "common/ids.hpp"
 #include "common/limits.hpp"
 #include "common/verbs.hpp"
@@ -39,6 +40,29 @@ struct CqSlot {
 // loaded.
 enum class LateArming : uint32_t { automatic, event, none };
 
+// The errands that the lcore has for the shim's threads. No more are out at once than it has slots.
+struct ErrandBoard {
+  std::atomic<uint32_t> bell;    // A futex. It changes after each post.
+  std::atomic<uint32_t> posted;  // The next errand's number.
+  ErrandOrder orders[limits::errands];
+};
+
+// Where the device has written in the program's memory, for Valgrind.
+struct WriteLog {
+  static constexpr uint32_t size = 1024;
+
+  struct Entry {
+    uint64_t address;
+    uint64_t length;
+  };
+
+  std::atomic<uint32_t> is_wanted;
+  std::atomic<uint32_t> has_overflowed;
+  std::atomic<uint32_t> written;  // These two count entries.
+  std::atomic<uint32_t> read;
+  Entry entries[size];
+};
+
 struct ContextPage {
   static constexpr size_t words = limits::objects / 64;
 
@@ -50,6 +74,9 @@ struct ContextPage {
 
   alignas(64) LateArming late_arming;  // The daemon sets it before it hands the page over.
   std::atomic<uint32_t> device_removed;
+
+  alignas(64) ErrandBoard errands;
+  alignas(64) WriteLog writes;
 
   alignas(64) QpSlot qps[limits::objects];
   CqSlot cqs[limits::objects];

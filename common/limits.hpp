@@ -8,7 +8,8 @@ namespace uroce::limits {
 
 constexpr uint32_t message_bytes = 1U << 31;
 constexpr uint32_t mtu = 4096;
-constexpr uint32_t header_bytes = 84;   // The most that an IP packet has besides its payload.
+constexpr uint32_t header_bytes =
+    84;  // The most that an IP packet has besides its payload, XRC aside.
 constexpr uint32_t link_mtu = 4200;     // Room for the largest packet.
 constexpr uint32_t frame_bytes = 4352;  // Any frame at the largest MTU, with room to spare.
 constexpr uint32_t rd_atomic = 128;
@@ -31,6 +32,10 @@ constexpr uint32_t inline_bytes = 512;
 constexpr uint32_t queue_depth = 1U << 20;
 constexpr uint32_t cq_depth = (1U << 22) - 1;
 
+// A QP's rate limit, in kilobits a second.
+constexpr uint32_t least_rate_limit = 1'000;
+constexpr uint32_t most_rate_limit = 400'000'000;
+
 constexpr unsigned time_scale = 1'000'000;
 
 // One verbs context.
@@ -40,6 +45,9 @@ constexpr size_t altered_runs = 1U << 20;  // Of released or protected pages, in
 constexpr uint32_t completion_channels = 1024;
 constexpr uint32_t multicast_groups = 8192;
 constexpr uint32_t qps_per_group = 56;
+constexpr uint32_t completion_vectors = 16;
+constexpr uint32_t errands = 256;  // Page faults and persistent Flushes under way at once.
+constexpr uint64_t device_memory_bytes = 256U << 10;
 constexpr uint64_t ring_bytes = uint64_t{16} << 30;
 
 // The most packets that are kept unacknowledged, by one QP and to one peer. Read responses count.

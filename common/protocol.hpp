@@ -36,7 +36,7 @@ struct Header {
 // The reply to open_context carries the shared file and the lcore's eventfd. That to open_channel
 // carries a socket that is readable while there are events.
 struct Open {
-  static constexpr uint32_t current_version = 3;
+  static constexpr uint32_t current_version = 4;
 
   uint32_t version = current_version;
   uint32_t run = 0;
@@ -58,17 +58,19 @@ enum class Complaint : uint32_t { no_descriptor, no_address_space, unknown_provi
 
 // The shim ends each uverbs command with what only it can know.
 struct Note {
-  static constexpr uint64_t unusable = 1;     // REG_MR: some pages are not there.
-  static constexpr uint64_t all_private = 2;  // REG_MR: no other address leads to the pages.
+  static constexpr uint64_t unusable = 1;     // (RE)REG_MR: some pages are not there.
+  static constexpr uint64_t all_private = 2;  // (RE)REG_MR: no other address leads to the pages.
   static constexpr uint64_t net_raw = 1;      // MODIFY_QP: the thread has CAP_NET_RAW.
 
   uint64_t value = 0;  // Those bits. CREATE_CQ: the channel's inode.
 };
 
-// The shim's own uverbs command. It is answered once no lcore uses the pages as they were.
+// One of the shim's own uverbs commands. It is answered once no lcore uses the pages as they were.
 struct AlterPages {
   static constexpr uint32_t command = 0x7f;
   static constexpr size_t most = 32;
+  // In place of a region: the pages that were brought in for those that are on demand.
+  static constexpr uint32_t on_demand = UINT32_MAX;
 
   enum class ReleasedBy : uint32_t {
     nothing,

@@ -45,6 +45,13 @@ struct SendRequest {
     uint64_t swap;
     Rkey rkey;
   };
+  struct Flush {
+    uint64_t address;
+    uint32_t unused;  // The length is in WqeData.
+    Rkey rkey;
+    uint8_t placement;
+    uint8_t selectivity;
+  };
   struct Datagram {
     uint32_t qpn;
     uint32_t qkey;
@@ -68,6 +75,7 @@ struct SendRequest {
   union {
     Rdma rdma;
     Atomic atomic;
+    Flush flush;
     Datagram datagram;
     Bind bind;
   };
@@ -105,5 +113,11 @@ struct Completion {
   uint8_t unused = 0;
 };
 static_assert(sizeof(Completion) == 48);
+
+// It follows the completion in its slot, in a CQ that asks for it. Both are in nanoseconds.
+struct Timestamp {
+  uint64_t monotonic = 0;
+  uint64_t wall_clock = 0;
+};
 
 }  // namespace uroce

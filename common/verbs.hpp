@@ -1,6 +1,7 @@
 // The verbs vocabulary. Every value is the one that libibverbs uses, so none is translated.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 namespace uroce {
@@ -14,7 +15,14 @@ constexpr Access remote_read = 4;
 constexpr Access remote_atomic = 8;
 constexpr Access bind = 16;
 constexpr Access zero_based = 32;
-constexpr Access remote = remote_write | remote_read | remote_atomic;
+constexpr Access on_demand = 64;
+constexpr Access flush_global = 256;
+constexpr Access flush_persistent = 512;
+constexpr Access flush = flush_global | flush_persistent;
+constexpr Access remote = remote_write | remote_read | remote_atomic | flush;
+
+// Those that a config can give.
+inline constexpr std::array configurable{remote_write, remote_read, remote_atomic, flush};
 
 // The config's word for one right.
 constexpr const char* name(Access right) {
@@ -23,16 +31,30 @@ constexpr const char* name(Access right) {
     case remote_write: return "write";
     case remote_read: return "read";
     case remote_atomic: return "atomic";
+    case flush_global:
+    case flush_persistent:
+    case flush: return "flush";
     default: return "bind";
   }
 }
 }  // namespace rights
 
-enum class QpType : uint8_t { rc = 2, uc = 3, ud = 4 };
+enum class QpType : uint8_t { rc = 2, uc = 3, ud = 4, xrc_send = 9, xrc_receive = 10 };
 enum class QpState : uint8_t { reset, init, rtr, rts, sqd, sqe, error };
 
+constexpr bool is_xrc(QpType type) {
+  return type == QpType::xrc_send || type == QpType::xrc_receive;
+}
+constexpr bool is_reliable(QpType type) { return type == QpType::rc || is_xrc(type); }
+
 constexpr const char* name(QpType type) {
-  return type == QpType::rc ? "RC" : type == QpType::uc ? "UC" : "UD";
+  switch (type) {
+    case QpType::rc: return "RC";
+    case QpType::uc: return "UC";
+    case QpType::xrc_send: return "XRC_SEND";
+    case QpType::xrc_receive: return "XRC_RECV";
+    default: return "UD";
+  }
 }
 
 constexpr const char* name(QpState state) {
@@ -51,6 +73,7 @@ enum class WrOpcode : uint32_t {
   local_invalidate = 7,
   bind_window = 8,
   send_invalidate = 9,
+  flush = 14,
   atomic_write = 15,
 };
 
@@ -59,6 +82,8 @@ constexpr uint32_t fence = 1;
 constexpr uint32_t signaled = 2;
 constexpr uint32_t solicited = 4;
 constexpr uint32_t inlined = 8;
+// The rxe provider knows no XRC, so the shim puts the remote SRQ's number above the flags.
+constexpr unsigned srq_shift = 8;
 }  // namespace send_flag
 
 enum class WcStatus : uint32_t {
@@ -104,6 +129,7 @@ enum class WcOpcode : uint32_t {
   fetch_add = 4,
   bind_window = 5,
   local_invalidate = 6,
+  flush = 8,
   atomic_write = 9,
   receive = 128,
   receive_write_immediate = 129,

@@ -16,9 +16,9 @@ Access access_of(const Settings& settings) {
   if (lowered(settings.text("access")) == "none") return 0;
   Access access = 0;
   for (const std::string& word : settings.list("access")) {
-    constexpr std::array known{rights::remote_write, rights::remote_read, rights::remote_atomic};
-    const auto* right = std::ranges::find(known, lowered(word), rights::name);
-    if (right == known.end()) settings.fail("access", "none, or a list of write, read and atomic");
+    const auto* right = std::ranges::find(rights::configurable, lowered(word), rights::name);
+    if (right == rights::configurable.end())
+      settings.fail("access", "none, or a list of write, read, atomic and flush");
     access |= *right;
   }
   return access;

@@ -11,11 +11,24 @@ CopyBatch::CopyBatch(Stores stores) : stores_(stores) {
 [[gnu::noinline]] void CopyBatch::stage(Direction direction, Place place, uint8_t* buffer,
                                         size_t length, size_t tail, CopyStream& stream,
                                         CopyTag tag) {
-  if (place.memory != memory_ || direction != direction_ || copies_.size() == capacity) flush();
-  if (stream.failed || length == 0) return;
-  memory_ = place.memory;
+  if (!stream.word_by_word || direction == Direction::read) [[likely]]
+    return push(direction, place.memory, {place.address, buffer, length, tail, &stream, tag});
+  // Within one buffer, the kernel's copy may store in any order.
+  for (size_t done = 0; done < length;) {
+    const uint64_t address = place.address + done;
+    const size_t piece = std::min(word - address % word, length - done);
+    push(direction, place.memory, {address, buffer + done, piece, piece, &stream, tag});
+    done += piece;
+  }
+}
+
+[[gnu::always_inline]] inline void CopyBatch::push(Direction direction, Memory* memory,
+                                                   const Copy& copy) {
+  if (memory != memory_ || direction != direction_ || copies_.size() == capacity) flush();
+  if (copy.stream->failed || copy.length == 0) return;
+  memory_ = memory;
   direction_ = direction;
-  copies_.push_back({place.address, buffer, length, tail, &stream, tag});
+  copies_.push_back(copy);
 }
 
 [[gnu::noinline]] void CopyBatch::execute() {

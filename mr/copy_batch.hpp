@@ -24,6 +24,7 @@ struct CopyTag {
 // One side of one QP. After its first failed copy, its later ones are skipped.
 struct CopyStream {
   std::optional<CopyTag> failed;
+  bool word_by_word = false;  // A program polls on any of the bytes that it writes.
 };
 
 class CopyBatch {
@@ -97,6 +98,7 @@ class CopyBatch {
   }
   void stage(Direction direction, Place place, uint8_t* buffer, size_t length, size_t tail,
              CopyStream& stream, CopyTag tag);
+  void push(Direction direction, Memory* memory, const Copy& copy);
   void execute();
   void gather(std::span<Copy> copies);
 

@@ -55,15 +55,25 @@ Region* KeyTable::find_region(Rkey key) const {
   return found == windows_.end() || found->second->key != key ? nullptr : found->second;
 }
 
+void KeyTable::add(Region& region) {
+  const bool is_new = regions_.emplace(region.key, &region).second;
+  if (is_new && (region.access & rights::on_demand) != 0) ++on_demand_regions_;
+}
+
+void KeyTable::remove(const Region& region) {
+  const bool was_there = regions_.erase(region.key) != 0;
+  if (was_there && (region.access & rights::on_demand) != 0) --on_demand_regions_;
+}
+
 void KeyTable::remove(MemoryWindow& window) {
   unbind(window);
   windows_.erase(index_of(window.key));
 }
 
-Objection KeyTable::check_remote(Rkey key, Accessor by, uint64_t address, uint64_t length,
-                                 Access right, Place& place) const {
-  const Grant* grant = nullptr;
-  const Region* region = find_region(key);
+[[gnu::always_inline]] inline Objection KeyTable::find_grant(Rkey key, Accessor by, Access needed,
+                                                             const Grant*& grant,
+                                                             const Region*& region) const {
+  region = find_region(key);
   if (region != nullptr) [[likely]] {
     if (!region->valid.load(std::memory_order_relaxed)) return about(key, Reason::rkey_invalidated);
     grant = region;
@@ -78,8 +88,16 @@ Objection KeyTable::check_remote(Rkey key, Accessor by, uint64_t address, uint64
     return about(key, Reason::rkey_unknown);
   }
   if (grant->pd != by.pd) return about(key, Reason::pd_mismatch, "protection domain");
-  if ((grant->access & right) == 0)
-    return about(key, Reason::mr_access_denied, rights::name(right));
+  if (const Access lacking = needed & ~grant->access)
+    return about(key, Reason::mr_access_denied, rights::name(lacking));
+  return std::nullopt;
+}
+
+Objection KeyTable::check_remote(Rkey key, Accessor by, uint64_t address, uint64_t length,
+                                 Access right, Place& place) const {
+  const Grant* grant = nullptr;
+  const Region* region = nullptr;
+  if (auto refusal = find_grant(key, by, right, grant, region)) return refusal;
   if (!grant->covers(address, length)) {
     return Refusal{.reason = Reason::out_of_bounds,
                    .expected = grant->iova,
@@ -89,6 +107,26 @@ Objection KeyTable::check_remote(Rkey key, Accessor by, uint64_t address, uint64
   }
   place = grant->place_of(address);
   return check_pages(*region, place, length);
+}
+
+[[gnu::noinline]] Objection KeyTable::check_flush(Rkey key, Accessor by, uint64_t address,
+                                                  std::optional<uint64_t> length, Access needed,
+                                                  std::optional<Errand>& persist) const {
+  const Grant* grant = nullptr;
+  const Region* region = nullptr;
+  if (auto refusal = find_grant(key, by, needed, grant, region)) return refusal;
+  const uint64_t bytes = length.value_or(grant->length);
+  Place place;
+  if (auto refusal = check_remote(key, by, length ? address : grant->iova, bytes, needed, place))
+    return refusal;
+  if ((needed & rights::flush_persistent) == 0 || region->persister == nullptr || bytes == 0)
+    return std::nullopt;
+  const bool may_have_holes = !length && place.memory->is_on_demand();
+  const uint64_t end = place.address + bytes;
+  persist = {{may_have_holes ? ErrandOrder::Kind::persist_any : ErrandOrder::Kind::persist,
+              place.address, end, end},
+             region->persister};
+  return std::nullopt;
 }
 
 Objection KeyTable::check_local(const Sge& sge, uint64_t offset, uint64_t length, Pd pd,
@@ -117,7 +155,7 @@ Objection KeyTable::bind(const SendRequest::Bind& request, Accessor by) {
   unbind(window);
   window.key = Rkey{index_of(window.key) << 8 | (raw(request.new_key) & 0xff)};
   if (request.length == 0) return std::nullopt;
-  window.access = request.access;
+  window.access = request.access & (region->access | ~rights::flush);
   window.iova = (request.access & rights::zero_based) != 0 ? 0 : request.address;
   window.length = request.length;
   window.place = region->place_of(request.address);

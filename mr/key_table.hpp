@@ -9,6 +9,7 @@
 #include "common/refusal.hpp"
 #include "common/rings.hpp"
 #include "mr/altered_pages.hpp"
+#include "mr/errand.hpp"
 #include "mr/id_map.hpp"
 
 namespace uroce::mr {
@@ -36,6 +37,7 @@ struct Region : Grant {
   std::atomic<bool> valid = true;  // Lcores share static regions.
   uint32_t windows = 0;
   std::unique_ptr<AlteredPages> altered{};  // Null while all pages are as they were registered.
+  Errands* persister = nullptr;             // Null if it can have no file behind it.
 };
 
 struct MemoryWindow : Grant {
@@ -58,18 +60,24 @@ struct Accessor {
 // One client's keys, or those of the static regions. It does not own what it lists.
 class KeyTable {
  public:
-  void add(Region& region) { regions_.emplace(region.key, &region); }
+  void add(Region& region);
   void add(MemoryWindow& window) { windows_.emplace(index_of(window.key), &window); }
-  void remove(const Region& region) { regions_.erase(region.key); }
+  void remove(const Region& region);
   void remove(MemoryWindow& window);
 
   // Checks a peer's access, and sets `place`.
   Objection check_remote(Rkey key, Accessor by, uint64_t address, uint64_t length, Access right,
                          Place& place) const;
+  // Checks a Flush with these rights, of that range or else of all that the key covers. Sets
+  // `persist` if the bytes must go to a file.
+  Objection check_flush(Rkey key, Accessor by, uint64_t address, std::optional<uint64_t> length,
+                        Access needed, std::optional<Errand>& persist) const;
   // Checks an SGE, and sets `place` to that of the `length` bytes at `offset` in it. `right` is
   // local write access, or none.
   Objection check_local(const Sge& sge, uint64_t offset, uint64_t length, Pd pd, Access right,
                         Place& place) const;
+
+  bool has_on_demand_regions() const { return on_demand_regions_ != 0; }
 
   Objection bind(const SendRequest::Bind& request, Accessor by);
   Objection invalidate(Rkey key, Accessor by);
@@ -87,8 +95,11 @@ class KeyTable {
 
   Region* find_region(Rkey key) const;
   MemoryWindow* find_window(Rkey key) const;
+  Objection find_grant(Rkey key, Accessor by, Access needed, const Grant*& grant,
+                       const Region*& region) const;
 
   IdMap<Rkey, Region> regions_;
+  size_t on_demand_regions_ = 0;
   std::unordered_map<uint32_t, MemoryWindow*> windows_;
   // Intrusive, since a bind is on the data path.
   boost::intrusive::multiset<

@@ -42,10 +42,14 @@ class Memory {
 
   // Its addresses are pointers in this process that cannot fault, so copies need no staging.
   bool is_plain() const { return plain_; }
+  bool is_on_demand() const { return on_demand_; }
 
  private:
-  friend class PlainMemory;  // No other kind is plain.
+  // Each flag names one class.
+  friend class PlainMemory;
+  friend class OnDemandMemory;
   bool plain_ = false;
+  bool on_demand_ = false;
 };
 
 // A checked place in registered memory.

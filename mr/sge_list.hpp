@@ -2,6 +2,7 @@
 #pragma once
 
 #include "mr/key_table.hpp"
+#include "mr/on_demand_memory.hpp"
 
 namespace uroce::mr {
 
@@ -31,6 +32,21 @@ Objection walk(const KeyTable& keys, Pd pd, Access right, std::span<const Sge> s
     offset = 0;
   }
   return std::nullopt;
+}
+
+// The first errand that those bytes wait for. `ahead` more will follow. What is wrong with the list
+// is left for the walk that copies.
+inline std::optional<Errand> missing_pages(const KeyTable& keys, Pd pd, Direction direction,
+                                           std::span<const Sge> sges, uint64_t offset,
+                                           size_t length, size_t ahead) {
+  std::optional<Errand> first;
+  walk(keys, pd, direction == Direction::write ? rights::local_write : 0, sges, offset,
+       length + ahead, [&](Place place, size_t done, size_t piece) {
+         if (first || done >= length) return;
+         const size_t needed = std::min(piece, length - done);
+         first = missing_pages(place, needed, piece - needed, direction);
+       });
+  return first;
 }
 
 }  // namespace uroce::mr

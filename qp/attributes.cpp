@@ -21,8 +21,14 @@ uint32_t foreign_to(QpType type) {
       timeout | retry_count | rnr_retry | max_rd_atomic | max_dest_rd_atomic | min_rnr_timer;
   constexpr uint32_t connected =
       access | address | path_mtu | rq_psn | dest_qpn | alternate_path | migration_state;
-  if (type == QpType::rc) return qkey;
+  if (is_reliable(type)) return qkey;
   return type == QpType::uc ? qkey | reliable : reliable | connected;
+}
+
+// An XRC QP is half of an RC QP. As in Linux, it may be given the other half's attributes.
+uint32_t ignored_by(QpType type) {
+  if (type == QpType::xrc_send) return max_dest_rd_atomic | min_rnr_timer;
+  return type == QpType::xrc_receive ? max_rd_atomic | retry_count | rnr_retry : 0;
 }
 
 std::optional<Step> step_between(QpType type, QpState from, QpState to) {
@@ -46,7 +52,7 @@ std::optional<Step> step_between(QpType type, QpState from, QpState to) {
   if (from == rts && to == sqd) return Step{0, notify_drained};
   if (from == sqd && to == sqd) {
     return Step{0, (running & ~current_state) | pkey_index | address | sending |
-                       max_dest_rd_atomic | (type == QpType::rc ? port : 0)};
+                       max_dest_rd_atomic | (is_reliable(type) ? port : 0)};
   }
   return std::nullopt;
 }
@@ -116,7 +122,7 @@ Objection check_transition(QpType type, QpState from, QpState to, uint32_t mask)
   };
   const auto step = step_between(type, from, to);
   if (!step) return refuse(Reason::qp_transition_invalid, "");
-  const uint32_t required = step->required & ~foreign_to(type);
+  const uint32_t required = step->required & ~foreign_to(type) & ~ignored_by(type);
   const uint32_t allowed = ((step->required | step->optional) & ~foreign_to(type)) | state;
   if (const uint32_t missing = required & ~mask) {
     return refuse(Reason::qp_attribute_missing, name_of_first(missing));

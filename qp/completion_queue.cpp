@@ -14,6 +14,8 @@ bool CompletionQueue::post(const Completion& completion, bool solicited) {
     return false;
   }
   store(ring_.slot(), completion);
+  if (is_stamped_) [[unlikely]]
+    store(ring_.slot() + sizeof completion, observer_.timestamp());
   ring_.produce();
   unannounced_ = true;
   urgent_ |= solicited || completion.status != WcStatus::success;
@@ -37,7 +39,7 @@ bool CompletionQueue::resize(Ring ring, uint32_t entries) {
   const uint32_t unread = ring_.unread();
   if (unread > entries) return false;
   for (uint32_t i = 0; i < unread; ++i) {
-    std::memcpy(ring.slot(i), ring_.slot(i - unread), sizeof(Completion));
+    std::memcpy(ring.slot(i), ring_.slot(i - unread), ring.shape().slot_bytes);
   }
   ring.produce(unread);
   ring_ = ring;

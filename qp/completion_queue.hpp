@@ -9,13 +9,14 @@ namespace uroce::qp {
 class CompletionQueue {
  public:
   static RingShape shape_for(uint32_t entries) {
-    return RingShape::holding(entries, sizeof(Completion));
+    return RingShape::holding(entries, sizeof(Completion) + sizeof(Timestamp));
   }
 
   CompletionQueue(Ring ring, Observer& observer) : ring_(ring), observer_(observer) {}
 
   uint32_t capacity() const { return ring_.shape().capacity(); }
 
+  void start_stamping() { is_stamped_ = true; }
   // Returns false if the queue has overflowed, which is final.
   [[nodiscard]] bool post(const Completion& completion, bool solicited);
   // Tells the observer of what was posted since the last call.
@@ -28,6 +29,7 @@ class CompletionQueue {
  private:
   Ring ring_;
   Observer& observer_;
+  bool is_stamped_ = false;
   bool overflowed_ = false;
   bool unannounced_ = false;
   bool urgent_ = false;

@@ -1,6 +1,8 @@
 // A queue pair: its identity, queues, attributes and state. The protocol is in transport/.
 #pragma once
 
+#include <unordered_map>
+
 #include "mr/key_table.hpp"
 #include "qp/attributes.hpp"
 #include "qp/completion_queue.hpp"
@@ -17,7 +19,18 @@ struct Leniency {
   bool continue_on_error = false;  // Sends the NAK, and stays up.
 };
 
-// What is fixed when a QP is created. A static QP may have no queues.
+// An SRQ in an XRC domain. A request that names it is served with its keys, PD and CQ.
+struct XrcSrq {
+  ReceiveQueue* receives;
+  CompletionQueue* cq;
+  mr::KeyTable* keys;
+};
+
+// Those of one domain, by their numbers.
+using XrcSrqs = std::unordered_map<uint32_t, XrcSrq>;
+
+// What is fixed when a QP is created. A static QP may have no queues. An XRC_RECV QP has the PD,
+// keys, receives and CQ of the SRQ that its latest request named.
 struct Setup {
   QpType type = QpType::rc;
   Qpn qpn{};
@@ -37,6 +50,7 @@ struct Setup {
   CompletionQueue* send_cq = nullptr;
   CompletionQueue* receive_cq = nullptr;
   const mr::KeyTable* own_keys = nullptr;  // For its work requests, if that is not `keys`.
+  const XrcSrqs* xrc_srqs = nullptr;
 
   static RingShape send_shape_for(uint32_t entries, uint32_t sges, uint32_t inline_bytes) {
     const size_t data = std::max<size_t>({sges * sizeof(Sge), inline_bytes, sizeof(uint64_t)});

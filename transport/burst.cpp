@@ -46,11 +46,13 @@ void Burst::read_payload(mr::Place from, size_t bytes, mr::CopyStream& stream,
 [[gnu::noinline]] void Burst::complete_receive(QpContext& context, const mr::CopyStream& stream,
                                                uint64_t message, const Completion& completion,
                                                bool solicited) {
-  if (received_.size() == max_received) {
-    copies.flush();
-    post_received();
-  }
+  if (received_.size() == max_received) settle_receives();
   received_.push_back({&context, &stream, ++position_, message, completion, solicited});
+}
+
+void Burst::settle_receives() {
+  copies.flush();
+  post_received();
 }
 
 void Burst::post(QpContext& context, qp::CompletionQueue& cq, const Completion& completion,

@@ -85,6 +85,8 @@ class Burst {
 
   void complete_receive(QpContext& context, const mr::CopyStream& stream, uint64_t message,
                         const Completion& completion, bool solicited);
+  // Runs the copies so far, and posts the receives that have waited for them.
+  void settle_receives();
   // Posts to one of the QP's CQs at once. If that overflows, the QP fails.
   void post(QpContext& context, qp::CompletionQueue& cq, const Completion& completion,
             bool solicited = false);

@@ -25,7 +25,11 @@ KeptPacket* PacketStore::copy(const wire::Packet& packet) {
     ++made_;
   }
   kept->packet = packet;
-  kept->packet.frame = kept->packet.ip = {};
+  const size_t header_bytes =
+      std::min(packet.ip.size(), packet.is_ipv4() ? wire::ipv4_bytes : wire::ipv6_bytes);
+  std::copy_n(packet.ip.begin(), header_bytes, kept->ip_header.begin());
+  kept->packet.frame = {};
+  kept->packet.ip = {kept->ip_header.data(), header_bytes};
   kept->packet.payload = {kept->payload.data(), packet.payload.size()};
   // GCC 12 makes a loop over single bytes of std::ranges::copy.
   std::copy(packet.payload.begin(), packet.payload.end(), kept->payload.begin());
@@ -67,6 +71,42 @@ wire::Packet& EarlyPackets::pop() {
   kept_.erase(kept_.begin());
   store_->spend(kept);
   return kept.packet;
+}
+
+Objection HeldPackets::copy(const wire::Packet& packet, PacketStore& store, KeptPacket*& kept) {
+  store_ = &store;
+  if (held_.size() < limits::kept_by_qp && packet.payload.size() <= limits::mtu)
+    kept = store.copy(packet);
+  if (kept != nullptr) return std::nullopt;
+  return Refusal{.reason = Reason::keeping_full,
+                 .expected = (is_empty() ? packet : held_.front().packet).psn.value(),
+                 .actual = packet.psn.value(),
+                 .field = "the QP waits for memory, and has no room for it"};
+}
+
+Objection HeldPackets::push_front(const wire::Packet& packet, PacketStore& store) {
+  KeptPacket* kept = nullptr;
+  if (auto refusal = copy(packet, store, kept)) return refusal;
+  held_.push_front(*kept);
+  return std::nullopt;
+}
+
+Objection HeldPackets::push_back(const wire::Packet& packet, PacketStore& store) {
+  KeptPacket* kept = nullptr;
+  if (auto refusal = copy(packet, store, kept)) return refusal;
+  held_.push_back(*kept);
+  return std::nullopt;
+}
+
+wire::Packet& HeldPackets::pop() {
+  KeptPacket& kept = held_.front();
+  held_.pop_front();
+  store_->spend(kept);
+  return kept.packet;
+}
+
+void HeldPackets::clear() {
+  while (!is_empty()) pop();
 }
 
 }  // namespace uroce::transport

@@ -1,4 +1,4 @@
-// Copies of packets that came after a gap, kept in PSN order until the gap is filled.
+// Copies of packets that cannot be served yet: they came after a gap, or their QP waits for memory.
 #pragma once
 
 #include <array>
@@ -14,8 +14,9 @@ using PlainLink = boost::intrusive::link_mode<boost::intrusive::normal_link>;
 
 struct KeptPacket : boost::intrusive::set_base_hook<PlainLink>,
                     boost::intrusive::slist_base_hook<PlainLink> {
-  wire::Packet packet;  // Its only bytes are the payload below.
+  wire::Packet packet;  // Its only bytes are the IP header and the payload below.
   KeptPacket* made_before = nullptr;
+  std::array<uint8_t, wire::ipv6_bytes> ip_header;
   std::array<uint8_t, limits::mtu> payload;
 };
 
@@ -66,6 +67,25 @@ class EarlyPackets {
   boost::intrusive::set<KeptPacket, boost::intrusive::compare<ComesFirst>,
                         boost::intrusive::constant_time_size<false>>
       kept_;
+  PacketStore* store_ = nullptr;
+};
+
+// The requests of a QP that waits for memory, in the order in which they came.
+class HeldPackets {
+ public:
+  bool is_empty() const { return held_.empty(); }
+  wire::Packet& first() { return held_.front().packet; }
+
+  Objection push_front(const wire::Packet& packet, PacketStore& store);
+  Objection push_back(const wire::Packet& packet, PacketStore& store);
+  // It lasts for the burst.
+  wire::Packet& pop();
+  void clear();
+
+ private:
+  Objection copy(const wire::Packet& packet, PacketStore& store, KeptPacket*& kept);
+
+  boost::intrusive::slist<KeptPacket, boost::intrusive::cache_last<true>> held_;
   PacketStore* store_ = nullptr;
 };
 

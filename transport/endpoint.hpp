@@ -19,6 +19,13 @@ class Endpoint : public QpContext {
   uint32_t msn() const { return responder_.msn(); }
   // For a new QP that takes over from another.
   void set_msn(uint32_t msn) { responder_.set_msn(msn); }
+  // From now on, each word that it writes in a program's memory lands after the one before.
+  void write_word_by_word() {
+    responder_.write_word_by_word();
+    requester_.write_word_by_word();
+  }
+  // For an XRC_RECV QP: that queue is going away.
+  void forget_srq(const qp::ReceiveQueue& srq) { responder_.forget_srq(srq); }
   Psn next_psn() const { return requester_.next_psn(); }
   bool is_draining() const { return qp.state() == QpState::sqd && !requester_.is_drained(); }
 

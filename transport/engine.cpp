@@ -10,6 +10,12 @@ using namespace std::chrono_literals;
 constexpr size_t turns_per_pass = 64;
 constexpr size_t frames_per_pass = 64;
 
+bool is_of_service(const wire::Packet& packet, QpType type) {
+  const uint8_t service = packet.opcode & wire::op::service_mask;
+  if (service != wire::op::service(type)) return false;
+  return service != wire::op::xrc || packet.info().is_response() == (type == QpType::xrc_send);
+}
+
 }  // namespace
 
 Endpoint* Engine::find(Qpn qpn) const {
@@ -86,7 +92,7 @@ bool Engine::admits(Endpoint& endpoint, const wire::Packet& packet) {
   Refusal refusal;
   if (packet.opcode == wire::op::cnp) {
     refusal = take_cnp(endpoint, !checks_peer || packet.source == peer);
-  } else if ((packet.opcode & wire::op::service_mask) != wire::op::service(qp.type)) {
+  } else if (!is_of_service(packet, qp.type)) {
     refusal = {
         .reason = Reason::transport_mismatch, .actual = packet.opcode, .field = name(qp.type)};
   } else if (qp.state() == QpState::error) {

@@ -38,6 +38,9 @@ class Engine {
   void set_pkey(uint16_t pkey) { pkey_ = pkey; }
   void add(Endpoint& endpoint);
   void remove(Endpoint& endpoint);
+  // These two move a QP from one engine of a device to another, as it is.
+  void hand_over(Endpoint& endpoint);
+  void take_over(Endpoint& endpoint);
   Objection modify(Endpoint& endpoint, const Modification& change);
   // Takes a QP that no program drives through RESET to RTS.
   void configure(Endpoint& endpoint, const qp::Attributes& attributes, const wire::Path& path);
@@ -45,6 +48,8 @@ class Engine {
   void set_path(Endpoint& endpoint, const wire::Path& path);
   // Puts a QP in the error state, as a fault of the device would.
   void fail(Endpoint& endpoint, const Cause& cause);
+  // The errand is over, with 0 or an errno, and its QP goes on if it is still there.
+  void resume(mr::Errand& errand, int error);
   // Drops what was posted to a QP that has not reached RTS.
   static void discard_posted(Endpoint& endpoint) { endpoint.requester_.discard_posted(); }
   void attach(const Ip& group, Endpoint& endpoint) { groups_.emplace(group, &endpoint); }
@@ -114,6 +119,9 @@ class Engine {
   void notify_congestion(Endpoint& endpoint, const wire::Packet& marked, wire::Reach from);
   Refusal take_cnp(Endpoint& endpoint, bool is_from_peer);
   PathFacts path_of(const Endpoint& endpoint) const;
+  wire::Route route_of(const Endpoint& endpoint, wire::Path path) const;
+  void leave_peer(Endpoint& endpoint);
+  void unlink(Endpoint& endpoint);
   void enter(Endpoint& endpoint, QpState state);
 
   void schedule(Endpoint& endpoint);

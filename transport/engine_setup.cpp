@@ -22,18 +22,54 @@ void Engine::set_port(Mac mac, uint32_t rdma_mtu) {
   burst_.port_mtu = rdma_mtu;
 }
 
+wire::Route Engine::route_of(const Endpoint& endpoint, wire::Path path) const {
+  path.service = is_xrc(endpoint.qp.type) ? wire::op::xrc : 0;
+  return route_along(path);
+}
+
 void Engine::add(Endpoint& endpoint) { endpoints_.emplace(endpoint.qp.qpn, &endpoint); }
 
 void Engine::remove(Endpoint& endpoint) {
   if (endpoint.announce_by_ != never) announce(endpoint);
   enter(endpoint, QpState::reset);
+  unlink(endpoint);
+  const qp::QueuePair& qp = endpoint.qp;
+  if (!qp.is_static && qp.type != QpType::xrc_receive) qp.keys->release(qp.qpn);
+  retired_ += endpoint.counters;
+}
+
+void Engine::unlink(Endpoint& endpoint) {
   endpoint.turn_hook_.unlink();
   endpoint.touched_hook_.unlink();
   endpoint.timer_hook_.unlink();
+  endpoint.wake_at_ = never;
   endpoint.share_.join(nullptr);
   endpoints_.erase(endpoint.qp.qpn);
-  if (!endpoint.qp.is_static) endpoint.qp.keys->release(endpoint.qp.qpn);
-  retired_ += endpoint.counters;
+}
+
+void Engine::hand_over(Endpoint& endpoint) {
+  announce(endpoint);
+  endpoint.responder_.drop_kept_packets();
+  endpoint.requester_.drop_kept_packets();
+  leave_peer(endpoint);
+  unlink(endpoint);
+}
+
+void Engine::take_over(Endpoint& endpoint) {
+  add(endpoint);
+  const wire::Path path = endpoint.route.path();
+  if (!path.destination.is_unspecified()) set_path(endpoint, path);
+  schedule(endpoint);
+}
+
+void Engine::resume(mr::Errand& errand, int error) {
+  errand.error = error;
+  Endpoint* const endpoint = find(errand.qpn);
+  if (endpoint == nullptr) return;
+  endpoint->responder_.resume(burst_);
+  schedule(*endpoint);
+  touch(*endpoint);
+  finish();
 }
 
 void Engine::detach(const Ip& group, const Endpoint& endpoint) {
@@ -67,7 +103,7 @@ void Engine::configure(Endpoint& endpoint, const qp::Attributes& attributes,
   if (endpoint.qp.state() != QpState::reset) enter(endpoint, QpState::reset);
   endpoint.qp.attributes = attributes;
   endpoint.qp.attributes.round_depths();
-  endpoint.route = route_along(path);
+  endpoint.route = route_of(endpoint, path);
   enter(endpoint, QpState::rtr);
   enter(endpoint, QpState::rts);
   finish();
@@ -80,14 +116,18 @@ void Engine::fail(Endpoint& endpoint, const Cause& cause) {
   touch(endpoint);
 }
 
-void Engine::set_path(Endpoint& endpoint, const wire::Path& path) {
-  endpoint.route = route_along(path);
-  // In SQD it may hold, or wait for, a part of the old peer's window.
+// It may hold, or wait for, a part of the peer's window.
+void Engine::leave_peer(Endpoint& endpoint) {
   endpoint.requester_.leave_peer();
   endpoint.share_.leave();
   if (Endpoint* next = endpoint.share_.next_in_line()) schedule(*next);
+}
+
+void Engine::set_path(Endpoint& endpoint, const wire::Path& path) {
+  endpoint.route = route_of(endpoint, path);
+  leave_peer(endpoint);
   // Frames that loop back cannot be lost: their queue pushes back by itself.
-  if (endpoint.qp.type != QpType::rc || path.reach != wire::Reach::wire) {
+  if (!is_reliable(endpoint.qp.type) || path.reach != wire::Reach::wire) {
     return endpoint.share_.join(nullptr);
   }
   endpoint.share_.join(windows_->credit_for(path.destination, lcore_));

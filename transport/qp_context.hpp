@@ -19,10 +19,11 @@ struct Counters {
   uint64_t rx_bytes = 0;  // Payload only, like tx_bytes.
   uint64_t tx_packets = 0;
   uint64_t tx_bytes = 0;
-  uint64_t sends = 0;  // These four count messages that the responder executed.
+  uint64_t sends = 0;  // These five count messages that the responder executed.
   uint64_t writes = 0;
   uint64_t reads = 0;
   uint64_t atomics = 0;
+  uint64_t flushes = 0;
   uint64_t naks_sent = 0;
   uint64_t naks_received = 0;
   uint64_t retransmitted = 0;  // Packets.
@@ -47,6 +48,7 @@ struct Counters {
     visit("writes", &Counters::writes);
     visit("reads", &Counters::reads);
     visit("atomics", &Counters::atomics);
+    visit("flushes", &Counters::flushes);
     visit("naks_sent", &Counters::naks_sent);
     visit("naks_received", &Counters::naks_received);
     visit("retransmitted", &Counters::retransmitted);

@@ -8,6 +8,9 @@ target_compile_options(uroce-shim PRIVATE -fno-exceptions -fno-rtti -fno-threads
 target_link_options(uroce-shim PRIVATE -fno-sanitize=all -static-libstdc++ -static-libgcc
                     -Wl,--as-needed,--no-undefined)
 
+# That header serves every processor, so a cross build takes this machine's.
+find_path(UROCE_VALGRIND_HEADERS valgrind/memcheck.h NO_CMAKE_FIND_ROOT_PATH PATHS /usr/include REQUIRED)
+target_compile_options(uroce-shim PRIVATE -idirafter${UROCE_VALGRIND_HEADERS})
 # The quiet hooks of shim/libc.hpp have libc's oldest symbol version.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   set(libc_version GLIBC_2.2.5)

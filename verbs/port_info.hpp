@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "common/address.hpp"
+#include "common/limits.hpp"
 
 namespace uroce::verbs {
 
@@ -43,6 +44,7 @@ struct PortInfo {
   uint32_t speed_mbps = 0;  // 0 if unknown.
   std::vector<Gid> gids{};
   uint16_t pkey = 0xffff;  // The one entry of its table.
+  uint32_t link_mtu = limits::link_mtu;
 };
 
 }  // namespace uroce::verbs

@@ -121,7 +121,9 @@ constexpr auto frames = std::to_array<ReasonInfo>({
      "send to one of those, or pin this number with qpn in a [[qp]]."},
     {Reason::transport_mismatch, "transport_mismatch", drop, logged,
      "Opcode {actual:#04x} is not for this QP, whose type is {field}.",
-     "use opcodes 0x00-0x1f for RC, 0x20-0x3f for UC and 0x64-0x65 for UD."},
+     "use opcodes 0x00-0x1f for RC, 0x20-0x3f for UC, 0x64-0x65 for UD and 0xa0-0xbf for XRC, "
+     "whose "
+     "requests go to an XRC_RECV QP."},
     {Reason::wrong_peer, "wrong_peer", drop, logged,
      "This QP is connected to {address}, and takes packets from no other address.",
      "send from {address}, or change peer_ip."},

@@ -11,6 +11,7 @@ verbs::PortInfo port_info(const NicHost& host) {
   const nic::PortState& state = host.state();
   verbs::PortInfo info{host.guid(), state.up, state.rdma_mtu(), state.speed_mbps};
   info.pkey = state.pkey;
+  info.link_mtu = state.link_mtu;
   for (const nic::PortAddress& address : state.gids)
     info.gids.push_back({address.cidr.ip, address.interface});
   return info;
@@ -32,7 +33,7 @@ Clients::Open::Open(Clients& clients, const Owner& owner, unsigned lcore,
     // The arena, the eventfd, the client's memory and both ends of the event pipe.
     : descriptors(clients.descriptors_.take(owner.uid, 5)),
       context(clients, owner, lcore, std::move(memory)),
-      home(clients.host_.nic().pipeline(lcore).engine()),
+      home(&clients.host_.nic().pipeline(lcore).engine()),
       wake(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot create an eventfd"),
       command(command_of(owner.pid)),
       number(clients.free_number()) {}
@@ -47,9 +48,8 @@ Clients::Clients(EventLoop& loop, Descriptors& descriptors, NicHost& host, Fault
 Clients::Handle Clients::open(const Owner& owner, std::unique_ptr<mr::Memory> memory) {
   // A program asks about the port first, and the link may just have come up.
   host_.interface().refresh();
-  // Each device starts at another lcore.
   const unsigned lcores = host_.lcores().size();
-  const unsigned first = host_.number() % lcores;
+  const unsigned first = first_lcore();
   std::vector<size_t> load(lcores);
   size_t own = 0;
   for (const Open& other : contexts_) {
@@ -60,22 +60,23 @@ Clients::Handle Clients::open(const Owner& owner, std::unique_ptr<mr::Memory> me
     throw verbs::Refused::quota(contexts_per_user, "open contexts for one user");
   const auto least = static_cast<unsigned>(std::ranges::min_element(load) - load.begin());
   std::list<Open> made;
-  const Open& open = made.emplace_back(*this, owner, (first + least) % lcores, std::move(memory));
+  Open& open = made.emplace_back(*this, owner, (first + least) % lcores, std::move(memory));
   by_context_[&open.context] = &open;
   contexts_.splice(contexts_.end(), made);
   return std::prev(contexts_.end());
 }
 
-void Clients::watch_doorbells(Handle open, const std::function<void(int)>& done) {
+void Clients::settle_in(Open& open, const std::function<void(int)>& done) {
   const auto error = std::make_shared<int>(0);
-  host_.lcores().post(open->context.lcore, {[source = &*open, error](Lcore& on) {
-                                              try {
-                                                on.add(*source);
-                                              } catch (const std::exception&) {
-                                                *error = ENOMEM;
-                                              }
-                                            },
-                                            [done, error] { done(*error); }});
+  host_.lcores().post(open.context.lcore, {[&open, error](Lcore& on) {
+                                             try {
+                                               open.context.take_over(*open.home);
+                                               on.add(open);
+                                             } catch (const std::exception&) {
+                                               *error = ENOMEM;
+                                             }
+                                           },
+                                           [done, error] { done(*error); }});
 }
 
 uint32_t Clients::free_number() const {
@@ -90,7 +91,7 @@ void Clients::close(Handle open, const Callback& closed) {
   open->is_closing = true;
   host_.lcores().post(open->context.lcore, {[source = &*open](Lcore& on) {
                                               on.remove(*source);
-                                              source->context.withdraw(source->home);
+                                              source->context.withdraw(*source->home);
                                             },
                                             [this, open, closed] {
                                               open->context.release_qpns();
@@ -121,11 +122,42 @@ void Clients::on_port_change(const nic::PortState& before) {
 void Clients::on_removal() {
   for (Open& open : contexts_) {
     if (open.is_closing || std::exchange(open.is_cut_off, true)) continue;
-    verbs::Context& context = open.context;
-    host_.on_lcore(
-        context.lcore, [&context](transport::Engine& engine) { context.fail_qps(engine); },
-        [&context] { context.disassociate(); });
+    if (!open.is_moving) cut_off(open.context);
   }
+}
+
+void Clients::cut_off(verbs::Context& context) {
+  host_.on_lcore(
+      context.lcore, [&context](transport::Engine& engine) { context.fail_qps(engine); },
+      [&context] { context.disassociate(); });
+}
+
+// Frames for its QPs are dropped while neither lcore has them.
+void Clients::move_to_xrc_lcore(verbs::Context& context, std::function<void(int)> done) {
+  Open& open = *by_context_.at(&context);
+  if (context.lcore == first_lcore()) return loop_.defer([done] { done(0); });
+  const bool was_cut_off = open.is_cut_off;
+  open.is_moving = true;
+  host_.lcores().post(context.lcore, {[&open](Lcore& on) {
+                                        on.remove(open);
+                                        open.context.hand_over(*open.home);
+                                      },
+                                      [this, &open, was_cut_off, done] {
+                                        arrive(open, done);
+                                        if (open.is_cut_off && !was_cut_off) cut_off(open.context);
+                                      },
+                                      &open});
+}
+
+void Clients::arrive(Open& open, const std::function<void(int)>& done) {
+  verbs::Context& context = open.context;
+  context.lcore = first_lcore();
+  open.home = &host_.nic().pipeline(context.lcore).engine();
+  open.is_moving = false;
+  context.qps.each([&](const verbs::Qp& qp) {
+    host_.nic().directory().claim(qp.endpoint->qp.qpn, context.lcore);
+  });
+  settle_in(open, done);
 }
 
 void Clients::on_lcore(const verbs::Context& context, std::function<void(transport::Engine&)> work,

@@ -112,7 +112,7 @@ class ContextSession : public Session {
     const auto reply = std::make_shared<Message>();
     reply->fds.push_back(lease_->open->context.arena.file().duplicate());
     reply->fds.push_back(lease_->open->wake.duplicate());
-    clients_->watch_doorbells(lease_->open, [lease = lease_, reply, respond](int error) {
+    clients_->settle_in(*lease_->open, [lease = lease_, reply, respond](int error) {
       if (error != 0) lease->fail("an lcore cannot watch its doorbell");
       reply->code = static_cast<uint32_t>(error);
       respond(std::move(*reply));
@@ -140,12 +140,16 @@ class ContextSession : public Session {
     refuse(EPERM);
   }
 
-  void command(const Message& request, const Respond& respond) {
+  void command(Message& request, const Respond& respond) {
     unreached_ = nullptr;
-    lease_->open->context.command(request.bytes, [lease = lease_, respond](verbs::Reply reply) {
-      if (reply.failure) lease->fail(reply.failure->c_str());
-      respond({static_cast<uint32_t>(reply.error), std::move(reply.bytes), std::move(reply.fds)});
-    });
+    lease_->open->context.command(
+        request.bytes,
+        [lease = lease_, respond](verbs::Reply reply) {
+          if (reply.failure) lease->fail(reply.failure->c_str());
+          respond(
+              {static_cast<uint32_t>(reply.error), std::move(reply.bytes), std::move(reply.fds)});
+        },
+        request.fds.empty() ? Fd() : std::move(request.fds[0]));
   }
 
   void report(const Incident& incident) {

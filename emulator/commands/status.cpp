@@ -9,7 +9,7 @@ namespace {
 
 Json access_json(Access access) {
   Json words = Json::array();
-  for (const Access right : {rights::remote_write, rights::remote_read, rights::remote_atomic}) {
+  for (const Access right : rights::configurable) {
     if ((access & right) != 0) words.push_back(rights::name(right));
   }
   return words;

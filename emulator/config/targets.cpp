@@ -26,10 +26,10 @@ Access read_access(const Section& section) {
   Access access = 0;
   for (const std::string& word : *words) {
     if (lowered(word) == "none" && words->size() == 1) break;
-    constexpr std::array known{rights::remote_write, rights::remote_read, rights::remote_atomic};
-    const auto* right = std::ranges::find(known, lowered(word), rights::name);
-    if (right == known.end())
-      section.fail("access", "access has \"" + word + "\", but takes only write, read and atomic");
+    const auto* right = std::ranges::find(rights::configurable, lowered(word), rights::name);
+    if (right == rights::configurable.end())
+      section.fail("access",
+                   "access has \"" + word + "\", but takes only write, read, atomic and flush");
     access |= *right;
   }
   return access;

@@ -80,7 +80,8 @@ void each_cq(const Inventory& inventory, const Visit& visit) {
 void each_srq(const Inventory& inventory, const Visit& visit) {
   each_object(inventory, visit, &verbs::Context::srqs, limits::objects,
               [](const Clients::Open& open, const verbs::Srq& srq) -> Attributes {
-                return in_domain(open, srq.domain->pd).put<uint8_t>(RDMA_NLDEV_ATTR_RES_TYPE, 0);
+                return in_domain(open, srq.domain->pd)
+                    .put<uint8_t>(RDMA_NLDEV_ATTR_RES_TYPE, srq.xrc ? 1 : 0);
               });
 }
 
@@ -100,7 +101,7 @@ void each_qp(const Inventory& inventory, const Visit& visit) {
   std::map<Qpn, Attributes> domains;
   for (const Clients::Open& open : visible_contexts(inventory)) {
     open.context.qps.each([&](const verbs::Qp& qp) {
-      domains[qp.endpoint->qp.qpn] = in_domain(open, qp.domain->pd);
+      if (!qp.target) domains[qp.endpoint->qp.qpn] = in_domain(open, qp.domain->pd);
     });
   }
   const explain::Surroundings surroundings = inventory.device.surroundings();

@@ -81,8 +81,9 @@ void StaticRegion::write(uint64_t offset, Bytes bytes) const {
   copy(*this, mr::Direction::write, offset, {const_cast<uint8_t*>(bytes.data()), bytes.size()});
 }
 
-StaticRegions::StaticRegions(const std::vector<RegionConfig>& configs, unsigned lcores)
-    : keys_(lcores), next_address_(first_chosen_address) {
+StaticRegions::StaticRegions(const std::vector<RegionConfig>& configs, unsigned lcores,
+                             mr::Errands& persister)
+    : persister_(persister), keys_(lcores), next_address_(first_chosen_address) {
   for (const RegionConfig& config : configs) {
     if (config.rkey) key_indexes_.insert(mr::KeyTable::index_of(*config.rkey));
   }
@@ -137,6 +138,7 @@ void StaticRegions::open_file(StaticRegion& entry) {
   if (status.st_size < size && ftruncate(file.get(), size) != 0)
     throw_errno("cannot grow " + path.string());
   place(entry, file_memory_, file.get());
+  entry.region.persister = &persister_;
 }
 
 std::shared_ptr<StaticRegion> StaticRegions::add(const RegionConfig& config) {

@@ -26,7 +26,7 @@ struct StaticRegion {
 class StaticRegions {
  public:
   // Maps the plain regions, and checks that the files can be made. It changes no file.
-  StaticRegions(const std::vector<RegionConfig>& configs, unsigned lcores);
+  StaticRegions(const std::vector<RegionConfig>& configs, unsigned lcores, mr::Errands& persister);
   // Creates or grows the files, and maps them.
   void open_files();
 
@@ -48,6 +48,7 @@ class StaticRegions {
   void open_file(StaticRegion& entry);
   void insert(const std::shared_ptr<StaticRegion>& entry);
 
+  mr::Errands& persister_;
   mr::PlainMemory plain_memory_;
   mr::FileMemory file_memory_;
   std::vector<std::shared_ptr<StaticRegion>> regions_;

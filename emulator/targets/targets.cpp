@@ -11,7 +11,10 @@ void check_metadata_dir(const QpConfig& qp) {
 }  // namespace
 
 Targets::Targets(EventLoop& loop, NicHost& host, verbs::RdmaCm& cm, DeviceConfig& config)
-    : loop_(loop), host_(host), config_(config), regions_(config.regions, host.lcores().size()) {
+    : loop_(loop),
+      host_(host),
+      config_(config),
+      regions_(config.regions, host.lcores().size(), syncs_) {
   std::ranges::for_each(config.qps, check_metadata_dir);
   for (const ListenerConfig& listener : config.listeners)
     listeners_.emplace_back(loop, host, regions_, cm, listener);

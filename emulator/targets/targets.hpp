@@ -1,6 +1,7 @@
 // One device's regions, QPs and listeners that no program has.
 #pragma once
 
+#include "emulator/targets/file_syncs.hpp"
 #include "emulator/targets/static_listener.hpp"
 #include "emulator/targets/static_qps.hpp"
 
@@ -30,6 +31,7 @@ class Targets {
   EventLoop& loop_;
   NicHost& host_;
   DeviceConfig& config_;
+  FileSyncs syncs_{loop_, host_};
   StaticRegions regions_;
   std::deque<StaticListener> listeners_;
   std::optional<StaticQps> qps_;

@@ -85,6 +85,7 @@ bool is_named(uint8_t opcode, const std::string& word) {
   static const std::map<std::string, wire::Operation> groups{{"send", send},
                                                              {"write", write},
                                                              {"read", read},
+                                                             {"flush", flush},
                                                              {"read-response", read_response},
                                                              {"ack", acknowledge}};
   const wire::OpcodeInfo& info = wire::info(opcode);

@@ -47,7 +47,7 @@ def test_it_calls_no_dpdk_thread_clock_socket_or_source_of_randomness():
     (lambda nic: nic.add_mr(size=0), "a size from 1 B"),
     (lambda nic: nic.add_mr(size=8, rkey=RKEY), "rkey 0x1234 already"),
     (lambda nic: nic.add_mr(size=16, addr=2**64 - 8), "addr is"),
-    (lambda nic: nic.add_mr(size=8, access="run"), "write, read and atomic"),
+    (lambda nic: nic.add_mr(size=8, access="run"), "write, read, atomic and flush"),
     (lambda nic: nic.add_fault(action="port-down"), "one of: drop"),
     (lambda nic: nic.add_fault(action="drop", probability=2), "probability"),
     (lambda nic: nic.read_memory(RKEY, 2**64 - 1, 2), "outside the region"),

@@ -55,7 +55,7 @@ class Session : nic::FrameObserver {
   void step() {
     const size_t index = in_.below(device_.qps.size());
     rig::Qp& qp = *device_.qps[index];
-    switch (in_.below(15)) {
+    switch (in_.below(16)) {
       case 0: return pass();
       case 1: machine_.now += ib_timeout(in_.below(20)); return pass();
       case 2: return change_surroundings();
@@ -70,6 +70,7 @@ class Session : nic::FrameObserver {
       case 8: return host_.deliver(frame_for_agent(in_));
       case 9: return host_.deliver(damaged(cm_frame(in_)));
       case 10: return use_agent();
+      case 11: return device_.tend_pages(in_);
       default: host_.deliver(crafted(qp));
     }
   }
@@ -173,8 +174,10 @@ class Session : nic::FrameObserver {
         .rkey = in_.below(8) == 7 ? device_.window : target.lkey,
         .length = in_.below(2) == 0 ? size : target.length,
         .operand = in_.byte(),
-        .immediate = in_.mostly(raw(device_.window)),
-        .qkey = in_.mostly(rig::default_qkey)};
+        .immediate =
+            in_.mostly(info.carries(wire::has::feth) ? in_.below(32) : raw(device_.window)),
+        .qkey = in_.mostly(rig::default_qkey),
+        .srq = in_.mostly(rig::given_srq)};
     const bool other_sender = in_.below(8) == 7;
     return rig::make_frame(rig::path_between(2, 1, other_sender), headers, Buffer(size, 0xee));
   }
@@ -203,6 +206,7 @@ class Session : nic::FrameObserver {
     if (qp.send_ring.is_full()) return;
     rig::Wr wr{.opcode = WrOpcode{in_.below(16)}, .sges = {device_.sge(in_)}};
     wr.bind = {Device::base, 4096, device_.key, device_.window, device_.window, rights::remote};
+    wr.feth = {3, in_.below(2)};
     host_.post(qp, wr);
     ++sends_;
   }

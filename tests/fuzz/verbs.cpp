@@ -3,6 +3,7 @@
 // Neither an exception nor a client that is ended for one is an answer.
 #include <csignal>
 
+#include "common/own_commands.hpp"
 #include "tests/fuzz/input.hpp"
 #include "tests/unit/cm_device.hpp"
 #include "tests/unit/verbs_device.hpp"
@@ -44,8 +45,10 @@ class Uverbs {
     device_.call(IB_USER_VERBS_CMD_ALLOC_PD, uint64_t{0});
     device_.call(IB_USER_VERBS_CMD_CREATE_CQ, ib_uverbs_create_cq{.cqe = 3, .comp_channel = -1});
     for (int left = most_steps; left != 0 && !in_.empty(); --left) {
-      uint32_t command = in_.below(IB_USER_VERBS_CMD_OPEN_QP + 2);
-      if (command == IB_USER_VERBS_CMD_OPEN_QP) command = protocol::AlterPages::command;
+      constexpr uint32_t linuxs = IB_USER_VERBS_CMD_OPEN_QP + 2;
+      constexpr uint32_t own = protocol::AlterPages::command + 1 - protocol::ReportRefusal::command;
+      uint32_t command = in_.below(linuxs + own);
+      if (command >= linuxs) command += protocol::ReportRefusal::command - linuxs;
       Buffer request = test::VerbsDevice::request(command, body_for(command));
       if (in_.byte() >= 240) extend(request);
       damage(in_, request);
@@ -56,8 +59,12 @@ class Uverbs {
       device_.nic.pass({}, device_.nic.take_sent());
     }
     require_nobody_ended(device_.nic.incidents);
-    require(device_.nic.engine.endpoints().size() == device_.context.qps.size(),
+    std::set<Qpn> numbers;
+    device_.context.qps.each([&](const verbs::Qp& qp) { numbers.insert(qp.endpoint->qp.qpn); });
+    require(device_.nic.engine.endpoints().size() == numbers.size(),
             "the engine has the context's QPs and no others");
+    device_.withdraw();
+    require(device_.nic.engine.endpoints().empty(), "no QP outlasts its context");
     device_.context.release_qpns();
     require(device_.qpns.empty(), "no QP number leaks");
   }
@@ -74,13 +81,40 @@ class Uverbs {
   }
 
   uint32_t handle() { return in_.below(3); }
+  Access access() { return in_.byte() | in_.below(4) * rights::flush_global; }
+  Rkey some_key() const {
+    Rkey key{};
+    device_.context.regions.each([&](const auto& region) { key = region.value.key; });
+    return key;
+  }
   uint8_t small() { return static_cast<uint8_t>(in_.below(8)); }
 
   Buffer body_for(uint32_t command) {
     constexpr uint64_t response = 0;
     switch (command) {
       case IB_USER_VERBS_CMD_REG_MR:
-        return join(ib_uverbs_reg_mr{0, 0, in_.byte(), 0, handle(), in_.byte()});
+        return join(ib_uverbs_reg_mr{0, 0, in_.byte(), 0, handle(), access()});
+      case IB_USER_VERBS_CMD_REREG_MR:
+        return join(ib_uverbs_rereg_mr{0, handle(), small(), 0, in_.byte(), 0, handle(), access()});
+      case IB_USER_VERBS_CMD_OPEN_XRCD: return join(ib_uverbs_open_xrcd{0, UINT32_MAX, 0});
+      case IB_USER_VERBS_CMD_OPEN_QP:
+        return join(
+            ib_uverbs_open_qp{0, 0, handle(), 0x11 + handle(), uint8_t(QpType::xrc_receive)});
+      case protocol::FinishErrand::command:
+        return join(protocol::FinishErrand{small(), small(), in_.byte(), 1, small()});
+      case protocol::Advise::command:
+        return join(
+            protocol::Advise{handle(), handle(), handle(), 1, {{small(), in_.byte(), some_key()}}});
+      case protocol::ReportRefusal::command: return join(uint64_t{in_.byte()}, uint64_t{small()});
+      case protocol::AllocNullMr::command:
+      case protocol::AllocTd::command:
+      case protocol::DeallocTd::command:
+      case protocol::AllocParentDomain::command:
+      case protocol::StampCq::command:
+      case protocol::LimitRate::command:
+      case protocol::OrderWrites::command:
+      case protocol::JoinXrcDomain::command:
+      case protocol::GetSrqNumber::command: return join(handle(), handle(), handle());
       case protocol::AlterPages::command:
         return join(protocol::AlterPages{
             1, {{handle(), protocol::AlterPages::ReleasedBy{small()}, small(), small(), small()}}});
@@ -92,8 +126,10 @@ class Uverbs {
       case IB_USER_VERBS_CMD_MODIFY_SRQ:
         return join(ib_uverbs_modify_srq{handle(), small(), in_.byte(), small()});
       case IB_USER_VERBS_CMD_CREATE_QP:
-        return join(ib_uverbs_create_qp{0, 0, handle(), handle(), handle(), handle(), small(),
-                                        small(), small(), small(), in_.byte(), 0, small(),
+        return join(ib_uverbs_create_qp{0, 0, handle(), handle(), handle(),
+                                        in_.below(4) == 3 ? protocol::xrc_send_mark : handle(),
+                                        small(), small(), small(), small(), in_.byte(), 0,
+                                        static_cast<uint8_t>(in_.below(11)),
                                         static_cast<uint8_t>(in_.below(2))});
       case IB_USER_VERBS_CMD_MODIFY_QP: return modification();
       case IB_USER_VERBS_CMD_CREATE_AH: {
@@ -104,6 +140,7 @@ class Uverbs {
       case IB_USER_VERBS_CMD_ATTACH_MCAST:
       case IB_USER_VERBS_CMD_DETACH_MCAST:
         return join(ib_uverbs_attach_mcast{{0xff, small()}, handle()});
+      case IB_USER_VERBS_CMD_CLOSE_XRCD:
       case IB_USER_VERBS_CMD_DEALLOC_PD:
       case IB_USER_VERBS_CMD_DEREG_MR:
       case IB_USER_VERBS_CMD_DEALLOC_MW:
@@ -165,7 +202,9 @@ class RdmaCm {
     const unsigned number = in_.below(channels_.size());
     auto& channel = channels_[number];
     if (!channel) channel.emplace(machine_.rdma, owner_of(number), number, number, [](bool) {});
-    switch (const uint32_t command = in_.below(32)) {
+    switch (const uint32_t command = in_.below(34)) {
+      case 33: return write(*channel, verbs::ucma::write_event);
+      case 32: return write(*channel, verbs::ucma::resolve_ib_service);
       case 31: return channel.reset();
       case 30: return machine_.run(ib_timeout(in_.below(24)));
       case 29: return machine_.mads.clear();
@@ -221,6 +260,8 @@ class RdmaCm {
       case RDMA_USER_CM_CMD_CONNECT: return join(rdma_ucm_connect{parameters(), id});
       case RDMA_USER_CM_CMD_ACCEPT: return join(rdma_ucm_accept{2, parameters(), id});
       case RDMA_USER_CM_CMD_REJECT: return join(rdma_ucm_reject{id, in_.byte(), in_.byte()});
+      case verbs::ucma::write_event:
+        return join(verbs::ucma::WriteEvent{id, 0, verbs::CmEventType{17 + in_.below(3)}, 0, 1});
       case RDMA_USER_CM_CMD_LISTEN:
       case RDMA_USER_CM_CMD_RESOLVE_ROUTE:
       case RDMA_USER_CM_CMD_DISCONNECT:

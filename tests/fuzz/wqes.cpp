@@ -23,7 +23,7 @@ class Session {
     rig::Qp& qp = *device.qps[in_.below(Device::verbs_qps)];
     rig::Rq& receives = qp.endpoint.qp.shared_receives ? device.srq : qp.receives;
     const std::array rings{&qp.send_ring, &receives.ring, &qp.send_cq.ring, &qp.receive_cq.ring};
-    switch (in_.below(12)) {
+    switch (in_.below(14)) {
       case 0: return scribble(*rings[in_.below(rings.size())]);
       case 1: return change_state(device, qp, 2 - side);
       case 2: device.host.room = in_.byte(); return;
@@ -33,6 +33,10 @@ class Session {
       case 6:
       case 7: return post_receive(device, receives);
       case 8: return exchange();
+      case 9: return device.tend_pages(in_);
+      case 10:
+        device.host.engine.hand_over(qp.endpoint);
+        return device.host.engine.take_over(qp.endpoint);
       default: return post_send(device, qp, devices_[1 - side]);
     }
   }
@@ -71,7 +75,7 @@ class Session {
     SendWqe wqe{};
     SendRequest& request = wqe.request;
     request.opcode = in_.mostly(WrOpcode{in_.below(16)});
-    request.flags = in_.byte();
+    request.flags = in_.byte() | in_.mostly(rig::given_srq) << send_flag::srq_shift;
     request.immediate = in_.mostly(raw(in_.below(2) == 0 ? peer.window : device.window));
     const Sge target = peer.sge(in_);
     if (qp.endpoint.qp.type == QpType::ud) {
@@ -81,6 +85,9 @@ class Session {
       const Sge own = device.sge(in_);
       request.bind = {own.address,      own.length, own.lkey, in_.mostly(device.window),
                       Rkey{in_.byte()}, in_.byte()};
+    } else if (request.opcode == WrOpcode::flush) {
+      request.flush = {target.address, 0, target.lkey, in_.mostly(uint8_t{3}),
+                       in_.mostly(uint8_t{0})};
     } else if (request.opcode == WrOpcode::fetch_add || request.opcode == WrOpcode::compare_swap) {
       request.atomic = {target.address, in_.byte(), in_.byte(), target.lkey};
     } else {

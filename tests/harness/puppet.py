@@ -10,8 +10,8 @@ QP_ACCESS_ERROR, DEVICE_FATAL = 3, 8
 
 
 class Puppet:
-    def __init__(self, place, program=None, **options):
-        self.process = programs.start(place, program or built("verbs-puppet"),
+    def __init__(self, place, program=None, arguments=(), **options):
+        self.process = programs.start(place, program or built("verbs-puppet"), *arguments,
                                       stdin=subprocess.PIPE, **options)
         self.pid = self.process.pid
         self.process.wait_for("ready")

@@ -35,6 +35,19 @@ bool has_landed(const Side& writer, const Op& op) {
          writer.peer->node->host.memory.get(op.wr.address, op.length) == payload_of(writer, op);
 }
 
+// A Flush covers all that its side writes to.
+bool has_persisted(const Side& side, size_t flush) {
+  return std::ranges::any_of(side.peer->node->pager.persisted, [&](const auto& file) {
+    return file.qpn == side.peer->qp->qpn() &&
+           std::all_of(side.ops.begin(), side.ops.begin() + flush, [&](const Op& op) {
+             if (!op.is_write() || op.overwritten) return true;
+             const Buffer written = payload_of(side, op);
+             return std::equal(written.begin(), written.end(),
+                               file.bytes.begin() + (op.wr.address - file.start));
+           });
+  });
+}
+
 bool is_signaled(const Side& side, const Op& op) {
   return side.qp->endpoint.qp.signal_all || (op.wr.flags & send_flag::signaled) != 0;
 }
@@ -60,6 +73,11 @@ bool has_posted_flaw(const Side& side) {
 bool is_explained(const Side& side, const Op& op, WcStatus status) {
   const Link& link = *side.link;
   if (status == status_for(op.flaw) || link.forced.contains(status)) return true;
+  // An on-demand region finds the hole before it copies.
+  if (op.flaw == Flaw::remote_fault && side.peer->node->is_on_demand && !op.is_send() &&
+      status == WcStatus::remote_access) {
+    return true;
+  }
   if (status == WcStatus::flushed)
     return link.cut || has_posted_flaw(*side.peer) || !link.forced.empty();
   if (status == WcStatus::rnr_retry_exceeded) return link.saw_rnr && side.attributes.rnr_retry != 7;
@@ -128,6 +146,8 @@ void Model::succeed(Side& side) {
   if (op.is_write()) {
     require(has_landed(side, op), side, "its bytes are in the peer's memory", id);
     std::ranges::copy(payload_of(side, op), shadow_of(*side.peer).bytes.data() + op.wr.address);
+  } else if (op.is(WrOpcode::flush) && (op.wr.feth.placement & wire::Feth::persistence) != 0) {
+    require(has_persisted(side, id), side, "the Writes before it are in the peer's file", id);
   } else if (op.fetches()) {
     const Buffer expected = fetch(side, op);
     require(gather(side, op.wr.sges) == expected, side, "it fetches what the model holds", id);

@@ -34,12 +34,16 @@ Psn choose_psn(Random& random) {
 
 void add_qp(Side& side, Random& random) {
   const bool reliable = side.link->type == QpType::rc;
-  const bool shares = reliable && random.percent(25);
-  side.qp = &side.node->host.add_qp({.type = side.link->type,
+  const bool is_first = &side == side.link->sides.data();
+  const QpType xrc_type = is_first ? QpType::xrc_send : QpType::xrc_receive;
+  const bool shares = side.link->is_xrc ? !is_first : reliable && random.percent(25);
+  side.qp = &side.node->host.add_qp({.type = side.link->is_xrc ? xrc_type : side.link->type,
                                      .depth = reliable ? random.pick<uint32_t>({1, 7, 63}) : 31,
                                      .cq_depth = 127,
                                      .signal_all = random.percent(20),
                                      .srq = shares ? &side.node->srq : nullptr});
+  if (random.percent(5)) side.qp->endpoint.write_word_by_word();
+  if (random.percent(5)) side.qp->endpoint.throttle.set_limit(random.pick({1e9F, 20e9F}));
   side.node->sides.push_back(&side);
   side.own.queue = &side.qp->receives;
   side.inbox = shares ? &side.node->shared : &side.own;
@@ -55,6 +59,8 @@ void add_qp(Side& side, Random& random) {
 
 void plan_actions(Scenario& scenario, Side& side, Random& random) {
   const Time at = Time{} + random.up_to(random.pick<Duration>({300us, 40ms}));
+  if (side.node->is_on_demand && random.percent(15))
+    scenario.actions.emplace(at, Action{Action::Kind::evict, &side});
   if (random.percent(10)) {
     scenario.actions.emplace(at, Action{Action::Kind::pause, &side});
     scenario.actions.emplace(at + random.up_to(20ms), Action{Action::Kind::resume, &side});
@@ -72,7 +78,8 @@ void add_link(Scenario& scenario, bool bulk, Random& random) {
   link.type = random.pick({rc, rc, rc, rc, rc, rc, uc, ud});
   link.bulk = bulk;
   const auto mtu = bulk ? 256 : random.pick<uint32_t>({256, 256, 256, 256, 512, 1024, 2048, 4096});
-  link.uses_cm = link.type == rc && random.percent(30);
+  link.is_xrc = link.type == rc && random.percent(15);
+  link.uses_cm = link.type == rc && !link.is_xrc && random.percent(30);
   link.ipv6 = random.percent(15);
   link.sides[random.below(2)].is_active = true;
   // Every link ends at the first host, so that many share a peer's window.
@@ -97,7 +104,7 @@ void add_link(Scenario& scenario, bool bulk, Random& random) {
   }
   const size_t flawed = random.percent(20) ? random.below(2) : link.sides.size();
   for (size_t i = 0; i < link.sides.size(); ++i) {
-    plan_work(link.sides[i], i == flawed, scenario.weather, random);
+    if (i == 0 || !link.is_xrc) plan_work(link.sides[i], i == flawed, scenario.weather, random);
     plan_actions(scenario, link.sides[i], random);
   }
 }
@@ -143,6 +150,16 @@ transport::Tuning choose_tuning(Random& random) {
   if (random.percent(20)) tuning.qp_window = random.pick<uint32_t>({2, 8, 32});
   if (random.percent(30)) tuning.long_link = {.round_trip = 50us, .samples = 1, .gain = 3};
   return tuning;
+}
+
+// In some worlds an errand may outlast a requester's timeout, which is harm to the node's links.
+void time_errands(Node& node, Random& random) {
+  const unsigned slow_percent = random.pick({0, 0, 0, 2, 20});
+  node.pager.next_due = [&node, &random, slow_percent] {
+    if (!random.percent(slow_percent)) return node.host.machine.now + random.up_to(50us);
+    for (Side* side : node.sides) side->link->harm += 8;
+    return node.host.machine.now + random.up_to(random.pick<Duration>({5ms, 40ms, 200ms}));
+  };
 }
 
 Node& add_node(Scenario& scenario, bool knows_neighbours, Random& random) {
@@ -194,7 +211,11 @@ Scenario::Scenario(Random& random)
   std::vector<mr::Region*> regions;
   for (unsigned left = random.pick({2, 2, 2, 3}); left != 0; --left) {
     Node& node = add_node(*this, knows_neighbours, random);
-    regions.push_back(&node.host.add_region(0, 0));
+    node.is_on_demand = random.percent(25);
+    regions.push_back(node.is_on_demand ? &node.pager.add_region(0, 0)
+                                        : &node.host.add_region(0, 0));
+    regions.back()->persister = &node.pager;
+    time_errands(node, random);
     node.key = regions.back()->key;
   }
   const bool bulk = random.percent(12);

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "tests/sim/network.hpp"
+#include "tests/sim/rig/pager.hpp"
 #include "tests/sim/rig/station.hpp"
 
 namespace uroce::sim {
@@ -71,6 +72,8 @@ struct Node {
       : host(number, 0, machine, options), tuning(options.tuning) {}
 
   rig::Station host;
+  rig::Pager pager{host};
+  bool is_on_demand = false;
   transport::Tuning tuning;
   std::vector<Side*> sides;  // In the order of their QPNs.
   Rkey key{};                // Of all its memory.
@@ -112,6 +115,7 @@ struct Side {
 struct Link {
   QpType type = QpType::rc;
   std::array<Side, 2> sides;
+  bool is_xrc = false;   // Then only the first side sends, and `type` is RC.
   bool bulk = false;     // Its messages are long enough to fill the windows.
   bool uses_cm = false;  // Otherwise its programs swap their numbers by themselves.
   bool ipv6 = false;
@@ -128,9 +132,19 @@ struct Link {
 // Throws std::logic_error, which names the QP, unless the promise holds.
 void require(bool holds, const Side& side, const char* promise);
 
-// Something that happens in mid-transfer: to a QP, to the port of its node, or to all faults.
+// Something that happens in mid-transfer: to a QP, to the port or the pages of its node, or to all
+// faults.
 struct Action {
-  enum class Kind : uint8_t { pause, resume, fail, destroy, port_down, port_up, clear_faults };
+  enum class Kind : uint8_t {
+    pause,
+    resume,
+    fail,
+    destroy,
+    port_down,
+    port_up,
+    evict,
+    clear_faults
+  };
 
   Kind kind;
   Side* side;

@@ -42,6 +42,12 @@ void Tally::add_to(Totals& totals, Scenario& scenario, const Script& script) con
   using enum nic::FaultAction;
   for (const auto action : {drop, duplicate, delay, reorder, corrupt, ecn, rnr, nak, fail_qp})
     totals[std::string("scripted faults: ") + name(action)] += script.applied(action);
+  totals["page faults"] += scenario.count(Reason::page_faulted);
+  totals["faults on unmapped pages"] += scenario.count(Reason::page_unmapped);
+  for (const Node& node : scenario.nodes)
+    totals["persistent Flushes"] += node.pager.persisted.size();
+  for (const Link& link : scenario.links)
+    totals["work requests on XRC"] += link.is_xrc ? link.sides[0].completed : 0;
   add_recovery(totals, scenario);
 }
 

@@ -87,7 +87,17 @@ Op Planner::make_op(WrOpcode opcode, uint32_t length) {
 Op Planner::make_reliable_op() {
   const WrOpcode opcode =
       random_.pick({write, write, write, write_immediate, send, send, send_immediate, read, read,
-                    read, fetch_add, fetch_add, compare_swap, atomic_write, bind_window});
+                    read, fetch_add, fetch_add, compare_swap, atomic_write, bind_window, flush});
+  if (opcode == flush) {
+    const wire::Feth feth{random_.between(1, 3),
+                          random_.percent(10) ? wire::Feth::whole_region : wire::Feth::range};
+    return {.wr = {.opcode = flush,
+                   .address = target_,
+                   .rkey = peer_.node->key,
+                   .feth = feth,
+                   .flush_length = target_bytes_},
+            .length = target_bytes_};
+  }
   if (opcode == bind_window) {
     const Rkey window = side_.node->host.add_window(mr::MemoryWindow::Type::one).key;
     Op op = make_op(opcode, 0);
@@ -121,7 +131,7 @@ void Planner::spoil(Op& op) {
   using enum Flaw;
   const Flaw flaw =
       random_.pick({bad_lkey, bad_rkey, out_of_bounds, short_receive, local_fault, remote_fault});
-  if (op.length == 0 || op.counts) return;
+  if (op.length == 0 || op.counts || op.is(flush)) return;
   const uint32_t reachable = random_.below(std::min<uint64_t>(op.length, 4000)) / 8 * 8;
   const uint64_t over_the_edge = layout::hole - reachable;
   if (flaw == bad_lkey || flaw == local_fault) {
@@ -191,6 +201,8 @@ void Planner::plan_reliable(bool flawed) {
       const uint32_t slack = random_.pick<uint32_t>({0, 0, 1, 100});
       add_receive(op.is_send() ? op.length + slack : slack, receive_due);
     }
+    if (side_.link->is_xrc)
+      op.wr.srq = op.takes_receive() || random_.percent(50) ? rig::given_srq : rig::own_srq;
     if (flawed && i >= spoil_from) spoil(op);
     flawed &= op.flaw == Flaw::none;
     side_.ops.push_back(std::move(op));

@@ -175,7 +175,7 @@ Time World::next_event(const rig::Machine& machine) {
   for (const Node& node : scenario_.nodes) {
     if (&node.host.machine != &machine || next <= now_) continue;
     next = std::min({next, connector_.deadline(node), network_.next_arrival(node.host.number),
-                     next_receive(node.shared)});
+                     next_receive(node.shared), node.pager.deadline()});
     for (const Side* side : node.sides) {
       next = std::min({next, next_send(*side), next_receive(side->own)});
     }
@@ -189,8 +189,9 @@ bool World::is_done() const {
       if (!side.destroyed && side.completed < side.ops.size()) return false;
     }
   }
-  return network_.is_empty() && pathfinder_.is_done() && connector_.is_done() &&
-         scenario_.actions.empty() &&
+  const auto has_errands = [](const Node& node) { return node.pager.deadline() != never; };
+  return std::ranges::none_of(scenario_.nodes, has_errands) && network_.is_empty() &&
+         pathfinder_.is_done() && connector_.is_done() && scenario_.actions.empty() &&
          std::ranges::all_of(scenario_.machines, &rig::Machine::is_idle);
 }
 
@@ -203,6 +204,7 @@ void World::act(const Action& action) {
   Side& side = *action.side;
   if (action.kind == port_down || action.kind == port_up)
     return set_disabled(*side.node, action.kind == port_down);
+  if (action.kind == evict) return side.node->pager.evict(0, side.node->used);
   rig::Station& host = side.node->host;
   const QpState before = side.qp->state();
   if (action.kind == pause && before == QpState::rts) host.move(*side.qp, QpState::sqd);
@@ -242,6 +244,7 @@ void World::step(rig::Machine& machine) {
 // The node's programs do what is due, and its wires get the frames that have come.
 void World::prepare(Node& node) {
   rig::Station& host = node.host;
+  node.pager.run(now_);
   post_receives(node.shared);
   for (Side* side : node.sides) {
     post_receives(side->own);

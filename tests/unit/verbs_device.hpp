@@ -15,12 +15,18 @@ struct VerbsDevice final : verbs::Host {
   std::deque<std::function<void()>> later;
   std::set<Qpn> qpns;
   uint32_t latest_qpn = 0x10;
+  bool is_withdrawn = false;
+  verbs::XrcDomains domains;
   verbs::Context context;
 
   VerbsDevice() : VerbsDevice(std::make_unique<rig::FakeMemory>(memory_bytes)) {}
   explicit VerbsDevice(std::unique_ptr<mr::Memory> memory)
       : context(*this, {.uid = 1000, .pid = 1}, 0, std::move(memory)) {}
-  ~VerbsDevice() override { context.withdraw(nic.engine); }
+  ~VerbsDevice() override { withdraw(); }
+
+  void withdraw() {
+    if (!std::exchange(is_withdrawn, true)) context.withdraw(nic.engine);
+  }
 
   const verbs::PortInfo& port() const override { return info; }
   void report(const Incident& incident) override { nic.report(incident); }
@@ -32,6 +38,17 @@ struct VerbsDevice final : verbs::Host {
       done();
     });
   }
+  void move_to_xrc_lcore(verbs::Context& moved, std::function<void(int)> done) override {
+    later.emplace_back([this, &moved, done] {
+      if (moved.xrcds.size() == 0) {
+        moved.hand_over(nic.engine);
+        moved.take_over(nic.engine);
+      }
+      done(0);
+    });
+  }
+  verbs::XrcDomains& xrc_domains() override { return domains; }
+  std::shared_ptr<void> lease_descriptor(const Owner&) override { return nullptr; }
   void resolve(const Ip&, const Ip& destination, const Owner&,
                std::function<void(int, const wire::Path&)> done) override {
     const int error = destination == rig::ip_of(1) ? 0 : EHOSTUNREACH;

@@ -9,6 +9,8 @@ namespace {
 constexpr size_t header_bytes = 24;
 constexpr size_t transaction_offset = 8;
 constexpr size_t attribute_offset = 16;
+constexpr size_t modifier_offset = 20;
+constexpr size_t replier_qpn_at = 12, xrc_replier_qpn_at = 16;
 
 struct FixedByte {
   const char* name;
@@ -34,6 +36,7 @@ void for_each_field(M& m, const Field& field) {
   if (m.type >= Type::mra && m.type <= Type::drep) field(m.remote_id, {4, 32});
   switch (m.type) {
     case Type::req:
+      for (size_t i = 0; i < m.vendor.size(); ++i) field(m.vendor[i], {5 + i, 8});
       field(m.service_id, {8, 64});
       field(m.guid, {16, 64});
       field(m.qkey, {28, 32});
@@ -51,6 +54,7 @@ void for_each_field(M& m, const Field& field) {
       field(m.rnr_retry_count, {50, 3, 5});
       field(m.max_cm_retries, {51, 4});
       field(m.srq, {51, 1, 4});
+      field(m.extended_service, {51, 3, 5});
       field(m.local_lid, {52, 16});
       field(m.remote_lid, {54, 16});
       field(m.local_gid, {56, 128});
@@ -74,7 +78,8 @@ void for_each_field(M& m, const Field& field) {
       break;
     case Type::rep:
       field(m.qkey, {8, 32});
-      field(m.qpn, {12, 24});
+      field(m.qpn, {m.service == Service::extended ? xrc_replier_qpn_at : replier_qpn_at, 24});
+      for (size_t i = 0; i < m.vendor.size(); ++i) field(m.vendor[i], {15 + 4 * i, 8});
       field(m.psn, {20, 24});
       field(m.responder_resources, {24, 8});
       field(m.initiator_depth, {25, 8});
@@ -117,6 +122,7 @@ Mad encode(const Message& message) {
   std::ranges::transform(fixed_bytes, mad.begin(), &FixedByte::value);
   store_be64(&mad[transaction_offset], message.transaction);
   store_be16(&mad[attribute_offset], static_cast<uint16_t>(message.type));
+  store_be32(&mad[modifier_offset], message.vendor_options);
   for_each_field(message, [&]<class T>(const T& value, Place place) {
     uint8_t* at = &mad[header_bytes + place.byte];
     const auto put = [&](uint64_t number) {
@@ -146,6 +152,11 @@ Objection decode(Bytes mad, Message& message) {
     return Refusal{.reason = Reason::cm_unsupported, .actual = attribute};
   }
   message = {.type = type, .transaction = load_be64(&mad[transaction_offset])};
+  if (type == Type::req || type == Type::rep)
+    message.vendor_options = load_be32(&mad[modifier_offset]);
+  const auto has_qpn_at = [&](size_t at) { return load_be32(&mad[header_bytes + at]) >> 8 != 0; };
+  if (type == Type::rep && !has_qpn_at(replier_qpn_at) && has_qpn_at(xrc_replier_qpn_at))
+    message.service = Service::extended;
   for_each_field(message, [&]<class T>(T& value, Place place) {
     const uint8_t* at = &mad[header_bytes + place.byte];
     if constexpr (std::is_same_v<T, Ip>) {

@@ -24,6 +24,7 @@ enum class Type : uint16_t { req = 0x10, mra, rej, rep, rtu, dreq, drep, sidr_re
 enum class Subject : uint8_t { req, rep, other };
 
 enum class Service : uint8_t { rc, uc, rd, extended };
+constexpr uint8_t xrc_service = 1;  // The one extended service.
 
 // The REJ reasons that uroce sends. A peer may send any other.
 enum class Rej : uint16_t {
@@ -74,9 +75,13 @@ struct Message {
   uint8_t rnr_retry_count = 0;
   bool flow_control = false;
   bool srq = false;
+  // Enhanced connection establishment: whose options they are, and the options.
+  std::array<uint8_t, 3> vendor{};
+  uint32_t vendor_options = 0;
 
-  // REQ.
+  // REQ. A REP has no service, but that of XRC has its QP in another place, and shows it so.
   Service service = Service::rc;
+  uint8_t extended_service = 0;         // With Service::extended.
   uint8_t remote_response_timeout = 0;  // How long the sender waits for an answer.
   uint8_t local_response_timeout = 0;   // How long it may take to give one.
   uint8_t max_cm_retries = 0;

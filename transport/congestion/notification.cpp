@@ -17,8 +17,8 @@ constexpr mr::CopyStream no_copies{};
                                                             const wire::Packet& marked,
                                                             wire::Reach from) {
   ++endpoint.counters.ecn_marked;
-  if (marked.opcode == wire::op::acknowledge || marked.destination.is_multicast() ||
-      burst_.now < endpoint.next_cnp_at_) {
+  if (marked.info().operation == wire::Operation::acknowledge ||
+      marked.destination.is_multicast() || burst_.now < endpoint.next_cnp_at_) {
     return;
   }
   wire::Path path = wire::Path::back_to(marked, mac_);

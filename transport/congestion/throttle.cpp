@@ -7,7 +7,18 @@ static_assert(sizeof(Throttle) <= 80, "every QP has one");
 std::optional<double> Throttle::rate(Time now) const {
   Throttle later = *this;
   later.control().on_time(now);
-  return later.control().rate();
+  return later.allowed_rate();
+}
+
+std::optional<double> Throttle::allowed_rate() const {
+  const std::optional<double> controlled = control().rate();
+  if (limit_ == 0) return controlled;
+  return std::min<double>(controlled.value_or(limit_), limit_);
+}
+
+void Throttle::set_limit(float limit) {
+  limit_ = limit;
+  is_on_ |= limit != 0;
 }
 
 void Throttle::on_cnp(Time now, const PathFacts& path) {
@@ -18,7 +29,7 @@ void Throttle::on_cnp(Time now, const PathFacts& path) {
 // Only lateness earns a burst. A QP that was idle, or waited for its window, starts afresh.
 [[gnu::noinline]] void Throttle::charge(Time now, size_t frame_bytes) {
   control().on_sent(now, frame_bytes);
-  const std::optional<double> allowed = control().rate();
+  const std::optional<double> allowed = allowed_rate();
   if (!allowed) {
     if (!is_awaited_) reset();  // Otherwise the turn that it waits for does this.
     return;
@@ -30,9 +41,9 @@ void Throttle::on_cnp(Time now, const PathFacts& path) {
 
 // What is left of a wait shrinks as the rate rises.
 [[gnu::noinline]] void Throttle::begin_turn(Time now) {
-  const double before = control().rate().value_or(0);
+  const double before = allowed_rate().value_or(0);
   control().on_time(now);
-  const std::optional<double> allowed = control().rate();
+  const std::optional<double> allowed = allowed_rate();
   if (!allowed) return reset();
   if (holds_back(now))
     next_at_ = now + std::chrono::round<Duration>((next_at_ - now) * (before / *allowed));

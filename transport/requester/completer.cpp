@@ -193,8 +193,11 @@ Objection Completer::check_response(const wire::Packet& response, const Work& wo
   const uint8_t right = work.is_atomic()        ? wire::op::atomic_acknowledge
                         : work.needs_response() ? wire::op::read_response(first, last)
                                                 : wire::op::acknowledge;
-  if (info.operation != wire::info(right).operation)
-    return invalid("opcode", right, response.opcode);
+  const uint8_t opcode = wire::op::without_service(response.opcode);
+  const auto wrong_opcode = [&] {
+    return invalid("opcode", wire::op::service(qp_.type) | right, response.opcode);
+  };
+  if (info.operation != wire::info(right).operation) return wrong_opcode();
   if (info.carries(wire::has::aeth) && (response.syndrome & wire::syndrome::kind_mask) != 0)
     return invalid("AETH syndrome", wire::syndrome::ack, response.syndrome);
 
@@ -206,12 +209,11 @@ Objection Completer::check_response(const wire::Packet& response, const Work& wo
 
   // A resumed Read starts afresh by the spec, and goes on where it was on rxe.
   const bool resumes =
-      flow_.window.has_just_resumed() && response.opcode == wire::op::read_response(true, last);
+      flow_.window.has_just_resumed() && opcode == wire::op::read_response(true, last);
   // The answer to a repair may begin and end anywhere, and may cross the first answer.
   const bool repairs = flow_.window.acked() < flow_.repair.asked_until() &&
                        (info.is_first() || !first) && (info.is_last() || !last);
-  if (response.opcode != right && !resumes && !repairs)
-    return invalid("opcode", right, response.opcode);
+  if (opcode != right && !resumes && !repairs) return wrong_opcode();
   return std::nullopt;
 }
 
@@ -252,7 +254,7 @@ void Completer::on_time(Burst& out) {
     case Recovery::Expiry::ack_timeout:
       if (!spend_retry(nullptr, out)) return;
       if (lead_) lead_->nak = 0;  // The refused packet is sent again with the rest.
-      flow_.on_timeout(context_.throttle.is_on(), out.now, out.tuning);
+      flow_.on_timeout(context_.throttle.is_congested(), out.now, out.tuning);
       break;
   }
   if (!flow_.is_probe_due(out.now)) return;
@@ -284,7 +286,7 @@ void Completer::note_retry(const char* after, Burst& out) {
       context_.incident({.reason = Reason::retransmitted, .field = after}, oldest_packet());
   incident.outgoing = true;
   out.report(incident);
-  if (context_.throttle.is_on()) flow_.on_loss_in_congestion(out.tuning);
+  if (context_.throttle.is_congested()) flow_.on_loss_in_congestion(out.tuning);
   unblocked_ = true;
 }
 
@@ -302,7 +304,7 @@ bool Completer::settle(Burst& out) {
     queue_.fail(failed->message, WcStatus::local_protection,
                 {{Reason::memory_fault}, PacketId{failed->opcode, failed->psn}}, out);
     // The frames that were dropped with it may have held the only request for an ACK.
-    if (qp_.type == QpType::rc) go_back();
+    if (is_reliable(qp_.type)) go_back();
   }
   const uint64_t done = std::min(flow_.window.unacked_work(), queue_.first_failed());
   while (qp_.can_send() && queue_.head() < done) {
@@ -313,7 +315,7 @@ bool Completer::settle(Burst& out) {
   if (qp_.can_send() && queue_.head() == queue_.first_failed()) {
     const WcStatus status = queue_[queue_.head()].status;
     // The state changes first: a program that sees the error must find the QP failed.
-    if (qp_.type == QpType::rc) {
+    if (is_reliable(qp_.type)) {
       qp_.fail(queue_.first_failure());
     } else {
       qp_.set_state(QpState::sqe);

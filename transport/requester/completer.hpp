@@ -19,6 +19,7 @@ class Completer {
   bool settle(Burst& out);
   // Forgets the packets under way, once their work is gone.
   void abandon();
+  void drop_kept_packets() { early_.clear(); }
 
  private:
   // What is known while responses are missing, and later ones have come.

@@ -47,7 +47,8 @@ Piece piece_of(const Work& work, Sequence at, const qp::QueuePair& qp, Sequence 
                           .dest_qpn = qp.attributes.dest_qpn,
                           .address = work.request.rdma.address,
                           .rkey = work.request.rdma.rkey,
-                          .length = work.length},
+                          .length = work.length,
+                          .srq = work.request.flags >> send_flag::srq_shift},
               .offset = index * mtu};
   wire::Headers& headers = piece.headers;
 
@@ -62,16 +63,22 @@ Piece piece_of(const Work& work, Sequence at, const qp::QueuePair& qp, Sequence 
   } else if (work.opcode() == WrOpcode::atomic_write) {
     headers.opcode = op::atomic_write;
     piece.payload_bytes = work.length;
+  } else if (work.opcode() == WrOpcode::flush) {
+    const SendRequest::Flush& flush = work.request.flush;
+    headers.opcode = op::flush;
+    headers.rkey = flush.rkey;
+    headers.immediate = wire::Feth{flush.placement, flush.selectivity}.word();
   } else {
     piece.payload_bytes = last ? work.length - piece.offset : mtu;
-    headers.opcode = op::service(qp.type) | message_opcode(work.opcode(), index == 0, last);
+    headers.opcode = message_opcode(work.opcode(), index == 0, last);
     headers.solicited = last && work.has(send_flag::solicited) && work.opcode() != WrOpcode::write;
     headers.ack_request =
-        last && qp.type == QpType::rc && (qp.signal_all || work.has(send_flag::signaled));
+        last && is_reliable(qp.type) && (qp.signal_all || work.has(send_flag::signaled));
     const bool is_key = work.opcode() == WrOpcode::send_invalidate;
     headers.immediate = is_key ? work.request.immediate : __builtin_bswap32(work.request.immediate);
     if (qp.type == QpType::ud) fill_datagram(work, qp, headers);
   }
+  headers.opcode |= op::service(qp.type);
   return piece;
 }
 

@@ -8,11 +8,12 @@ Requester::Requester(QpContext& context, WindowShare& share)
     : context_(context),
       qp_(context.qp),
       queue_(context),
-      flow_(qp_, share, qp_.send_ring && qp_.type == QpType::rc ? limits::rd_atomic : 0) {}
+      flow_(qp_, share, qp_.send_ring && is_reliable(qp_.type) ? limits::rd_atomic : 0) {}
 
 void Requester::reset() {
   queue_.discard_all();
   completer_.abandon();
+  stall_.forget();
 }
 
 bool Requester::take_turn(Burst& out) {
@@ -21,10 +22,11 @@ bool Requester::take_turn(Burst& out) {
   const wire::Draft* latest = nullptr;
   const Sequence first = flow_.window.next();
   Step step = flow_.repair.is_pending() ? send_repair(latest, out) : Step::sent;
+  const bool may_fault = qp_.local_keys().has_on_demand_regions();
   flow_.pacer.begin_turn();
   for (uint32_t left = packets_per_turn(out.tuning); left != 0 && step == Step::sent; --left) {
     Work* work = next_work(out);
-    if (work == nullptr || !may_send(*work, out.tuning)) {
+    if (work == nullptr || !may_send(*work, out.tuning) || (may_fault && !has_pages(*work, out))) {
       step = Step::waiting;
     } else if (work->is_local()) {
       execute_local(*work, out);
@@ -36,7 +38,7 @@ bool Requester::take_turn(Burst& out) {
     }
   }
   flow_.pacer.end_turn(flow_.window.next() != first);
-  if (latest != nullptr && qp_.type == QpType::rc) {
+  if (latest != nullptr && is_reliable(qp_.type)) {
     latest->request_ack();
     flow_.await_answers(was_idle, out.now, out.tuning);
   }
@@ -82,6 +84,24 @@ uint64_t Requester::packets_of_next(const Work& work) const {
   return std::min<uint64_t>(work.read_piece, work.end - flow_.window.next());
 }
 
+// A Read or an atomic waits for its pages before it is sent, so that no response has to. Pages are
+// not looked at again for a packet that is repeated: its timers would run on through the wait.
+[[gnu::noinline]] bool Requester::has_pages(const Work& work, Burst& out) {
+  const SendWindow& window = flow_.window;
+  if (work.sge_count == 0 || window.next() < window.sent()) return true;
+  if (stall_.is_on()) return false;
+  const uint64_t mtu = qp_.attributes.mtu;
+  const uint64_t offset = (window.next() - work.first) * mtu;
+  const uint64_t length = std::min(packets_of_next(work) * mtu, work.length - offset);
+  const auto errand = mr::missing_pages(
+      qp_.local_keys(), qp_.pd, work.needs_response() ? mr::Direction::write : mr::Direction::read,
+      work.sges(), offset, length, work.length - offset - length);
+  if (!errand) return true;
+  if (const auto refusal = stall_.await(*errand, window.psn_of(window.next()), context_, out))
+    queue_.fail(window.next_work(), WcStatus::local_protection, {*refusal}, out);
+  return false;
+}
+
 void Requester::execute_local(Work& work, Burst& out) {
   const bool binds = work.opcode() == WrOpcode::bind_window;
   const auto refusal = binds ? qp_.keys->bind(work.request.bind, qp_.accessor())
@@ -111,7 +131,7 @@ Requester::Step Requester::send_next(Work& work, const wire::Draft*& latest, Bur
   if (step != Step::sent) return step;
   if (window.next() < window.sent()) ++context_.counters.retransmitted;
   window.on_sent(piece.packets, work.end, work.needs_response());
-  if (qp_.type != QpType::rc) window.acknowledge_all();
+  if (!is_reliable(qp_.type)) window.acknowledge_all();
   flow_.pacer.recount();
   return Step::sent;
 }

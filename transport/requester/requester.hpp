@@ -1,9 +1,10 @@
-// The requester of an RC, UC or UD QP: it sends work requests as its Flow allows, and hands what
+// The requester of a QP: it sends work requests as its Flow allows, and hands what
 // comes back to its Completer.
 #pragma once
 
 #include "transport/requester/completer.hpp"
 #include "transport/requester/packetizer.hpp"
+#include "transport/stall.hpp"
 
 namespace uroce::transport {
 
@@ -18,6 +19,9 @@ class Requester {
   void start() { flow_.start(qp_.attributes.sq_psn); }
   void leave_peer() { flow_.leave_peer(); }
   void reset();
+  // The QP leaves its engine, whose store has these.
+  void drop_kept_packets() { completer_.drop_kept_packets(); }
+  void write_word_by_word() { stream_.word_by_word = true; }
   // Drops what was posted before RTS.
   void discard_posted() { queue_.discard_all(); }
 
@@ -40,6 +44,7 @@ class Requester {
   Work* next_work(Burst& out);
   bool may_send(const Work& work, const Tuning& tuning) const;
   uint64_t packets_of_next(const Work& work) const;
+  bool has_pages(const Work& work, Burst& out);
   void execute_local(Work& work, Burst& out);
   Step send_next(Work& work, const wire::Draft*& latest, Burst& out);
   Step send_repair(const wire::Draft*& latest, Burst& out);
@@ -57,6 +62,7 @@ class Requester {
   mr::CopyStream stream_;
   Flow flow_;
   Completer completer_{context_, queue_, flow_, stream_};
+  Stall stall_;
 };
 
 }  // namespace uroce::transport

@@ -18,7 +18,8 @@ bool is_offered(QpType type, WrOpcode opcode) {
     case compare_swap:
     case fetch_add:
     case send_invalidate:
-    case atomic_write: return type == QpType::rc;
+    case flush:
+    case atomic_write: return is_reliable(type);
   }
   return false;
 }
@@ -32,6 +33,7 @@ WcOpcode completion_opcode(WrOpcode opcode) {
     case WrOpcode::fetch_add: return WcOpcode::fetch_add;
     case WrOpcode::local_invalidate: return WcOpcode::local_invalidate;
     case WrOpcode::bind_window: return WcOpcode::bind_window;
+    case WrOpcode::flush: return WcOpcode::flush;
     case WrOpcode::atomic_write: return WcOpcode::atomic_write;
     default: return WcOpcode::send;
   }
@@ -41,6 +43,17 @@ Refusal invalid(Work& work, const char* field, uint64_t value,
                 WcStatus status = WcStatus::local_qp_operation) {
   work.status = status;
   return {.reason = Reason::work_request_invalid, .actual = value, .field = field};
+}
+
+// What fits the FETH is for the peer to judge.
+Objection check_flush(Work& work, const WqeData& data) {
+  const SendRequest::Flush& flush = work.request.flush;
+  const wire::Feth fitting = wire::Feth::of(wire::Feth{flush.placement, flush.selectivity}.word());
+  if (fitting.placement != flush.placement) return invalid(work, "placement type", flush.placement);
+  if (fitting.selectivity != flush.selectivity)
+    return invalid(work, "selectivity level", flush.selectivity);
+  work.length = data.length;
+  return std::nullopt;
 }
 
 }  // namespace
@@ -71,8 +84,8 @@ Objection SendQueue::take(Sequence first, uint32_t port_mtu, uint32_t read_piece
   const auto data = load<WqeData>(slot + offsetof(SendWqe, data));
   if (auto refusal = check(work, data, slot + sizeof(SendWqe), port_mtu)) return refusal;
   if (!work.is_local()) {
-    const bool datagram = context_.qp.type == QpType::ud;
-    work.end += datagram ? 1 : packets_for(work.length, context_.qp.attributes.mtu);
+    const bool is_one_packet = context_.qp.type == QpType::ud || work.opcode() == WrOpcode::flush;
+    work.end += is_one_packet ? 1 : packets_for(work.length, context_.qp.attributes.mtu);
   }
   return std::nullopt;
 }
@@ -87,6 +100,7 @@ Objection SendQueue::check(Work& work, const WqeData& data, const uint8_t* sourc
   if (work.needs_response() && qp.attributes.max_rd_atomic == 0) {
     return invalid(work, "QP's max_rd_atomic", 0);
   }
+  if (work.opcode() == WrOpcode::flush) return check_flush(work, data);
   // ibv_wr_set_inline_data gives a length and no SGEs, and sets no flag.
   if (data.sge_count == 0 && data.length != 0) work.request.flags |= send_flag::inlined;
   if (work.is_inline()) {
@@ -132,7 +146,7 @@ Objection SendQueue::check_sges(Work& work) const {
   incident.answer = Answer::completion;
   incident.outgoing = true;
   incident.dropped = cause.dropped;
-  incident.fatal = context_.qp.type == QpType::rc;
+  incident.fatal = is_reliable(context_.qp.type);
   out.report(incident);
 }
 

@@ -33,7 +33,8 @@ struct Work {
     return opcode() == WrOpcode::compare_swap || opcode() == WrOpcode::fetch_add;
   }
   bool needs_response() const {
-    return opcode() == WrOpcode::read || opcode() == WrOpcode::atomic_write || is_atomic();
+    return opcode() == WrOpcode::read || opcode() == WrOpcode::atomic_write ||
+           opcode() == WrOpcode::flush || is_atomic();
   }
   bool is_inline() const {
     return opcode() == WrOpcode::atomic_write || (has(send_flag::inlined) && !needs_response());

@@ -22,9 +22,10 @@ constexpr bool is_atomic(wire::Operation operation) {
   return operation >= wire::Operation::compare_swap && operation <= wire::Operation::atomic_write;
 }
 
-// Reads and atomics get a response of their own, and count against max_dest_rd_atomic.
+// Reads, atomics and Flushes get a response of their own, and count against max_dest_rd_atomic.
 constexpr bool needs_response(wire::Operation operation) {
-  return operation == wire::Operation::read || is_atomic(operation);
+  return operation == wire::Operation::read || is_atomic(operation) ||
+         operation == wire::Operation::flush;
 }
 
 constexpr Access right_for(wire::Operation operation) {
@@ -53,9 +54,13 @@ inline Objection check_opcode_sequence(const wire::Packet& request, const Messag
 }
 
 inline Objection check_qp_rights(const wire::Packet& request, const qp::Attributes& attributes) {
-  const Access right = right_for(request.info().operation);
-  if ((attributes.access & right) == right) return std::nullopt;
-  return Refusal{.reason = Reason::qp_access_denied, .field = rights::name(right)};
+  const wire::Operation operation = request.info().operation;
+  const Access needed = operation == wire::Operation::flush
+                            ? wire::Feth::of(request.immediate).rights()
+                            : right_for(operation);
+  const Access lacking = needed & ~attributes.access;
+  if (lacking == 0) return std::nullopt;
+  return Refusal{.reason = Reason::qp_access_denied, .field = rights::name(lacking)};
 }
 
 inline Objection check_padding(const wire::Packet& request) {
@@ -87,7 +92,7 @@ inline Objection check_length(const wire::Packet& request, const Message& messag
         .reason = Reason::length_mismatch, .expected = expected, .actual = actual, .field = what};
   };
   const uint64_t claimed = info.carries(wire::has::reth) ? request.length : total;
-  if (claimed > limits::message_bytes) {
+  if (claimed > limits::message_bytes && info.operation != flush) {
     return Refusal{
         .reason = Reason::message_too_long, .expected = limits::message_bytes, .actual = claimed};
   }
@@ -103,8 +108,21 @@ inline Objection check_length(const wire::Packet& request, const Message& messag
     if (size != 8) return mismatch("the size of an Atomic Write", 8, size);
     if (request.length != 8) return mismatch("the RETH's DMA length", request.length, size);
   } else if (size != 0) {
-    return mismatch("the payload of a Read or atomic request", 0, size);
+    return mismatch(info.operation == flush ? "the payload of a Flush"
+                                            : "the payload of a Read or atomic request",
+                    0, size);
   }
+  return std::nullopt;
+}
+
+inline Objection check_feth(wire::Feth feth) {
+  const auto refuse = [](const char* what, uint32_t value) {
+    return Refusal{.reason = Reason::flush_invalid, .actual = value, .field = what};
+  };
+  if (feth.placement == 0 || feth.placement > (wire::Feth::visibility | wire::Feth::persistence))
+    return refuse("placement type", feth.placement);
+  if (feth.selectivity > wire::Feth::whole_region)
+    return refuse("selectivity level", feth.selectivity);
   return std::nullopt;
 }
 

@@ -18,15 +18,59 @@ std::optional<WcStatus> status_for(const Incident& incident, QpType type) {
     case Reason::receive_too_small: return WcStatus::local_length;
     case Reason::receive_invalid:
     case Reason::memory_released: return WcStatus::local_protection;
+    case Reason::page_unmapped:
+      if (info.operation == wire::Operation::send) return WcStatus::local_protection;
+      break;
     default: break;
   }
   const bool is_denied_write =
       info.operation == wire::Operation::write && incident.answer == Answer::nak_access;
-  if (type == QpType::rc && is_denied_write) return WcStatus::local_access;
+  if (is_reliable(type) && is_denied_write) return WcStatus::local_access;
   return std::nullopt;
 }
 
 }  // namespace
+
+[[gnu::noinline]] Objection Receiver::choose_srq(uint32_t number, bool may_change, Burst& out) {
+  qp::QueuePair& qp = context_.qp;
+  if (qp.receives != nullptr && number == srq_number_) return std::nullopt;
+  const auto refuse = [&](const char* why) {
+    return Refusal{.reason = Reason::xrc_srq_unknown, .actual = number, .field = why};
+  };
+  const auto found = qp.xrc_srqs->find(number);
+  if (found == qp.xrc_srqs->end()) return refuse("the QP's XRC domain does not have");
+  if (!may_change || holding_) return refuse("is not the one that the message began with");
+  if (qp.receive_cq != nullptr) {
+    out.settle_receives();
+    qp.receive_cq->announce();
+  }
+  srq_number_ = number;
+  qp.receives = found->second.receives;
+  qp.receive_cq = found->second.cq;
+  qp.keys = found->second.keys;
+  qp.pd = qp.receives->pd();
+  return std::nullopt;
+}
+
+void Receiver::forget_srq(const qp::ReceiveQueue& srq) {
+  qp::QueuePair& qp = context_.qp;
+  if (qp.receives != &srq) return;
+  holding_ = false;
+  qp.receives = nullptr;
+  qp.receive_cq = nullptr;
+  qp.keys = nullptr;
+}
+
+// A Send does not say how long it is, so each fault brings in as much again as has come.
+[[gnu::noinline]] std::optional<mr::Errand> Receiver::missing_pages(uint64_t offset, size_t length,
+                                                                    bool ends_message) const {
+  constexpr uint64_t least_ahead = 64U << 10;
+  if (!holding_) return std::nullopt;
+  const qp::QueuePair& qp = context_.qp;
+  return mr::missing_pages(qp.local_keys(), qp.receives->pd(), mr::Direction::write,
+                           receive_.sges(), offset, length,
+                           ends_message ? 0 : std::max(offset, least_ahead));
+}
 
 [[gnu::noinline]] Objection Receiver::acquire() {
   const qp::QueuePair& qp = context_.qp;

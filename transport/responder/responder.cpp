@@ -2,6 +2,7 @@
 
 #include "common/invariant.hpp"
 #include "mr/local_memory.hpp"
+#include "mr/on_demand_memory.hpp"
 
 namespace uroce::transport {
 namespace {
@@ -46,6 +47,8 @@ void Responder::reset() {
 }
 
 void Responder::on_request(const Packet& request, Burst& out, const Refusal* forced) {
+  if (is_waiting_) [[unlikely]]
+    return hold(request, forced != nullptr, out);
   const QpType type = wire::op::service_of(request.opcode);  // Only the QP's own comes here.
   if (type == QpType::rc && !accept_reliable_psn(request, forced != nullptr, out)) return;
   if (type == QpType::uc && !accept_unreliable_psn(request, out)) return;
@@ -119,6 +122,7 @@ void Responder::report_loss(Refusal refusal, uint32_t missing, const Packet& nex
 
 [[gnu::cold, gnu::noinline]] void Responder::replay(Packet request, Burst& out) {
   const bool is_fetch = needs_response(request.info().operation);
+  if (request.info().operation == Operation::flush) request.length = 0;
   const bool saved = is_fetch && responses_.replay(request, msn_, is_selective(out));
   latest_early_ = expected_psn_;
   if (keeps_packets(out)) told_ = Told::nothing;  // The requester has gone back to before the gap.
@@ -192,21 +196,28 @@ void Responder::renew_keeping(const Burst& out) {
     refuse(incident, out);
   };
   bool owes_ack = false;
-  while (Packet* request = early_.take(expected_psn_)) {
+  while (Packet* request = is_waiting_ ? nullptr : early_.take(expected_psn_)) {
     if (stream_.failed || qp_.state() == QpState::error) return early_.clear();
-    owes_ack = !needs_response(request->info().operation) && (owes_ack || request->ack_request);
-    request->ack_request = false;
+    const bool asks = std::exchange(request->ack_request, false);
     if (const auto refusal = serve(*request, out))
       return refuse_kept(context_.incident(*refusal, *request));
+    if (!is_waiting_) {
+      owes_ack = !needs_response(request->info().operation) && (owes_ack || asks);
+    } else if (!held_.is_empty() && held_.first().psn == request->psn) {
+      held_.first().ack_request = asks;
+    }
   }
   if (stream_.failed || qp_.state() == QpState::error) return early_.clear();
-  if (!early_.is_empty() && expected_psn_ != first)
+  if (!early_.is_empty() && expected_psn_ != first && !is_waiting_)
     return refuse_kept(early_incident(early_.first()));
   if (owes_ack) responses_.acknowledge(expected_psn_.previous(), wire::syndrome::ack, msn_, out);
 }
 
 Objection Responder::serve(const Packet& request, Burst& out) {
   if (auto refusal = check_opcode_sequence(request, message_)) return refusal;
+  if (request.info().carries(wire::has::xrceth)) {
+    if (auto refusal = receiver_.choose_srq(request.srq, !message_.is_open(), out)) return refusal;
+  }
   if (auto refusal = check_qp_rights(request, qp_.attributes)) return refusal;
   if (auto refusal = check_resources(request)) return refusal;
   if (auto refusal = check_padding(request)) return refusal;
@@ -216,6 +227,7 @@ Objection Responder::serve(const Packet& request, Burst& out) {
     case Operation::send: return execute_send(request, out);
     case Operation::write: return execute_write(request, out);
     case Operation::read: return execute_read(request, out);
+    case Operation::flush: return execute_flush(request, out);
     default: return execute_atomic(request, out);
   }
 }
@@ -229,8 +241,25 @@ Objection Responder::check_resources(const Packet& request) {
   return std::nullopt;
 }
 
+Objection Responder::await_pages(const Packet& request, mr::Place place, uint64_t length,
+                                 uint64_t ahead, mr::Direction direction, Burst& out) {
+  const auto errand = mr::missing_pages(place, length, ahead, direction);
+  return errand ? await(request, *errand, out) : std::nullopt;
+}
+
+Objection Responder::await_receive_pages(const Packet& request, uint64_t offset, size_t length,
+                                         Burst& out) {
+  const auto errand = receiver_.missing_pages(offset, length, request.info().is_last());
+  return errand ? await(request, *errand, out) : std::nullopt;
+}
+
 Objection Responder::execute_send(const Packet& request, Burst& out) {
   const wire::OpcodeInfo& info = request.info();
+  if (qp_.keys->has_on_demand_regions()) [[unlikely]] {
+    const auto refusal =
+        await_receive_pages(request, message_.received, request.payload.size(), out);
+    if (refusal || is_waiting_) return refusal;
+  }
   if (auto refusal = receiver_.place(message_.received, request.payload, info.is_last(),
                                      out.tag(request.id(), msn_), out)) {
     return refusal;
@@ -257,6 +286,13 @@ Objection Responder::execute_write(const Packet& request, Burst& out) {
             message_.length - message_.received, rights::remote_write, place)) {
       return refusal;
     }
+    if (place.memory->is_on_demand()) [[unlikely]] {
+      const size_t size = request.payload.size();
+      const auto refusal =
+          await_pages(request, place, size, message_.length - message_.received - size,
+                      mr::Direction::write, out);
+      if (refusal || is_waiting_) return refusal;
+    }
     out.copies.write(place, request.payload, info.is_last(), stream_, out.tag(request.id(), msn_));
   }
   advance(request, out);
@@ -269,6 +305,10 @@ Objection Responder::execute_read(const Packet& request, Burst& out) {
     if (auto refusal = qp_.keys->check_remote(request.rkey, qp_.accessor(), request.address,
                                               request.length, rights::remote_read, place)) {
       return refusal;
+    }
+    if (place.memory->is_on_demand()) [[unlikely]] {
+      const auto refusal = await_pages(request, place, request.length, 0, mr::Direction::read, out);
+      if (refusal || is_waiting_) return refusal;
     }
   }
   ++context_.counters.reads;
@@ -283,12 +323,40 @@ Objection Responder::execute_atomic(const Packet& request, Burst& out) {
     return refusal;
   }
   if (auto refusal = check_alignment(request)) return refusal;
+  if (place.memory->is_on_demand()) [[unlikely]] {
+    const auto refusal = await_pages(request, place, 8, 0, mr::Direction::write, out);
+    if (refusal || is_waiting_) return refusal;
+  }
   out.copies.flush();                       // An atomic sees every earlier write.
   if (stream_.failed) return std::nullopt;  // settle() goes back to before this request.
   uint64_t original = 0;
   if (!mr::apply(place, atomic_op_of(request), original)) return Refusal{Reason::memory_fault};
   ++context_.counters.atomics;
   advance_with_response(request, place, original, out);
+  return std::nullopt;
+}
+
+// Copies that have run are visible to all, so only persistence takes more.
+[[gnu::noinline]] Objection Responder::execute_flush(Packet request, Burst& out) {
+  const wire::Feth feth = wire::Feth::of(request.immediate);
+  if (auto refusal = check_feth(feth)) return refusal;
+  const auto length = feth.selectivity == wire::Feth::range
+                          ? std::optional<uint64_t>(request.length)
+                          : std::nullopt;
+  std::optional<mr::Errand> persist;
+  if (auto refusal = qp_.keys->check_flush(request.rkey, qp_.accessor(), request.address, length,
+                                           feth.rights(), persist)) {
+    return refusal;
+  }
+  out.copies.flush();
+  if (stream_.failed) return std::nullopt;
+  if (persist) {
+    const auto refusal = await(request, *persist, out);
+    if (refusal || is_waiting_) return refusal;
+  }
+  ++context_.counters.flushes;
+  request.length = 0;  // It takes one PSN, whatever its range.
+  advance_with_response(request, {}, 0, out);
   return std::nullopt;
 }
 
@@ -309,6 +377,10 @@ Objection Responder::serve_datagram(const Packet& request, Burst& out) {
   const size_t gap = wire::grh_bytes - header.size();
   const size_t length = wire::grh_bytes + request.payload.size();
   if (auto refusal = receiver_.place(length, {}, false, tag, out)) return refusal;  // It all fits.
+  if (qp_.keys->has_on_demand_regions()) [[unlikely]] {
+    const auto refusal = await_receive_pages(request, 0, length, out);
+    if (refusal || is_waiting_) return refusal;
+  }
   if (auto refusal = receiver_.place(0, Bytes(zeros).first(gap), false, tag, out)) return refusal;
   if (auto refusal = receiver_.place(gap, header, false, tag, out)) return refusal;
   if (auto refusal = receiver_.place(wire::grh_bytes, request.payload, true, tag, out))
@@ -362,12 +434,16 @@ void Responder::advance_with_response(const Packet& request, mr::Place place, ui
 
 [[gnu::cold, gnu::noinline]] void Responder::refuse(Incident incident, Burst& out) {
   const Reason reason = incident.refusal.reason;
+  // For a Send it is a fault of the receive, and not of the requester's rights.
+  const bool lacks_receive_pages = reason == Reason::page_unmapped &&
+                                   wire::info(incident.packet->opcode).operation == Operation::send;
+  if (lacks_receive_pages) incident.answer = Answer::nak_operational;
   receiver_.fail(incident, msn_, out);
-  if (qp_.type != QpType::rc) {
+  if (!is_reliable(qp_.type)) {
     incident.answer = Answer::drop;
     message_ = {};
     if (reason == Reason::memory_fault || reason == Reason::memory_released ||
-        reason == Reason::receive_invalid) {
+        reason == Reason::receive_invalid || lacks_receive_pages) {
       fail(incident);
     }
   } else if (incident.answer == Answer::rnr || incident.answer == Answer::nak_sequence) {
@@ -411,6 +487,7 @@ void Responder::settle(Burst& out) {
   if (qp_.state() == QpState::error) {
     receiver_.flush(held, out);
     early_.clear();
+    stop_waiting();
   }
   if (out.now >= deadline()) early_.clear();
   check_invariants();

@@ -1,10 +1,11 @@
-// The responder of an RC, UC or UD QP: it checks each request in the spec's order, executes it,
+// The responder of a QP: it checks each request in the spec's order, executes it,
 // and answers.
 #pragma once
 
 #include "transport/responder/checks.hpp"
 #include "transport/responder/receiver.hpp"
 #include "transport/responder/responses.hpp"
+#include "transport/stall.hpp"
 
 namespace uroce::transport {
 
@@ -22,12 +23,22 @@ class Responder {
   void stop() {
     responses_.clear();
     early_.clear();
+    stop_waiting();
   }
   void reset();
+  // The QP leaves its engine, whose store has these.
+  void drop_kept_packets() {
+    early_.clear();
+    held_.clear();
+  }
+  void forget_srq(const qp::ReceiveQueue& srq) { receiver_.forget_srq(srq); }
+  void write_word_by_word() { stream_.word_by_word = true; }
 
   // A scripted fault passes `forced`, to refuse a request that is in sequence.
   void on_request(const wire::Packet& request, Burst& out, const Refusal* forced = nullptr);
 
+  // An errand of this QP is over.
+  void resume(Burst& out);
   bool has_work() const { return responses_.owes(); }
   void take_turn(Burst& out);
   // After the burst's commit: deals with a failed copy, and flushes receives in ERR.
@@ -56,12 +67,22 @@ class Responder {
   void serve_kept(Burst& out);
   Incident early_incident(const wire::Packet& request);
 
+  // waiting.cpp. Unless await() refuses the request, `is_waiting_` says whether it must be left.
+  Objection await(wire::Packet request, const mr::Errand& errand, Burst& out);
+  void hold(wire::Packet request, bool is_forced, Burst& out);
+  void stop_waiting();
+  Objection await_pages(const wire::Packet& request, mr::Place place, uint64_t length,
+                        uint64_t ahead, mr::Direction direction, Burst& out);
+  Objection await_receive_pages(const wire::Packet& request, uint64_t offset, size_t length,
+                                Burst& out);
+
   Objection serve(const wire::Packet& request, Burst& out);
   Objection check_resources(const wire::Packet& request);
   Objection execute_send(const wire::Packet& request, Burst& out);
   Objection execute_write(const wire::Packet& request, Burst& out);
   Objection execute_read(const wire::Packet& request, Burst& out);
   Objection execute_atomic(const wire::Packet& request, Burst& out);
+  Objection execute_flush(wire::Packet request, Burst& out);
   Objection serve_datagram(const wire::Packet& request, Burst& out);
   void advance(const wire::Packet& request, Burst& out);
   void advance_with_response(const wire::Packet& request, mr::Place place, uint64_t original,
@@ -82,6 +103,7 @@ class Responder {
   Psn unseen_psn_;
   bool knows_first_psn_ = true;  // With resync, only the first packet tells it.
   Told told_ = Told::nothing;
+  bool is_waiting_ = false;  // For `stall_`, which the request with the expected PSN began.
   Psn latest_early_;
   EarlyPackets early_;
   Time keeps_until_{};
@@ -91,6 +113,9 @@ class Responder {
   mr::CopyStream stream_;
   Responses responses_{context_, stream_};
   Receiver receiver_{context_, stream_};
+  Stall stall_;
+  HeldPackets held_;
+  Time waiting_since_{};
 };
 
 }  // namespace uroce::transport

@@ -16,6 +16,7 @@ void Responses::Response::aim_at(const wire::Packet& request, uint32_t current_m
   next = request.psn;
   address = request.address;
   rkey = request.rkey;
+  srq = request.srq;
   remaining = request.length;
   marking = current_marking;
 }
@@ -203,10 +204,11 @@ bool Responses::send_acknowledgement(const wire::Route& route,
 
 bool Responses::send_atomic(const wire::Route& route, wire::Operation operation, Psn psn,
                             uint32_t msn, uint64_t original, Burst& out) {
-  // An Atomic Write is answered like a Read of no bytes.
-  const bool is_write = operation == wire::Operation::atomic_write;
+  // An Atomic Write or a Flush is answered like a Read of no bytes.
+  const bool has_no_result =
+      operation == wire::Operation::atomic_write || operation == wire::Operation::flush;
   const wire::Headers headers{
-      .opcode = is_write ? wire::op::read_only : wire::op::atomic_acknowledge,
+      .opcode = has_no_result ? wire::op::read_only : wire::op::atomic_acknowledge,
       .syndrome = wire::syndrome::ack,
       .dest_qpn = context_.qp.attributes.dest_qpn,
       .psn = psn,
@@ -235,15 +237,28 @@ bool Responses::send_data(const wire::Route& route, uint8_t opcode, Psn psn, uin
   return true;
 }
 
+// An XRC_RECV QP may have gone on to another SRQ since the request came.
+Objection Responses::check_read(const Response& response, mr::Place& place) const {
+  const qp::QueuePair& qp = context_.qp;
+  const mr::KeyTable* keys = qp.keys;
+  mr::Accessor by = qp.accessor();
+  if (qp.xrc_srqs != nullptr) [[unlikely]] {
+    const auto found = qp.xrc_srqs->find(response.srq);
+    if (found == qp.xrc_srqs->end())
+      return Refusal{.reason = Reason::xrc_srq_unknown, .actual = response.srq, .field = "is gone"};
+    keys = found->second.keys;
+    by.pd = found->second.receives->pd();
+  }
+  return keys->check_remote(response.rkey, by, response.address, response.remaining,
+                            rights::remote_read, place);
+}
+
 Objection Responses::send_read(const wire::Route& route, Response& response, uint32_t& budget,
                                Burst& out) {
   const qp::QueuePair& qp = context_.qp;
   mr::Place place;
   if (response.remaining != 0) {
-    if (auto refusal = qp.keys->check_remote(response.rkey, qp.accessor(), response.address,
-                                             response.remaining, rights::remote_read, place)) {
-      return refusal;
-    }
+    if (auto refusal = check_read(response, place)) return refusal;
   }
   for (; budget != 0 && response.owed; --budget) {
     const uint32_t size = std::min(response.remaining, qp.attributes.mtu);

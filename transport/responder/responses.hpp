@@ -51,6 +51,7 @@ class Responses {
     wire::Marking marking{};
     Psn first{};  // The PSNs that the request took.
     uint32_t packets = 0;
+    uint32_t srq = 0;  // XRC's.
     uint64_t original = 0;
 
     bool owed = false;
@@ -86,6 +87,7 @@ class Responses {
                    uint64_t original, Burst& out);
   bool send_data(const wire::Route& route, uint8_t opcode, Psn psn, uint32_t msn, mr::Place from,
                  uint32_t size, Burst& out);
+  Objection check_read(const Response& response, mr::Place& place) const;
   Objection send_read(const wire::Route& route, Response& response, uint32_t& budget, Burst& out);
 
   QpContext& context_;

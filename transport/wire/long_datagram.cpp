@@ -60,6 +60,7 @@ SegmentSizes stated_sizes(Bytes packet) {
     case Operation::read:
     case Operation::compare_swap:
     case Operation::fetch_add:
+    case Operation::flush:
     case Operation::acknowledge:
     case Operation::atomic_acknowledge: return {bare};
     case Operation::write:

@@ -9,6 +9,7 @@ std::string opcode_name(uint8_t opcode) {
     return std::string("opcode 0x") + digits[opcode >> 4] + digits[opcode & 15];
   }
   const uint8_t service = opcode & op::service_mask;
+  if (service == op::xrc) return std::string("XRC_") + name;
   return std::string(service == op::uc ? "UC_" : service == op::ud ? "UD_" : "") + name;
 }
 

@@ -17,6 +17,7 @@ enum class Operation : uint8_t {
   compare_swap,
   fetch_add,
   atomic_write,
+  flush,
   read_response,
   acknowledge,
   atomic_acknowledge,
@@ -48,12 +49,14 @@ constexpr uint8_t compare_swap = 0x13;
 constexpr uint8_t fetch_add = 0x14;
 constexpr uint8_t send_last_invalidate = 0x16;
 constexpr uint8_t send_only_invalidate = 0x17;
+constexpr uint8_t flush = 0x1c;
 constexpr uint8_t atomic_write = 0x1d;
 
 constexpr uint8_t service_mask = 0xe0;
 constexpr uint8_t rc = 0x00;
 constexpr uint8_t uc = 0x20;
 constexpr uint8_t ud = 0x60;
+constexpr uint8_t xrc = 0xa0;
 constexpr uint8_t cnp = 0x81;
 
 constexpr uint8_t read_response(bool first, bool last) {
@@ -61,12 +64,15 @@ constexpr uint8_t read_response(bool first, bool last) {
   return last ? read_last : read_middle;
 }
 
+constexpr uint8_t without_service(uint8_t opcode) { return opcode & ~service_mask; }
+
 constexpr uint8_t service(QpType type) {
-  return type == QpType::rc ? rc : type == QpType::uc ? uc : ud;
+  return type == QpType::rc ? rc : type == QpType::uc ? uc : type == QpType::ud ? ud : xrc;
 }
+// XRC counts as RC, whose protocol it follows.
 constexpr QpType service_of(uint8_t opcode) {
   const int bits = opcode & service_mask;
-  return bits == rc ? QpType::rc : bits == uc ? QpType::uc : QpType::ud;
+  return bits == rc || bits == xrc ? QpType::rc : bits == uc ? QpType::uc : QpType::ud;
 }
 }  // namespace op
 
@@ -88,16 +94,20 @@ constexpr uint16_t first = 1U << 0;
 constexpr uint16_t last = 1U << 1;
 constexpr uint16_t only = first | last;
 constexpr uint16_t deth = 1U << 2;
-constexpr uint16_t reth = 1U << 3;
-constexpr uint16_t atomic_eth = 1U << 4;
-constexpr uint16_t aeth = 1U << 5;
-constexpr uint16_t atomic_ack_eth = 1U << 6;
-constexpr uint16_t immediate = 1U << 7;
-constexpr uint16_t ieth = 1U << 8;
+constexpr uint16_t xrceth = 1U << 3;
+constexpr uint16_t feth = 1U << 4;
+constexpr uint16_t reth = 1U << 5;
+constexpr uint16_t atomic_eth = 1U << 6;
+constexpr uint16_t aeth = 1U << 7;
+constexpr uint16_t atomic_ack_eth = 1U << 8;
+constexpr uint16_t immediate = 1U << 9;
+constexpr uint16_t ieth = 1U << 10;
 }  // namespace has
 
 constexpr size_t bth_bytes = 12;
 constexpr size_t deth_bytes = 8;
+constexpr size_t xrceth_bytes = 4;
+constexpr size_t feth_bytes = 4;
 constexpr size_t reth_bytes = 16;
 constexpr size_t atomic_eth_bytes = 28;
 constexpr size_t aeth_bytes = 4;
@@ -125,10 +135,10 @@ constexpr std::array<OpcodeInfo, 256> opcode_table = [] {
   std::array<OpcodeInfo, 256> table{};
   const auto row = [&](uint8_t opcode, const char* name, Operation operation, uint16_t traits) {
     const auto size = [&](uint16_t trait, size_t bytes) { return traits & trait ? bytes : 0; };
-    const size_t bytes = bth_bytes + size(deth, deth_bytes) + size(reth, reth_bytes) +
-                         size(atomic_eth, atomic_eth_bytes) + size(aeth, aeth_bytes) +
-                         size(atomic_ack_eth, atomic_ack_eth_bytes) +
-                         size(immediate | ieth, immediate_bytes);
+    const size_t bytes =
+        bth_bytes + size(deth, deth_bytes) + size(xrceth, xrceth_bytes) + size(feth, feth_bytes) +
+        size(reth, reth_bytes) + size(atomic_eth, atomic_eth_bytes) + size(aeth, aeth_bytes) +
+        size(atomic_ack_eth, atomic_ack_eth_bytes) + size(immediate | ieth, immediate_bytes);
     table[opcode] = {name, operation, traits, static_cast<uint8_t>(bytes)};
   };
   row(op::send_first, "SEND_FIRST", send, first);
@@ -155,7 +165,14 @@ constexpr std::array<OpcodeInfo, 256> opcode_table = [] {
   row(op::fetch_add, "FETCH_ADD", fetch_add, only | atomic_eth);
   row(op::send_last_invalidate, "SEND_LAST_INV", send, last | ieth);
   row(op::send_only_invalidate, "SEND_ONLY_INV", send, only | ieth);
+  row(op::flush, "FLUSH", flush, only | feth | reth);
   row(op::atomic_write, "ATOMIC_WRITE", atomic_write, only | reth);
+  for (uint8_t i = 0; i <= op::atomic_write; ++i) {
+    const OpcodeInfo& plain = table[i];
+    if (plain.name == nullptr) continue;
+    row(op::xrc | i, plain.name, plain.operation,
+        plain.traits | (plain.is_response() ? 0 : xrceth));
+  }
   row(op::ud | op::send_only, "SEND_ONLY", send, only | deth);
   row(op::ud | op::send_only_immediate, "SEND_ONLY_IMM", send, only | deth | immediate);
   row(op::cnp, "CNP", congestion, only);

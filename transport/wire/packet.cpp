@@ -81,10 +81,20 @@ void parse_psn(const uint8_t* bth, Headers& out) {
 }
 
 void parse_extension_headers(const uint8_t* at, const OpcodeInfo& info, Headers& out) {
-  if (info.carries(has::deth)) {
-    out.qkey = load_be32(at);
-    out.source_qpn = Qpn{load_be32(at + 4) & mask24};
-    at += deth_bytes;
+  if (info.carries(has::deth | has::xrceth | has::feth)) {
+    if (info.carries(has::deth)) {
+      out.qkey = load_be32(at);
+      out.source_qpn = Qpn{load_be32(at + 4) & mask24};
+      at += deth_bytes;
+    }
+    if (info.carries(has::xrceth)) {
+      out.srq = load_be32(at) & mask24;
+      at += xrceth_bytes;
+    }
+    if (info.carries(has::feth)) {
+      out.immediate = load_be32(at);
+      at += feth_bytes;
+    }
   }
   if (info.carries(has::reth)) {
     out.address = load_be64(at);

@@ -7,6 +7,19 @@
 
 namespace uroce::wire {
 
+// What a Flush asks for.
+struct Feth {
+  static constexpr uint32_t visibility = 1, persistence = 2;  // The placement's bits.
+  static constexpr uint32_t range = 0, whole_region = 1;      // The selectivities.
+
+  static Feth of(uint32_t word) { return {word & 15, word >> 4 & 3}; }
+  uint32_t word() const { return selectivity << 4 | placement; }
+  Access rights() const { return placement * rights::flush_global & rights::flush; }
+
+  uint32_t placement;
+  uint32_t selectivity;
+};
+
 // The BTH and its extension headers. A field means something only if the opcode carries it.
 struct Headers {
   uint8_t opcode = 0;
@@ -21,9 +34,10 @@ struct Headers {
   uint32_t length = 0;     // RETH
   uint64_t operand = 0;    // AtomicETH's swap or add data; AtomicAckETH's original value
   uint64_t compare = 0;    // AtomicETH
-  uint32_t immediate = 0;  // ImmDt, or the IETH's key
+  uint32_t immediate = 0;  // ImmDt, the IETH's key, or the FETH
   uint32_t qkey = 0;       // DETH
   Qpn source_qpn{};        // DETH
+  uint32_t srq = 0;        // XRCETH
 };
 
 // The Ethernet and IP headers of any frame.

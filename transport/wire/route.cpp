@@ -70,7 +70,7 @@ uint8_t* write_envelope(uint8_t* frame, const Path& path, uint8_t protocol, size
   return ip + ipv6_bytes;
 }
 
-Route::Route(const Path& path) : path_(path) {
+Route::Route(const Path& path) : path_(path), bth_bits_(uint32_t{path.service} << 24 | path.pkey) {
   uint8_t* udp = write_envelope(prefix_.data(), path, ip_protocol::udp, 0);
   store_be16(udp, path.source_port);
   store_be16(udp + 2, roce_port);

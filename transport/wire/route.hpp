@@ -37,6 +37,8 @@ struct Path {
   uint16_t source_port = 0xc000;
   Reach reach = Reach::wire;
   uint16_t pkey = default_pkey;  // An Engine puts its port's here.
+  // Added to each opcode. XRC's responses differ from RC's in nothing else.
+  uint8_t service = 0;
 
   // The way back to whoever sent `request`.
   static Path back_to(const Envelope& request, Mac own_mac);
@@ -97,6 +99,7 @@ class Route {
   std::array<uint8_t, 80> prefix_{};
   uint8_t ip_offset_ = 0;
   uint8_t bth_offset_ = 0;
+  uint32_t bth_bits_ = default_pkey;  // What the path gives the BTH's first word.
   uint32_t ipv4_sum_ = 0;  // In 16 bits: of the header, with its length and checksum as 0.
 };
 
@@ -107,6 +110,14 @@ class Route {
     store_be32(at, headers.qkey);
     store_be32(at + 4, raw(headers.source_qpn) & mask24);
     at += deth_bytes;
+  }
+  if (info.carries(has::xrceth)) {
+    store_be32(at, headers.srq & mask24);
+    at += xrceth_bytes;
+  }
+  if (info.carries(has::feth)) {
+    store_be32(at, headers.immediate);
+    at += feth_bytes;
   }
   if (info.carries(has::reth)) {
     store_be64(at, headers.address);
@@ -148,7 +159,7 @@ class Route {
 
   // MigReq is 1, as on ConnectX: the spec's value for a QP with no alternate path.
   const uint32_t flags = (headers.solicited ? 0x80U : 0) | 0x40 | static_cast<uint32_t>(pad) << 4;
-  store_be32(bth, uint32_t{headers.opcode} << 24 | flags << 16 | path_.pkey);
+  store_be32(bth, uint32_t{headers.opcode} << 24 | flags << 16 | bth_bits_);
   store_be32(bth + 4, raw(headers.dest_qpn) & mask24);
   store_be32(bth + 8, (headers.ack_request ? 1U << 31 : 0) | headers.psn.value());
   write_extension_headers(bth + bth_bytes, opcode, headers);

@@ -47,6 +47,8 @@ rdma_ucm_event_resp offer_event(CmEventType type, const cm::Message& message, By
   param.retry_count = message.retry_count;
   param.rnr_retry_count = message.rnr_retry_count;
   put_private_data(param, data);
+  for (const uint8_t byte : message.vendor) out.ece.vendor_id = out.ece.vendor_id << 8 | byte;
+  out.ece.attr_mod = message.vendor_options;
   return out;
 }
 
@@ -73,6 +75,11 @@ rdma_ucm_event_resp reply_event(const CmDevices& devices, const CmId& id,
     out.param.ud.ah_attr = address_of(devices, id, id.path);
   }
   return out;
+}
+
+cm::Service service_for(QpType type) {
+  if (is_xrc(type)) return cm::Service::extended;
+  return type == QpType::uc ? cm::Service::uc : cm::Service::rc;
 }
 
 uint8_t depth(uint8_t asked) { return std::min(asked, uint8_t{limits::rd_atomic}); }
@@ -134,7 +141,11 @@ rdma_ucm_event_resp join_event(const CmDevices& devices, const CmId& id, const I
   return out;
 }
 
-cm::Message message(cm::Type type, const CmId& id, const rdma_ucm_conn_param& param) {
+cm::Message message(cm::Type type, const CmId& id, const rdma_ucm_conn_param& param,
+                    const rdma_ucm_ece& ece) {
+  const auto vendor = [&](unsigned byte) {
+    return static_cast<uint8_t>(ece.vendor_id >> 8 * byte);
+  };
   return {.type = type,
           .service_id = cm::service_id(static_cast<uint16_t>(id.space), id.peer.port),
           .qpn = Qpn{param.qp_num & mask24},
@@ -144,8 +155,11 @@ cm::Message message(cm::Type type, const CmId& id, const rdma_ucm_conn_param& pa
           .initiator_depth = param.initiator_depth,
           .rnr_retry_count = std::min(param.rnr_retry_count, most_retries),
           .flow_control = param.flow_control != 0,
-          .srq = param.srq != 0,
-          .service = id.qp_type == QpType::uc ? cm::Service::uc : cm::Service::rc,
+          .srq = param.srq != 0 || id.qp_type == QpType::xrc_receive,
+          .vendor = {vendor(2), vendor(1), vendor(0)},
+          .vendor_options = id.is_datagram() ? 0 : ece.attr_mod,
+          .service = service_for(id.qp_type),
+          .extended_service = is_xrc(id.qp_type) ? cm::xrc_service : uint8_t{0},
           .retry_count = std::min(param.retry_count, most_retries),
           .mtu = id.mtu,
           .ack_timeout = id.ack_timeout.value_or(cm::timing::ack)};
@@ -188,7 +202,7 @@ std::optional<ib_uverbs_qp_attr> qp_attributes(const CmDevices& devices, const C
     if (id.is_datagram()) {
       out.qkey = udp_qkey;
     } else if (connection != nullptr) {
-      const bool reads = id.qp_type == QpType::rc && connection->terms.responder_resources != 0;
+      const bool reads = is_reliable(id.qp_type) && connection->terms.responder_resources != 0;
       out.qp_access_flags = reads ? rights::remote : rights::remote_write;
     }
     return out;
@@ -197,7 +211,8 @@ std::optional<ib_uverbs_qp_attr> qp_attributes(const CmDevices& devices, const C
     return std::nullopt;
   }
   const cm::Terms& terms = connection->terms;
-  const auto if_rc = [&](uint32_t bits) { return id.qp_type == QpType::rc ? bits : 0; };
+  // An XRC QP ignores those of the half that it lacks.
+  const auto if_rc = [&](uint32_t bits) { return is_reliable(id.qp_type) ? bits : 0; };
   if (state == QpState::rtr) {
     // min_rnr_timer stays 0, the longest, as on Linux: programs count on it with few RNR retries.
     out.qp_attr_mask = mask::state | mask::address | mask::path_mtu | mask::dest_qpn |

@@ -25,11 +25,26 @@ enum class CmEventType : uint32_t {
   multicast_join = 12,
   address_change = 14,
   time_wait_exit = 15,
+  user = 18,
+  internal = 19,
 };
 
 namespace ucma {
 
 constexpr uint32_t udp_qkey = 0x01234567;
+
+// Commands that are newer than the oldest supported header.
+constexpr uint32_t resolve_ib_service = RDMA_USER_CM_CMD_JOIN_MCAST + 1;
+constexpr uint32_t write_event = RDMA_USER_CM_CMD_JOIN_MCAST + 2;
+
+// The start of that command's body.
+struct WriteEvent {
+  uint32_t id;
+  uint32_t unused;
+  CmEventType event;
+  int32_t status;
+  uint64_t argument;
+};
 
 // The ABI holds either family in a sockaddr_in6. Any other gives nothing.
 std::optional<SocketAddress> from_abi(const sockaddr_in6& address);
@@ -41,7 +56,8 @@ rdma_ucm_event_resp event(const CmDevices& devices, const CmId& id, const cm::Ev
 rdma_ucm_event_resp join_event(const CmDevices& devices, const CmId& id, const Ip& group);
 
 // A REQ, REP or their SIDR kin with the program's parameters, but not its private data.
-cm::Message message(cm::Type type, const CmId& id, const rdma_ucm_conn_param& param);
+cm::Message message(cm::Type type, const CmId& id, const rdma_ucm_conn_param& param,
+                    const rdma_ucm_ece& ece);
 
 rdma_ucm_query_route_resp route(const CmDevices& devices, const CmId& id);
 // What to give ibv_modify_qp() for `state`. `connection` is null if the id has none.

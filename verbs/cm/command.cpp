@@ -79,6 +79,10 @@ int CmCommand::dispatch() {
     case RDMA_USER_CM_CMD_NOTIFY: return call(&C::notify);
     case RDMA_USER_CM_CMD_INIT_QP_ATTR:
       return call(&C::init_qp_attr, {sizeof(rdma_ucm_init_qp_attr), sizeof(ib_uverbs_qp_attr)});
+    case ucma::write_event: return call(&C::write_event);
+    case ucma::resolve_ib_service:
+      return unsupported("rdma_resolve_addrinfo: RAI_SA needs InfiniBand, and its command",
+                         header_.cmd, EOPNOTSUPP);
     // Every program probes for AF_IB with this, so it is no incident. The refusal makes librdmacm
     // use the _IP commands.
     case RDMA_USER_CM_CMD_BIND: return EINVAL;
@@ -100,7 +104,7 @@ int CmCommand::create_id(const rdma_ucm_create_id& body) {
     case PortSpace::ib: id.qp_type = QpType{body.qp_type}; break;
     default: return invalid("rdma_create_id: ps", body.ps);
   }
-  if (id.qp_type < QpType::rc || id.qp_type > QpType::ud) {
+  if (!is_reliable(id.qp_type) && id.qp_type != QpType::uc && id.qp_type != QpType::ud) {
     return unsupported("rdma_create_id: qp_type", body.qp_type, EINVAL);
   }
   if (const Objection quota = cm_.check_id_quota(process_, id.owner.uid))
@@ -141,6 +145,17 @@ int CmCommand::get_event(const rdma_ucm_get_event& /*body*/) {
   return respond(bytes_of(event.body));
 }
 
+int CmCommand::write_event(CmId& id, const ucma::WriteEvent& body) {
+  if (body.event != CmEventType::user && body.event != CmEventType::internal)
+    return invalid("rdma_write_cm_event: event", static_cast<uint32_t>(body.event));
+  if (id.uid == 0) return wrong_state("rdma_write_cm_event: the id has not been accepted");
+  if (const Objection quota = cm_.check_event_quota(process_)) return refuse(ENOMEM, *quota);
+  rdma_ucm_event_resp event = ucma::event(body.event, body.status);
+  store(&event.param, body.argument);
+  channel_.post(id, event);
+  return 0;
+}
+
 int CmCommand::set_option(CmId& id, const rdma_ucm_set_option& body) {
   constexpr uint8_t longest_ack_timeout = 31;
   if (body.level != RDMA_OPTION_ID)
@@ -170,7 +185,8 @@ int CmCommand::set_option(CmId& id, const rdma_ucm_set_option& body) {
       id.family_only = on;
       break;
     default:
-      if (id.qp_type != QpType::rc) return wrong_state("rdma_set_option: ACK_TIMEOUT is for RC");
+      if (id.qp_type != QpType::rc && id.qp_type != QpType::xrc_send)
+        return wrong_state("rdma_set_option: ACK_TIMEOUT is for RC and XRC_SEND");
       if (byte > longest_ack_timeout) {
         return above_limit("rdma_set_option: ACK_TIMEOUT", byte, longest_ack_timeout);
       }

@@ -37,6 +37,7 @@ class CmCommand {
   int destroy_id(CmId& id, const rdma_ucm_destroy_id& body);
   int migrate_id(const rdma_ucm_migrate_id& body);
   int get_event(const rdma_ucm_get_event& body);
+  int write_event(CmId& id, const ucma::WriteEvent& body);
   int set_option(CmId& id, const rdma_ucm_set_option& body);
 
   // addressing.cpp

@@ -17,9 +17,11 @@ int CmCommand::connect(CmId& id, const rdma_ucm_connect& body) {
   if (id.state != State::route_resolved) {
     return wrong_state("rdma_connect: it comes once, after ROUTE_RESOLVED");
   }
+  if (id.qp_type == QpType::xrc_receive)
+    return wrong_state("rdma_connect: with XRC, the sending side connects");
   if (id.peer.ip.is_multicast()) return wrong_state("rdma_connect: the peer is a multicast group");
   cm::Message request =
-      ucma::message(id.is_datagram() ? cm::Type::sidr_req : cm::Type::req, id, param);
+      ucma::message(id.is_datagram() ? cm::Type::sidr_req : cm::Type::req, id, param, body.ece);
   request.set_private_data(cm::IpHeader{id.local.ip, id.peer.ip, id.local.port}.encode());
   if (!request.set_private_data(private_data_of(param), cm::IpHeader::bytes)) {
     return above_limit("rdma_connect: private_data_len", param.private_data_len,
@@ -44,7 +46,7 @@ int CmCommand::accept(CmId& id, const rdma_ucm_accept& body) {
     return nothing_waits();
   }
   cm::Message reply =
-      ucma::message(id.is_datagram() ? cm::Type::sidr_rep : cm::Type::rep, id, param);
+      ucma::message(id.is_datagram() ? cm::Type::sidr_rep : cm::Type::rep, id, param, body.ece);
   if (!reply.set_private_data(private_data_of(param))) {
     // librdmacm fails the QP after a failed accept, so the peer is told at once.
     cm_.manager(id.device).reject(host_.now(), id.connection, cm::Rej::consumer);

@@ -6,6 +6,8 @@ namespace {
 
 bool suits(const CmId& listener, const cm::Message& request) {
   if (request.type == cm::Type::sidr_req) return listener.is_datagram();
+  if (request.service == cm::Service::extended)
+    return request.extended_service == cm::xrc_service && listener.qp_type == QpType::xrc_receive;
   return (request.service == cm::Service::rc && listener.qp_type == QpType::rc) ||
          (request.service == cm::Service::uc && listener.qp_type == QpType::uc);
 }

@@ -7,6 +7,7 @@
 #include <new>
 
 #include "verbs/shim/descriptor_table.hpp"
+#include "verbs/shim/memcheck.hpp"
 #include "verbs/shim/pins/pins.hpp"
 #include "verbs/shim/process.hpp"
 
@@ -72,6 +73,7 @@ File* new_file(const Node& node) {
 
 void destroy(File* file) {
   if (!file->inherited) {
+    file->runners.stop();
     Answer answer;
     file->exchange(Request::close, {}, {}, answer);
     Pins().remove(*file);
@@ -116,6 +118,7 @@ int File::exchange(Request request, Bytes body, Bytes extra, Answer& answer, int
   if (inherited) return EACCES;
   const Engaged engaged;
   const Locked lock(exchanging);
+  Memcheck::define(body);
   Header header{static_cast<uint32_t>(request), static_cast<uint32_t>(body.size() + extra.size())};
   iovec parts[] = {{&header, sizeof header},
                    {const_cast<uint8_t*>(body.data()), body.size()},

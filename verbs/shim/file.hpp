@@ -5,9 +5,12 @@
 #include <pthread.h>
 #include <sys/types.h>
 
+#include <rdma/ib_user_verbs.h>
+
 #include "common/bytes.hpp"
 #include "common/context_page.hpp"
 #include "common/protocol.hpp"
+#include "verbs/shim/errand_runners.hpp"
 #include "verbs/shim/own_descriptor.hpp"
 #include "verbs/shim/watcher.hpp"
 
@@ -30,10 +33,30 @@ struct Answer {
   int fds[protocol::max_fds] = {-1, -1, -1, -1};
 };
 
+// A uverbs command as libibverbs would write it. The daemon needs none of the header's lengths.
+template <class Body>
+class Command {
+ public:
+  Command(uint32_t code, const Body& body) {
+    store(bytes_, ib_uverbs_cmd_hdr{code, 0, 0});
+    std::memcpy(bytes_ + sizeof(ib_uverbs_cmd_hdr), &body, sizeof body);
+  }
+  Bytes bytes() const { return bytes_; }
+
+ private:
+  uint8_t bytes_[sizeof(ib_uverbs_cmd_hdr) + sizeof(Body)];
+};
+
 struct File {
   // Sends a request in two parts, and waits for its answer. Returns 0 or an errno, which is EIO
   // if the daemon has gone.
   int exchange(protocol::Request request, Bytes body, Bytes extra, Answer& answer, int fd = -1);
+  // The same for one of the shim's own uverbs commands.
+  template <class Own>
+  int ask(const Own& body, Answer& answer) {
+    return exchange(protocol::Request::command, Command(Own::command, body).bytes(),
+                    bytes_of(protocol::Note{}), answer);
+  }
   void complain(protocol::Complaint complaint);
 
   Node node{};
@@ -51,6 +74,8 @@ struct File {
   OwnDescriptor async_writer{};
   bool has_late_arming_events = false;
   Watcher watcher{};
+  ErrandRunners runners{};
+  std::atomic<uint64_t> device_memory_bytes = 0;
 };
 
 // Returns the program's descriptor for a new file, or -1 with errno set.
@@ -78,5 +103,7 @@ int shake_hands(File& file, int& visible);
 // uverbs.cpp and cm.cpp: each does a write() to the device, and returns 0 or an errno.
 int write_uverbs(int fd, Bytes command);
 int write_cm(int fd, Bytes command);
+// For a uverbs command that the shim has made, and whose answer it takes itself.
+int run_uverbs(int fd, Bytes command, Answer& answer);
 
 }  // namespace uroce::shim

@@ -1,11 +1,15 @@
 // A write() to /dev/infiniband/uverbsN. Doorbells and arming a CQ stay in shared memory.
+#include <fcntl.h>
 #include <rdma/ib_user_verbs.h>
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <optional>
 
+#include "common/own_commands.hpp"
 #include "common/rings.hpp"
 #include "verbs/shim/file.hpp"
+#include "verbs/shim/memcheck.hpp"
 #include "verbs/shim/pins/pins.hpp"
 #include "verbs/shim/pins/registration.hpp"
 #include "verbs/shim/process.hpp"
@@ -72,7 +76,6 @@ uint64_t inode_of(int fd) {
 
 protocol::Note note_for(uint32_t command, Bytes body) {
   switch (command) {
-    case IB_USER_VERBS_CMD_REG_MR: return prepare_pages(field<ib_uverbs_reg_mr>(body));
     case IB_USER_VERBS_CMD_MODIFY_QP: return {has_net_raw() ? protocol::Note::net_raw : 0};
     case IB_USER_VERBS_CMD_CREATE_CQ:
       return {inode_of(field<ib_uverbs_create_cq>(body).comp_channel)};
@@ -95,34 +98,65 @@ MutableBytes response_of(const ib_uverbs_cmd_hdr& header, Bytes body) {
             (size_t{header.out_words} + field<ib_uverbs_ex_cmd_hdr>(body).provider_out_words) * 8);
 }
 
-// The pins change together with the daemon's regions, as a freed handle is given out again.
-int exchange(File& file, const ib_uverbs_cmd_hdr& header, Bytes command, protocol::Note note,
-             Answer& answer) {
-  const auto ask = [&] {
-    return file.exchange(protocol::Request::command, command, bytes_of(note), answer);
-  };
-  const Bytes body = command.subspan(sizeof header);
-  if (header.command == IB_USER_VERBS_CMD_REG_MR) {
-    const auto request = field<ib_uverbs_reg_mr>(body);
-    Pins pins;
-    if (!pins.reserve()) return ENOMEM;
-    const int error = ask();
-    if (error == 0)
-      pins.add(file, load<uint32_t>(answer.bytes), Span::around(request.start, request.length));
-    return error;
+int ask(File& file, Bytes command, protocol::Note note, Answer& answer, int fd = -1) {
+  return file.exchange(protocol::Request::command, command, bytes_of(note), answer, fd);
+}
+
+// The pins change together with the daemon's regions, as a freed handle is given out again. `old`
+// is the handle of a region that is registered again.
+int register_region(File& file, Bytes command, const ib_uverbs_reg_mr& request,
+                    std::optional<uint32_t> old, bool has_new_pages, Answer& answer) {
+  using protocol::ReportRefusal;
+  if ((request.access_flags & (rights::on_demand | rights::flush_persistent)) != 0 &&
+      !file.inherited && !file.runners.start(file)) {
+    return file.ask(ReportRefusal{ReportRefusal::Which::errand_thread, 0}, answer);
   }
-  if (header.command != IB_USER_VERBS_CMD_DEREG_MR) return ask();
+  const protocol::Note note = prepare_pages(request);
   Pins pins;
-  const int error = ask();
-  if (error == 0) pins.remove(file, field<uint32_t>(body));
-  return error;
+  if (!pins.reserve()) return ENOMEM;
+  if (const int error = ask(file, command, note, answer)) return error;
+  if (!has_new_pages) return 0;
+  if (old) pins.remove(file, *old);
+  if ((request.access_flags & rights::on_demand) == 0) {
+    pins.add(file, old.value_or(load<uint32_t>(answer.bytes)),
+             Span::around(request.start, request.length));
+  }
+  return 0;
+}
+
+int exchange(File& file, Bytes command, Answer& answer) {
+  const uint32_t code = field<ib_uverbs_cmd_hdr>(command).command;
+  const Bytes body = command.subspan(sizeof(ib_uverbs_cmd_hdr));
+  switch (code) {
+    case IB_USER_VERBS_CMD_REG_MR:
+      return register_region(file, command, field<ib_uverbs_reg_mr>(body), std::nullopt, true,
+                             answer);
+    case IB_USER_VERBS_CMD_REREG_MR: {
+      constexpr uint32_t changes_pages = 1;
+      const auto again = field<ib_uverbs_rereg_mr>(body);
+      const ib_uverbs_reg_mr request{
+          .start = again.start, .length = again.length, .access_flags = again.access_flags};
+      return register_region(file, command, request, again.mr_handle,
+                             (again.flags & changes_pages) != 0, answer);
+    }
+    case IB_USER_VERBS_CMD_DEREG_MR: {
+      Pins pins;
+      const int error = ask(file, command, {}, answer);
+      if (error == 0) pins.remove(file, field<uint32_t>(body));
+      return error;
+    }
+    case IB_USER_VERBS_CMD_OPEN_XRCD: {
+      const auto fd = static_cast<int>(field<ib_uverbs_open_xrcd>(body).fd);
+      return ask(file, command, {}, answer, kernel(SYS_fcntl, fd, F_GETFD) >= 0 ? fd : -1);
+    }
+    default: return ask(file, command, note_for(code, body), answer);
+  }
 }
 
 int forward(File& file, const ib_uverbs_cmd_hdr& header, Bytes command) {
   const Bytes body = command.subspan(sizeof header);
-  const protocol::Note note = note_for(header.command, body);
   Answer answer;
-  if (const int error = exchange(file, header, command, note, answer)) return error;
+  if (const int error = exchange(file, command, answer)) return error;
   if (header.command == IB_USER_VERBS_CMD_GET_CONTEXT ||
       header.command == IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL) {
     if (answer.fds[0] < 0) {
@@ -134,6 +168,7 @@ int forward(File& file, const ib_uverbs_cmd_hdr& header, Bytes command) {
   }
   if (header.command == IB_USER_VERBS_CMD_GET_CONTEXT) {
     file.async_writer.adopt(answer.fds[1]);
+    Memcheck::watch(file);
     file.has_late_arming_events = wants_late_arming_events(file.page->late_arming);
   }
   const MutableBytes response = response_of(header, body);
@@ -142,6 +177,13 @@ int forward(File& file, const ib_uverbs_cmd_hdr& header, Bytes command) {
 }
 
 }  // namespace
+
+int run_uverbs(int fd, Bytes command, Answer& answer) {
+  File* file = acquire(fd);
+  const int error = file != nullptr ? exchange(*file, command, answer) : EBADF;
+  release(file);
+  return error;
+}
 
 int write_uverbs(int fd, Bytes command) {
   if (command.size() < sizeof(ib_uverbs_cmd_hdr) || command.size() > largest_command) return EINVAL;

@@ -2,13 +2,11 @@
 // reports it as an event, and then flushes every work request, old or new.
 #include "verbs/shim/watcher.hpp"
 
-#include <link.h>
 #include <linux/futex.h>
 #include <poll.h>
 #include <rdma/ib_user_verbs.h>
 #include <sys/stat.h>
 
-#include <csignal>
 #include <ctime>
 
 #include "common/rings.hpp"
@@ -44,26 +42,6 @@ void flush(uint8_t* arena, RingPlace work_ring, RingPlace cq_ring, Qpn qpn, WcOp
     work.header.consumer = work.after(work.header.consumer);
     cq.header.producer = cq.after(cq.header.producer);
   }
-}
-
-// glibc keeps a thread's thread-local variables, which are the program's, in its stack.
-size_t thread_local_bytes() {
-  size_t total = 0;
-  const auto add = [](dl_phdr_info* library, size_t, void* sum) {
-    for (const auto& header : std::span(library->dlpi_phdr, library->dlpi_phnum)) {
-      if (header.p_type == PT_TLS) *static_cast<size_t*>(sum) += header.p_memsz + header.p_align;
-    }
-    return 0;
-  };
-  dl_iterate_phdr(add, &total);
-  return total;
-}
-
-// A process ends when glibc's count of its threads falls to 0. A watcher is left out of the count.
-void count_threads(int more) {
-  static std::atomic<unsigned*> cache;
-  if (unsigned* count = next_definition(cache, "__nptl_nthreads"))
-    std::atomic_ref(*count) += static_cast<unsigned>(more);
 }
 
 bool has_hung_up(int socket, timespec patience) {
@@ -113,52 +91,23 @@ void Watcher::watch() {
   flush_until_stopped();
 }
 
-// With every signal blocked, so that the program's handlers run in its own threads.
-// The stack is its own: in a forked child glibc would hand it, and with it the thread's id, to the
-// next new thread, which TSan does not survive.
-bool Watcher::launch(size_t stack_bytes) {
-  void* stack = map_own(stack_bytes);
-  if (stack == nullptr) return false;
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setstack(&attributes, stack, stack_bytes);
-  sigset_t all;
-  sigset_t previous;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &previous);
+pid_t Watcher::start(File& file) {
+  file_ = &file;
   const auto run = [](void* watcher) -> void* {
     static_cast<Watcher*>(watcher)->watch();
     return nullptr;
   };
-  if (pthread_create(&thread_, &attributes, run, this) == 0) {
-    stack_ = stack;
-    stack_bytes_ = stack_bytes;
-  } else {
-    kernel(SYS_munmap, stack, stack_bytes);
-  }
-  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-  pthread_attr_destroy(&attributes);
-  return stack_ != nullptr;
-}
-
-pid_t Watcher::start(File& file) {
-  constexpr size_t own_needs = 512U << 10;
-  file_ = &file;
-  if (!launch((thread_local_bytes() / own_needs + 2) * own_needs)) return 0;
-  count_threads(-1);
+  if (!thread_.start(run, this)) return 0;
   while (id_ == 0) kernel(SYS_futex, &id_, FUTEX_WAIT_PRIVATE, 0, nullptr);
   return id_;
 }
 
 void Watcher::stop() {
-  if (stack_ == nullptr) return;
-  // One more than its own, for inside the last thread's exit() the count is already 0.
-  count_threads(2);
+  if (!thread_.is_started()) return;
+  thread_.expect_end();
   stopping_ = true;
   file_->socket.call(SYS_shutdown, SHUT_RDWR);
-  pthread_join(thread_, nullptr);
-  count_threads(-1);
-  kernel(SYS_munmap, stack_, stack_bytes_);
+  thread_.join();
 }
 
 }  // namespace uroce::shim

@@ -6,6 +6,8 @@
 
 #include <atomic>
 
+#include "verbs/shim/own_thread.hpp"
+
 namespace uroce::shim {
 
 struct File;
@@ -18,14 +20,11 @@ class Watcher {
   void stop();
 
  private:
-  bool launch(size_t stack_bytes);
   void watch();
   void flush_until_stopped();
 
   File* file_ = nullptr;
-  pthread_t thread_{};
-  void* stack_ = nullptr;  // Null if there is no thread.
-  size_t stack_bytes_ = 0;
+  OwnThread thread_{};
   std::atomic<pid_t> id_ = 0;
   std::atomic<bool> stopping_ = false;
 };

@@ -4,6 +4,7 @@
 
 #include <coroutine>
 
+#include "common/own_commands.hpp"
 #include "common/protocol.hpp"
 #include "verbs/uverbs/context.hpp"
 
@@ -78,6 +79,16 @@ class Call : public std::enable_shared_from_this<Call> {
     return Awaiter{{}, *this, work};
   }
 
+  // After co_await, the context is on the lcore that serves XRC. If that fails, the context ends.
+  struct Move : std::suspend_always {
+    Context& context;
+    int error = 0;
+
+    void await_suspend(std::coroutine_handle<> handler);
+    void await_resume() const;
+  };
+  Move on_xrc_lcore() { return {{}, context}; }
+
   // co_await gives the path that a program's address vector stands for.
   struct Resolution : std::suspend_always {
     Context& context;
@@ -94,6 +105,7 @@ class Call : public std::enable_shared_from_this<Call> {
 
   Context& context;
   const protocol::Note note;
+  Fd attached;
   Reply reply;
 
  private:
@@ -138,17 +150,28 @@ struct Job {
 Job get_context(Call& call);
 Job query_device(Call& call);
 Job query_port(Call& call);
-// memory.cpp
+Job report_refusal(Call& call);
+// domains.cpp
 Job alloc_pd(Call& call);
 Job dealloc_pd(Call& call);
+Job alloc_parent_domain(Call& call);
+Job alloc_td(Call& call);
+Job dealloc_td(Call& call);
+// memory.cpp
 Job reg_mr(Call& call);
+Job rereg_mr(Call& call);
+Job alloc_null_mr(Call& call);
 Job dereg_mr(Call& call);
-Job alter_pages(Call& call);
 Job alloc_mw(Call& call);
 Job dealloc_mw(Call& call);
+// pages.cpp
+Job alter_pages(Call& call);
+Job advise_mr(Call& call);
+Job finish_errand(Call& call);
 // queues.cpp
 Job create_comp_channel(Call& call);
 Job create_cq(Call& call);
+Job stamp_cq(Call& call);
 Job resize_cq(Call& call);
 Job req_notify_cq(Call& call);
 Job destroy_cq(Call& call);
@@ -160,9 +183,18 @@ Job destroy_srq(Call& call);
 // queue_pairs.cpp
 Job create_qp(Call& call);
 Job modify_qp(Call& call);
+Job limit_rate(Call& call);
+Job order_writes(Call& call);
 Job query_qp(Call& call);
 Job destroy_qp(Call& call);
 Job post_send(Call& call);
+// xrc.cpp
+Job open_xrcd(Call& call);
+Job close_xrcd(Call& call);
+Job join_xrc_domain(Call& call);
+Job get_srq_number(Call& call);
+Job create_xrc_target(Call& call);
+Job open_qp(Call& call);
 // addresses.cpp
 Job create_ah(Call& call);
 Job destroy_ah(Call& call);

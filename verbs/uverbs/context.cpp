@@ -19,16 +19,25 @@ const std::map<uint32_t, Handler> handlers{
     {IB_USER_VERBS_CMD_QUERY_DEVICE, {query_device}},
     {IB_USER_VERBS_CMD_QUERY_DEVICE | extended, {query_device}},
     {IB_USER_VERBS_CMD_QUERY_PORT, {query_port}},
+    {protocol::ReportRefusal::command, {report_refusal}},
     {IB_USER_VERBS_CMD_ALLOC_PD, {alloc_pd, "pd"}},
     {IB_USER_VERBS_CMD_DEALLOC_PD, {.run = dealloc_pd, .outlasts_device = true}},
+    {protocol::AllocParentDomain::command, {alloc_parent_domain, "pd"}},
+    {protocol::AllocTd::command, {alloc_td}},
+    {protocol::DeallocTd::command, {.run = dealloc_td, .outlasts_device = true}},
     {IB_USER_VERBS_CMD_REG_MR, {reg_mr, "mr"}},
+    {IB_USER_VERBS_CMD_REREG_MR, {rereg_mr}},
+    {protocol::AllocNullMr::command, {alloc_null_mr, "mr"}},
     {IB_USER_VERBS_CMD_DEREG_MR, {.run = dereg_mr, .outlasts_device = true}},
     {protocol::AlterPages::command, {.run = alter_pages, .outlasts_device = true}},
+    {protocol::Advise::command, {advise_mr}},
+    {protocol::FinishErrand::command, {.run = finish_errand, .outlasts_device = true}},
     {IB_USER_VERBS_CMD_ALLOC_MW, {alloc_mw, "mw"}},
     {IB_USER_VERBS_CMD_DEALLOC_MW, {.run = dealloc_mw, .outlasts_device = true}},
     {IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL, {create_comp_channel, "channel"}},
     {IB_USER_VERBS_CMD_CREATE_CQ, {create_cq, "cq"}},
     {IB_USER_VERBS_CMD_CREATE_CQ | extended, {create_cq, "cq"}},
+    {protocol::StampCq::command, {stamp_cq}},
     {IB_USER_VERBS_CMD_RESIZE_CQ, {resize_cq}},
     {IB_USER_VERBS_CMD_REQ_NOTIFY_CQ, {.run = req_notify_cq, .outlasts_device = true}},
     {IB_USER_VERBS_CMD_DESTROY_CQ, {.run = destroy_cq, .outlasts_device = true}},
@@ -40,9 +49,16 @@ const std::map<uint32_t, Handler> handlers{
     {IB_USER_VERBS_CMD_CREATE_QP, {create_qp, "qp"}},
     {IB_USER_VERBS_CMD_CREATE_QP | extended, {create_qp, "qp"}},
     {IB_USER_VERBS_CMD_MODIFY_QP, {modify_qp}},
+    {protocol::LimitRate::command, {limit_rate}},
+    {protocol::OrderWrites::command, {order_writes}},
     {IB_USER_VERBS_CMD_QUERY_QP, {query_qp}},
     {IB_USER_VERBS_CMD_DESTROY_QP, {.run = destroy_qp, .outlasts_device = true}},
     {IB_USER_VERBS_CMD_POST_SEND, {.run = post_send, .outlasts_device = true}},
+    {IB_USER_VERBS_CMD_OPEN_XRCD, {open_xrcd}},
+    {IB_USER_VERBS_CMD_CLOSE_XRCD, {.run = close_xrcd, .outlasts_device = true}},
+    {protocol::JoinXrcDomain::command, {join_xrc_domain}},
+    {protocol::GetSrqNumber::command, {get_srq_number}},
+    {IB_USER_VERBS_CMD_OPEN_QP, {open_qp, "qp"}},
     {IB_USER_VERBS_CMD_CREATE_AH, {create_ah, "ah"}},
     {IB_USER_VERBS_CMD_DESTROY_AH, {.run = destroy_ah, .outlasts_device = true}},
     {IB_USER_VERBS_CMD_ATTACH_MCAST, {attach_mcast}},
@@ -60,10 +76,10 @@ void take_bits(std::atomic<uint64_t>& word, Visit visit) {
 }  // namespace
 
 Context::Context(Host& daemon, const Owner& client, unsigned home,
-                 std::unique_ptr<mr::Memory> space)
-    : host(daemon), owner(client), lcore(home), memory(std::move(space)) {}
+                 std::unique_ptr<mr::Memory> reached)
+    : host(daemon), owner(client), lcore(home), memory(std::move(reached)) {}
 
-void Context::command(Bytes request, std::function<void(Reply)> done) {
+void Context::command(Bytes request, std::function<void(Reply)> done, Fd attached) {
   constexpr size_t largest_response = 1024;
   const bool has_header = request.size() >= sizeof(ib_uverbs_cmd_hdr);
   const auto header = has_header ? load<ib_uverbs_cmd_hdr>(request.data()) : ib_uverbs_cmd_hdr{};
@@ -78,6 +94,7 @@ void Context::command(Bytes request, std::function<void(Reply)> done) {
                   : std::nullopt;
   const auto call = std::make_shared<Call>(
       *this, body, load<protocol::Note>(body.data() + body.size()), core_bytes, std::move(done));
+  call->attached = std::move(attached);
   const auto handler = handlers.find(header.command);
   if (handler == handlers.end()) {
     call->refuse(
@@ -125,6 +142,17 @@ void Call::run_on_lcore(std::function<void(transport::Engine&)> work,
       handler);
 }
 
+void Call::Move::await_suspend(std::coroutine_handle<> handler) {
+  context.host.move_to_xrc_lcore(context, [this, handler](int failure) {
+    error = failure;
+    handler.resume();
+  });
+}
+
+void Call::Move::await_resume() const {
+  if (error != 0) throw std::runtime_error("an lcore cannot take the context over");
+}
+
 // Whatever its kind, it is no answer to the command.
 void Call::throw_lcore_failure() const {
   try {
@@ -154,16 +182,48 @@ bool Context::poll(transport::Engine& engine) {
   return rung;
 }
 
-void Context::withdraw(transport::Engine& engine) {
-  windows.each([&](auto& window) { keys.remove(window.value); });
+void Context::enter(uint32_t handle, Qp& qp, transport::Engine& engine) {
+  endpoints.resize(std::max<size_t>(endpoints.size(), handle + 1));
+  endpoints[handle] = qp.endpoint.get();
+  qp.target ? qp.target->hold(qp, engine) : engine.add(*qp.endpoint);
+}
+
+void Context::leave(uint32_t handle, Qp& qp, transport::Engine& engine) {
+  if (handle < endpoints.size()) endpoints[handle] = nullptr;
+  for (const Ip& group : qp.groups) engine.detach(group, *qp.endpoint);
+  if (!qp.target) engine.remove(*qp.endpoint);
+  qp.frees_number = !qp.target || qp.target->let_go(qp, engine);
+}
+
+// It has no XRC_RECV QP yet.
+void Context::hand_over(transport::Engine& engine) {
   qps.each([&](Qp& qp) {
     for (const Ip& group : qp.groups) engine.detach(group, *qp.endpoint);
-    engine.remove(*qp.endpoint);
+    engine.hand_over(*qp.endpoint);
+  });
+  latest_ticket = 0;
+}
+
+void Context::take_over(transport::Engine& engine) {
+  qps.each([&](Qp& qp) {
+    engine.take_over(*qp.endpoint);
+    for (const Ip& group : qp.groups) engine.attach(group, *qp.endpoint);
   });
 }
 
+void Context::withdraw(transport::Engine& engine) {
+  windows.each([&](auto& window) { keys.remove(window.value); });
+  srqs.each([](const Srq& srq) { srq.leave_xrc_domain(); });
+  qps.each_by_handle([&](uint32_t handle, Qp& qp) { leave(handle, qp, engine); });
+  errands.fail_all(engine);
+}
+
 void Context::release_qpns() {
-  qps.each([&](const Qp& qp) { host.release_qpn(qp.endpoint->qp.qpn, owner); });
+  qps.each([&](const Qp& qp) { release_qpn(qp); });
+}
+
+void Context::release_qpn(const Qp& qp) {
+  if (qp.frees_number) host.release_qpn(qp.endpoint->qp.qpn, qp.endpoint->qp.owner);
 }
 
 void Context::fail_qps(transport::Engine& engine) {

@@ -17,7 +17,23 @@ constexpr uint32_t invalidation = 1U << 21;
 constexpr uint32_t type_2b_windows = 1U << 24;
 constexpr uint32_t all = current_qp_state | port_active_event | system_image_guid | rnr_nak |
                          srq_resize | windows | invalidation | type_2b_windows;
+
+constexpr uint64_t global_flush = uint64_t{1} << 38;
+constexpr uint64_t persistent_flush = uint64_t{1} << 39;
+constexpr uint64_t atomic_write = uint64_t{1} << 40;
+constexpr uint64_t all_extended = all | global_flush | persistent_flush | atomic_write;
 }  // namespace capability
+
+// What can use an on-demand region.
+namespace paged {
+constexpr uint32_t explicit_and_implicit = 3;
+constexpr uint32_t send = 1, receive = 2, write = 4, read = 8, atomic = 16, shared_receive = 32;
+constexpr uint32_t flush = 64, atomic_write = 128;
+constexpr uint32_t ud = send | receive | shared_receive;
+constexpr uint32_t uc = ud | write;
+constexpr uint32_t rc = uc | read | atomic | flush | atomic_write;
+constexpr uint32_t xrc = rc & ~receive;
+}  // namespace paged
 
 }  // namespace
 
@@ -29,10 +45,11 @@ Job get_context(Call& call) {
   call.reply.fds.push_back(std::move(context.async_reader));
   if (Fd writer = context.async_events.reopen(O_WRONLY))
     call.reply.fds.push_back(std::move(writer));
-  call.response<ib_uverbs_get_context_resp>().num_comp_vectors = 1;
+  call.response<ib_uverbs_get_context_resp>().num_comp_vectors = limits::completion_vectors;
   co_return;
 }
 
+// The shim adds what takes its own verbs: XRC, timestamps, device memory and rate limits.
 Job query_device(Call& call) {
   ib_uverbs_query_device_resp device{};
   device.node_guid = device.sys_image_guid = load<uint64_t>(call.context.host.port().guid.data());
@@ -55,9 +72,25 @@ Job query_device(Call& call) {
   device.local_ca_ack_delay = 15;
   device.phys_port_cnt = 1;
   call.respond(device);
-  constexpr size_t flags_at = offsetof(ib_uverbs_ex_query_device_resp, device_cap_flags_ex);
-  if (call.reply.bytes.size() >= flags_at + sizeof(uint64_t))
-    store<uint64_t>(&call.reply.bytes[flags_at], capability::all);
+  ib_uverbs_ex_query_device_resp more{};
+  more.odp_caps = {paged::explicit_and_implicit, {paged::rc, paged::uc, paged::ud}, 0};
+  more.xrc_odp_caps = paged::xrc;
+  more.device_cap_flags_ex = capability::all_extended;
+  constexpr size_t more_at = offsetof(ib_uverbs_ex_query_device_resp, odp_caps);
+  const size_t end = std::min(call.reply.bytes.size(), sizeof more);
+  if (end > more_at)
+    std::ranges::copy(bytes_of(more).first(end).subspan(more_at), &call.reply.bytes[more_at]);
+  co_return;
+}
+
+Job report_refusal(Call& call) {
+  using protocol::ReportRefusal;
+  const auto& request = call.request<ReportRefusal>();
+  require(request.which < ReportRefusal::Which::count, "The shim's refusal",
+          static_cast<uint64_t>(request.which));
+  const ReportRefusal::Meaning meaning = ReportRefusal::meaning_of(request.which);
+  call.refuse(std::make_exception_ptr(Refused(
+      meaning.error, Refusal{meaning.reason, meaning.limit, request.value, 0, meaning.field})));
   co_return;
 }
 

@@ -1,4 +1,4 @@
-// Protection domains, regions and windows.
+// Regions and windows.
 #include "verbs/uverbs/call.hpp"
 
 namespace uroce::verbs {
@@ -6,15 +6,12 @@ namespace {
 
 using transport::Engine;
 
-void check_registration(const ib_uverbs_reg_mr& request, bool unusable) {
-  constexpr Access on_demand = 1U << 6;
+void check_registration(const ib_uverbs_reg_mr& request, protocol::Note note) {
   constexpr Access hints = 1U << 7 | 0x3ffU << 20;  // Huge pages, and the optional flags.
-  constexpr Access known =
-      rights::local_write | rights::remote | rights::bind | rights::zero_based | hints;
+  constexpr Access known = rights::local_write | rights::remote | rights::bind |
+                           rights::zero_based | rights::on_demand | hints;
   const Access access = request.access_flags;
   const bool writable = (access & rights::local_write) != 0;
-  if ((access & on_demand) != 0)
-    throw Refused::unsupported("ibv_reg_mr: IBV_ACCESS_ON_DEMAND in access", access);
   require((access & ~known) == 0, "ibv_reg_mr: access", access);
   require(writable || (access & (rights::remote_write | rights::remote_atomic)) == 0,
           "ibv_reg_mr: remote write and atomic need IBV_ACCESS_LOCAL_WRITE, and access", access);
@@ -26,77 +23,108 @@ void check_registration(const ib_uverbs_reg_mr& request, bool unusable) {
           "ibv_reg_mr: length", request.length);
   require((request.start ^ request.hca_va) % page == 0,
           "ibv_reg_mr_iova: iova must have addr's offset in its page, and", request.hca_va);
-  if (unusable) {
+  if ((note.value & protocol::Note::unusable) != 0) {
     throw Refused(EFAULT, Refusal{Reason::verb_bad_memory, 0, request.start, request.length,
                                   writable ? "mapped and writable" : "mapped and readable"});
   }
 }
 
-const char* name_of(protocol::AlterPages::ReleasedBy call) {
-  using enum protocol::AlterPages::ReleasedBy;
-  switch (call) {
-    case nothing: return nullptr;
-    case munmap: return "munmap";
-    case mmap: return "mmap and MAP_FIXED";
-    case mremap: return "mremap";
-    case madvise: return "madvise";
-    case shmdt: return "shmdt";
-    case shmat: return "shmat and SHM_REMAP";
-    case remap_file_pages: return "remap_file_pages";
-    case brk: return "brk";
-    case free: return "free";
-    case realloc: return "realloc";
-    case malloc_trim: return "malloc_trim";
-    case dlclose: return "dlclose";
-    case thread_exit: return "the end of the thread whose stack it was";
-    case unseen_call: break;
-  }
-  return "a call that the shim did not see";
+// It has no key yet.
+std::unique_ptr<InDomain<mr::Region>> region_for(Context& context, ProtectionDomain& domain,
+                                                 const ib_uverbs_reg_mr& request) {
+  const Access access = request.access_flags;
+  mr::Memory* memory = &context.space;
+  if ((access & rights::on_demand) != 0) memory = &context.on_demand;
+  auto made = std::make_unique<InDomain<mr::Region>>(domain);
+  static_cast<mr::Grant&>(made->value) = {
+      .pd = domain.pd,
+      .access = access,
+      .iova = (access & rights::zero_based) != 0 ? 0 : request.hca_va,
+      .length = request.length,
+      .place = {memory, request.start}};
+  if ((access & rights::flush_persistent) != 0) made->value.persister = &context.errands;
+  return made;
 }
 
-// On the lcore. Past the limit, the region loses all its pages.
-void alter(Context& context, mr::Region& region, const protocol::AlterPages::Run& run) {
-  if (!region.altered) region.altered = std::make_unique<mr::AlteredPages>(*context.memory);
-  context.altered_runs -= region.altered->runs();
-  region.altered->set(run.start, run.end, {name_of(run.released_by), run.shift});
-  if (context.altered_runs + region.altered->runs() > limits::altered_runs)
-    region.altered->set(0, UINT64_MAX, {"more scattered calls than the daemon keeps apart"});
-  context.altered_runs += region.altered->runs();
+// These two run on the lcore.
+void add_to_keys(const Call& call, mr::Region& region) {
+  if ((call.note.value & protocol::Note::all_private) == 0 &&
+      (region.access & (rights::remote_atomic | rights::bind)) != 0) {
+    call.context.memory->expect_shared_words();
+  }
+  call.context.keys.add(region);
+}
+
+void remove_from_keys(Context& context, const mr::Region& region) {
+  context.keys.remove(region);
+  if (region.altered) context.altered_runs -= region.altered->runs();
 }
 
 }  // namespace
-
-Job alloc_pd(Call& call) {
-  auto& pds = call.context.pds;
-  call.respond(raw(pds.add(std::make_unique<ProtectionDomain>(pds.next())).pd));
-  co_return;
-}
-
-Job dealloc_pd(Call& call) {
-  const auto handle = call.request<uint32_t>();
-  const uint32_t users = call.context.pds.doomed(handle, "ibv_dealloc_pd: the handle").users;
-  if (users != 0) throw Refused::busy("ibv_dealloc_pd: the protection domain", users);
-  call.context.pds.erase(handle);
-  co_return;
-}
 
 Job reg_mr(Call& call) {
   Context& context = call.context;
   const auto& request = call.request<ib_uverbs_reg_mr>();
   ProtectionDomain& domain = context.pds.at(request.pd_handle, "ibv_reg_mr: pd");
-  check_registration(request, (call.note.value & protocol::Note::unusable) != 0);
+  check_registration(request, call.note);
+  const uint32_t handle = context.regions.next();
+  mr::Region& region = context.regions.add(region_for(context, domain, request)).value;
+  region.key = context.claim_key();
+  co_await call.on_lcore([&](Engine&) { add_to_keys(call, region); });
+  call.respond(handle, region.key, region.key);
+}
+
+// The shim fills in the address, length and rights that stay, too. The key stays, and the region is
+// swapped between two passes, so no request finds it missing.
+Job rereg_mr(Call& call) {
+  constexpr uint32_t changes_pages = 1, changes_pd = 2;
+  Context& context = call.context;
+  const auto& request = call.request<ib_uverbs_rereg_mr>();
+  InDomain<mr::Region>& old = context.regions.at(request.mr_handle, "ibv_rereg_mr: the handle");
+  require(old.value.place.memory != &context.null_memory,
+          "ibv_rereg_mr: it is the null region, whose handle", request.mr_handle);
+  require(request.flags != 0, "ibv_rereg_mr: flags", request.flags);
+  ProtectionDomain& domain = (request.flags & changes_pd) != 0
+                                 ? context.pds.at(request.pd_handle, "ibv_rereg_mr: pd")
+                                 : *old.domain.get();
+  const bool keeps_pages = (request.flags & changes_pages) == 0;
+  const bool keeps_iova =
+      request.start == old.value.place.address && (old.value.access & rights::zero_based) == 0;
+  auto made = [&] {
+    const ib_uverbs_reg_mr wanted{.start = request.start,
+                                  .length = request.length,
+                                  .hca_va = keeps_iova ? old.value.iova : request.hca_va,
+                                  .access_flags = request.access_flags};
+    check_registration(wanted, call.note);
+    return region_for(context, domain, wanted);
+  }();
+  mr::Region& region = made->value;
+  region.key = old.value.key;
+  uint32_t windows = 0;
+  co_await call.on_lcore([&](Engine&) {
+    windows = old.value.windows;
+    if (windows != 0) return;
+    if (keeps_pages) region.altered = std::move(old.value.altered);
+    remove_from_keys(context, old.value);
+    add_to_keys(call, region);
+  });
+  if (windows != 0) throw Refused::busy("ibv_rereg_mr: the region", windows);
+  call.respond(region.key, region.key);
+  context.regions.replace(request.mr_handle, std::move(made));
+}
+
+Job alloc_null_mr(Call& call) {
+  Context& context = call.context;
+  ProtectionDomain& domain =
+      context.pds.at(call.request<protocol::AllocNullMr>().pd, "ibv_alloc_null_mr: pd");
   const uint32_t handle = context.regions.next();
   mr::Region& region = context.regions.add(std::make_unique<InDomain<mr::Region>>(domain)).value;
-  const uint64_t iova = (request.access_flags & rights::zero_based) != 0 ? 0 : request.hca_va;
-  static_cast<mr::Grant&>(region) = {context.claim_key(),  domain.pd,
-                                     request.access_flags, iova,
-                                     request.length,       {context.memory.get(), request.start}};
-  const bool has_shared_words = (call.note.value & protocol::Note::all_private) == 0 &&
-                                (region.access & (rights::remote_atomic | rights::bind)) != 0;
-  co_await call.on_lcore([&](Engine&) {
-    if (has_shared_words) context.memory->expect_shared_words();
-    context.keys.add(region);
-  });
+  static_cast<mr::Grant&>(region) = {.key = context.claim_key(),
+                                     .pd = domain.pd,
+                                     .access = rights::local_write,
+                                     .length = UINT64_MAX,
+                                     .place = {&context.null_memory, 0}};
+  co_await call.on_lcore([&](Engine&) { context.keys.add(region); });
   call.respond(handle, region.key, region.key);
 }
 
@@ -107,25 +135,11 @@ Job dereg_mr(Call& call) {
   uint32_t windows = 0;
   co_await call.on_lcore([&](Engine&) {
     windows = region.windows;
-    if (windows != 0) return;
-    context.keys.remove(region);
-    if (region.altered) context.altered_runs -= region.altered->runs();
+    if (windows == 0) remove_from_keys(context, region);
   });
   if (windows != 0) throw Refused::busy("ibv_dereg_mr: the region", windows);
   context.release_key(region.key);
   context.regions.erase(handle);
-}
-
-Job alter_pages(Call& call) {
-  Context& context = call.context;
-  const auto& request = call.request<protocol::AlterPages>();
-  require_at_most(protocol::AlterPages::most, "The number of altered runs", request.count);
-  std::array<mr::Region*, protocol::AlterPages::most> regions{};
-  for (size_t i = 0; i < request.count; ++i)
-    regions[i] = &context.regions.at(request.runs[i].region, "The altered region's handle").value;
-  co_await call.on_lcore([&](Engine&) {
-    for (size_t i = 0; i < request.count; ++i) alter(context, *regions[i], request.runs[i]);
-  });
 }
 
 Job alloc_mw(Call& call) {

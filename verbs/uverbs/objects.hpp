@@ -10,6 +10,7 @@
 #include "verbs/uverbs/arena.hpp"
 #include "verbs/uverbs/event_pipe.hpp"
 #include "verbs/uverbs/refused.hpp"
+#include "verbs/uverbs/xrc_domain.hpp"
 
 namespace uroce::verbs {
 
@@ -40,6 +41,7 @@ class Handles {
   // For a verb that destroys, Linux has another errno.
   T& doomed(uint32_t handle, const char* field) const { return at(handle, field, ENOENT); }
 
+  void replace(uint32_t handle, std::unique_ptr<T> object) { objects_[handle] = std::move(object); }
   void erase(uint32_t handle) {
     objects_[handle].reset();
     free_.push_back(handle);
@@ -92,6 +94,11 @@ class Use {
 struct ProtectionDomain : Shared {
   explicit ProtectionDomain(uint32_t handle) : pd{handle} {}
   Pd pd;
+  std::vector<Shared*> parts;  // A parent domain is a user of its PD and its thread domain.
+};
+
+struct Xrcd : Shared {
+  std::shared_ptr<XrcDomain> domain;
 };
 
 // A region, a window or an address handle.
@@ -147,6 +154,12 @@ class Cq : public Shared, public EventSource {
   ~Cq() override { slot.ring = {}; }
 
   void on_completions(bool urgent) override { notify(urgent); }
+  Timestamp timestamp() const override {
+    const auto ticks = [](auto time) {
+      return static_cast<uint64_t>(Duration(time.time_since_epoch()).count());
+    };
+    return {ticks(std::chrono::steady_clock::now()), ticks(std::chrono::system_clock::now())};
+  }
 
   // The shim arms a CQ by setting its flag, and the program then polls. Each side has a fence.
   // Returns true if it has posted an event.
@@ -185,35 +198,65 @@ struct Srq : Shared, EventSource {
         block(std::move(memory)),
         queue(block.ring(), max_sges, owner.pd, *this) {}
 
+  struct InXrcDomain {
+    InXrcDomain(Xrcd& opened, Cq& for_receives) : xrcd(&opened), cq(&for_receives) {}
+
+    Use<Xrcd> xrcd;
+    Use<Cq> cq;
+    uint32_t number = 0;
+  };
+
+  // On the lcore: no request finds it from now on.
+  void leave_xrc_domain() const {
+    if (xrc) xrc->xrcd->domain->remove_srq(xrc->number);
+  }
+
   Use<ProtectionDomain> domain;
   Arena::Block block;
   qp::ReceiveQueue queue;
+  std::optional<InXrcDomain> xrc;
 };
 
 struct Qp : EventSource {
-  Qp(const EventPipe& events, uint64_t user_handle, QpSlot& shared, ProtectionDomain& owner,
-     Cq& for_sends, Cq& for_receives, Srq* shared_queue)
+  // Each is null if this type of QP has none.
+  struct Uses {
+    ProtectionDomain* domain = nullptr;
+    Cq* send_cq = nullptr;
+    Cq* receive_cq = nullptr;
+    Srq* srq = nullptr;
+    Xrcd* xrcd = nullptr;
+  };
+
+  Qp(const EventPipe& events, uint64_t user_handle, QpSlot& shared, const Uses& uses)
       : EventSource(events, user_handle),
         slot(shared),
-        domain(&owner),
-        send_cq(&for_sends),
-        receive_cq(&for_receives),
-        srq(shared_queue) {}
+        domain(uses.domain),
+        send_cq(uses.send_cq),
+        receive_cq(uses.receive_cq),
+        srq(uses.srq),
+        xrcd(uses.xrcd) {}
   ~Qp() override { slot.send_ring = slot.receive_ring = {}; }
 
   void on_state(QpState state) override { slot.state.store(state); }
+  // As a program gave it, for Query QP.
+  ib_uverbs_qp_dest& address() { return target ? target->address : address_; }
 
   QpSlot& slot;
   Use<ProtectionDomain> domain;
   Use<Cq> send_cq;
   Use<Cq> receive_cq;
   Use<Srq> srq;
+  Use<Xrcd> xrcd;
   Arena::Block send_block;
   Arena::Block receive_block;
   std::optional<qp::ReceiveQueue> receives;
-  std::optional<transport::Endpoint> endpoint;
-  ib_uverbs_qp_dest address{};  // As the program gave it, for Query QP.
+  std::shared_ptr<transport::Endpoint> endpoint;
+  std::shared_ptr<XrcTarget> target;  // For an XRC_RECV QP, which has the endpoint.
+  bool frees_number = false;          // No other handle for the QP was left when this one went.
   std::set<Ip> groups;
+
+ private:
+  ib_uverbs_qp_dest address_{};
 };
 
 }  // namespace uroce::verbs

@@ -7,6 +7,23 @@ namespace {
 using transport::Engine;
 namespace attr = qp::attr;
 
+bool is_xrc_sender(const ib_uverbs_create_qp& request) {
+  return QpType{request.qp_type} == QpType::rc && request.is_srq != 0 &&
+         request.srq_handle == protocol::xrc_send_mark;
+}
+
+Qp::Uses uses_of(Context& context, const ib_uverbs_create_qp& request) {
+  Qp::Uses uses{.domain = &context.pds.at(request.pd_handle, "ibv_create_qp: pd"),
+                .send_cq = &context.cqs.at(request.send_cq_handle, "ibv_create_qp: send_cq")};
+  if (is_xrc_sender(request)) return uses;
+  uses.receive_cq = &context.cqs.at(request.recv_cq_handle, "ibv_create_qp: recv_cq");
+  if (request.is_srq == 0) return uses;
+  uses.srq = &context.srqs.at(request.srq_handle, "ibv_create_qp: srq");
+  require(!uses.srq->xrc, "ibv_create_qp: an XRC SRQ serves only its domain, and srq",
+          request.srq_handle);
+  return uses;
+}
+
 void check_creation(const Call& call, const ib_uverbs_create_qp& request) {
   if (request.qp_type < static_cast<uint8_t>(QpType::rc) ||
       request.qp_type > static_cast<uint8_t>(QpType::ud)) {
@@ -33,13 +50,14 @@ qp::Setup make_queues(Context& context, const ib_uverbs_create_qp& request, Qp& 
   const auto data_bytes =
       std::max<uint32_t>(request.max_send_sge * sizeof(Sge), request.max_inline_data);
   qp.send_block = {context.arena, qp::Setup::send_shape_for(request.max_send_wr, 0, data_bytes)};
-  if (qp.srq.get() == nullptr) {
+  if (request.is_srq == 0) {
     qp.receive_block = {context.arena,
                         qp::ReceiveQueue::shape_for(request.max_recv_wr, request.max_recv_sge)};
     qp.receives.emplace(qp.receive_block.ring(), request.max_recv_sge, qp.domain->pd,
                         qp::Observer::nobody());
   }
-  return {.type = static_cast<QpType>(request.qp_type),
+  qp::ReceiveQueue* const shared = qp.srq.get() != nullptr ? &qp.srq->queue : nullptr;
+  return {.type = is_xrc_sender(request) ? QpType::xrc_send : QpType{request.qp_type},
           .pd = qp.domain->pd,
           .owner = context.owner,
           .keys = &context.keys,
@@ -48,16 +66,16 @@ qp::Setup make_queues(Context& context, const ib_uverbs_create_qp& request, Qp& 
           .max_send_sges = data_bytes / uint32_t{sizeof(Sge)},
           .max_inline = data_bytes,
           .signal_all = request.sq_sig_all != 0,
-          .receives = qp.receives ? &*qp.receives : &qp.srq->queue,
-          .shared_receives = !qp.receives,
+          .receives = qp.receives ? &*qp.receives : shared,
+          .shared_receives = shared != nullptr,
           .send_cq = &qp.send_cq->queue,
-          .receive_cq = &qp.receive_cq->queue};
+          .receive_cq = qp.receive_cq.get() != nullptr ? &qp.receive_cq->queue : nullptr};
 }
 
 template <class Response>
 void describe_capacities(const Qp& qp, Response& response) {
   const qp::Setup& setup = qp.endpoint->qp;
-  response.max_send_wr = qp.send_block.ring().shape().capacity();
+  response.max_send_wr = qp.target ? 0 : qp.send_block.ring().shape().capacity();
   response.max_send_sge = setup.max_send_sges;
   response.max_inline_data = setup.max_inline;
   response.max_recv_wr = qp.receives ? qp.receive_block.ring().shape().capacity() : 0;
@@ -142,41 +160,49 @@ void describe_state(const transport::Endpoint& endpoint, ib_uverbs_query_qp_resp
   response.sq_sig_all = qp.signal_all ? 1 : 0;
 }
 
-}  // namespace
+// The port's RDMA MTU leaves no room for an XRCETH in the longest packet over IPv6.
+void check_room_for_xrceth(const transport::Modification& change, const PortInfo& port) {
+  const uint32_t mtu = change.attributes.mtu;
+  if (!change.path.destination.is_v4() &&
+      mtu + limits::header_bytes + wire::xrceth_bytes > port.link_mtu) {
+    throw Refused(EINVAL, Refusal{Reason::path_mtu_above_link, mtu / 2, mtu});
+  }
+}
 
-Job create_qp(Call& call) {
+Job create_own_qp(Call& call) {
   Context& context = call.context;
   const auto& request = call.plain_request<ib_uverbs_create_qp>();
   check_creation(call, request);
   const uint32_t handle = context.qps.next();
-  auto made = std::make_unique<Qp>(
-      context.async_events, request.user_handle, context.arena.page().qps[handle],
-      context.pds.at(request.pd_handle, "ibv_create_qp: pd"),
-      context.cqs.at(request.send_cq_handle, "ibv_create_qp: send_cq"),
-      context.cqs.at(request.recv_cq_handle, "ibv_create_qp: recv_cq"),
-      request.is_srq != 0 ? &context.srqs.at(request.srq_handle, "ibv_create_qp: srq") : nullptr);
-  transport::Endpoint& endpoint =
-      made->endpoint.emplace(make_queues(context, request, *made), &context.addresses);
+  auto made = std::make_unique<Qp>(context.async_events, request.user_handle,
+                                   context.arena.page().qps[handle], uses_of(context, request));
+  made->endpoint = std::make_shared<transport::Endpoint>(make_queues(context, request, *made),
+                                                         &context.addresses);
+  transport::Endpoint& endpoint = *made->endpoint;
   if (const auto refusal = context.host.claim_qpn(context.lcore, context.owner, endpoint.qp.qpn))
     throw Refused(ENOMEM, refusal);
-  const Qp& qp = context.qps.add(std::move(made));
+  Qp& qp = context.qps.add(std::move(made));
   qp.slot.state = QpState::reset;
   qp.slot.qpn = endpoint.qp.qpn;
   qp.slot.send_cq = request.send_cq_handle;
   qp.slot.receive_cq = request.recv_cq_handle;
   qp.slot.send_ring = qp.send_block.place();
-  qp.slot.receive_ring = (qp.receives ? qp.receive_block : qp.srq->block).place();
+  qp.slot.receive_ring = (qp.srq.get() != nullptr ? qp.srq->block : qp.receive_block).place();
 
   ib_uverbs_create_qp_resp response{};
   response.qp_handle = handle;
   response.qpn = raw(endpoint.qp.qpn);
   describe_capacities(qp, response);
   call.respond(response, RingInfo(qp.receive_block.place()), RingInfo(qp.send_block.place()));
-  co_await call.on_lcore([&](Engine& engine) {
-    context.endpoints.resize(std::max<size_t>(context.endpoints.size(), handle + 1));
-    context.endpoints[handle] = &endpoint;
-    engine.add(endpoint);
-  });
+  co_await call.on_lcore([&](Engine& engine) { context.enter(handle, qp, engine); });
+}
+
+}  // namespace
+
+Job create_qp(Call& call) {
+  const QpType type{call.plain_request<ib_uverbs_create_qp>().qp_type};
+  type == QpType::xrc_receive ? create_xrc_target(call) : create_own_qp(call);
+  co_return;
 }
 
 Job modify_qp(Call& call) {
@@ -189,6 +215,8 @@ Job modify_qp(Call& call) {
     change.path = co_await call.resolve(route_of(request.dest), request.dest.sl,
                                         request.dest.is_global != 0, request.dest.port_num);
     change.path.source_port = wire::source_port_for(change.path.flow_label, qp.endpoint->qp.qpn);
+    if (qp.endpoint->qp.type == QpType::xrc_send)
+      check_room_for_xrceth(change, call.context.host.port());
   }
   Objection refusal;
   bool too_late = false;
@@ -198,14 +226,32 @@ Job modify_qp(Call& call) {
   });
   if (too_late) throw Refused(EIO, std::nullopt);
   if (refusal) throw Refused(EINVAL, refusal);
-  if (has_address) qp.address = request.dest;
+  if (has_address) qp.address() = request.dest;
+}
+
+Job limit_rate(Call& call) {
+  const auto& request = call.request<protocol::LimitRate>();
+  const Qp& qp = call.context.qps.at(request.qp, "ibv_modify_qp_rate_limit: the handle");
+  const QpType type = qp.endpoint->qp.type;
+  if (type == QpType::xrc_receive)
+    throw Refused::unsupported("A rate limit for qp_type", static_cast<uint64_t>(type));
+  co_await call.on_lcore([&](Engine& engine) {
+    qp.endpoint->throttle.set_limit(static_cast<float>(request.kilobits) * 1000);
+    engine.doorbell(*qp.endpoint);
+  });
+}
+
+Job order_writes(Call& call) {
+  const Qp& qp = call.context.qps.at(call.request<protocol::OrderWrites>().qp,
+                                     "ibv_query_qp_data_in_order: the handle");
+  co_await call.on_lcore([&](Engine&) { qp.endpoint->write_word_by_word(); });
 }
 
 Job query_qp(Call& call) {
-  const Qp& qp =
+  Qp& qp =
       call.context.qps.at(call.request<ib_uverbs_query_qp>().qp_handle, "ibv_query_qp: the handle");
   auto& response = call.response<ib_uverbs_query_qp_resp>();
-  response.dest = qp.address;
+  response.dest = qp.address();
   describe_capacities(qp, response);
   co_await call.on_lcore([&](Engine&) { describe_state(*qp.endpoint, response); });
 }
@@ -218,11 +264,10 @@ Job destroy_qp(Call& call) {
     throw Refused::busy("ibv_destroy_qp: the QP, through its multicast groups,", qp.groups.size());
   uint32_t events = 0;
   co_await call.on_lcore([&](Engine& engine) {
-    context.endpoints[handle] = nullptr;
-    engine.remove(*qp.endpoint);
+    context.leave(handle, qp, engine);
     events = qp.settle_events();
   });
-  context.host.release_qpn(qp.endpoint->qp.qpn, context.owner);
+  context.release_qpn(qp);
   context.qps.erase(handle);
   call.respond(events);
 }

@@ -65,7 +65,8 @@ Job create_cq(Call& call) {
     const uint32_t flags = call.request<ib_uverbs_ex_create_cq>().flags;
     if (flags != 0) throw Refused::unsupported("ibv_create_cq_ex: flags", flags);
   }
-  require_at_most(0, "ibv_create_cq: comp_vector", request.comp_vector);
+  require_at_most(limits::completion_vectors - 1, "ibv_create_cq: comp_vector",
+                  request.comp_vector);
   const uint32_t handle = context.cqs.next();
   Cq& cq = context.cqs.add(std::make_unique<Cq>(
       context.async_events, request.user_handle, context.arena.page().cqs[handle],
@@ -75,6 +76,12 @@ Job create_cq(Call& call) {
   cq.slot.ring = cq.block.place();
   call.respond(std::array{handle, cq.queue.capacity()}, RingInfo(cq.block.place()));
   co_return;
+}
+
+Job stamp_cq(Call& call) {
+  Cq& cq =
+      call.context.cqs.at(call.request<protocol::StampCq>().cq, "ibv_create_cq_ex: the handle");
+  co_await call.on_lcore([&](Engine&) { cq.queue.start_stamping(); });
 }
 
 Job resize_cq(Call& call) {
@@ -168,7 +175,10 @@ Job destroy_srq(Call& call) {
   const Srq& srq = call.context.srqs.doomed(handle, "ibv_destroy_srq: the handle");
   if (srq.users != 0) throw Refused::busy("ibv_destroy_srq: the SRQ", srq.users);
   uint32_t events = 0;
-  co_await call.on_lcore([&](Engine&) { events = srq.settle_events(); });
+  co_await call.on_lcore([&](Engine&) {
+    srq.leave_xrc_domain();
+    events = srq.settle_events();
+  });
   call.context.srqs.erase(handle);
   call.respond(events);
 }

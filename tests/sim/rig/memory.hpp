@@ -33,6 +33,8 @@ class FakeMemory : public mr::Memory {
 
   void unmap(uint64_t address) { holes_.insert(address / page); }
 
+  // How many of those bytes come before any hole.
+  size_t reachable(uint64_t address, size_t length) const;
   Buffer get(uint64_t address, size_t length) const;
   void put(uint64_t address, Bytes data);
   uint64_t word(uint64_t address) const { return load<uint64_t>(&bytes.at(address)); }
@@ -41,8 +43,6 @@ class FakeMemory : public mr::Memory {
   std::vector<Call>* calls = nullptr;  // Where to log each copy(), if anywhere.
 
  private:
-  size_t reachable(uint64_t address, size_t length) const;
-
   std::set<uint64_t> holes_;
 };
 

@@ -37,7 +37,7 @@ void Program::bring_up(Qp& qp, const qp::Attributes& attributes, const wire::Pat
   const auto step = [&](QpState to, uint32_t all, uint32_t connected, uint32_t reliable) {
     if (to > state || to <= qp.state()) return;
     const uint32_t mask =
-        all | (type != QpType::ud ? connected : 0) | (type == QpType::rc ? reliable : 0);
+        all | (type != QpType::ud ? connected : 0) | (is_reliable(type) ? reliable : 0);
     move(qp, to, mask, attributes, path);
   };
   step(QpState::init, pkey_index | port | (type == QpType::ud ? qkey : 0), access, 0);

@@ -28,6 +28,7 @@ class Program {
   void move(Qp& qp, QpState state, uint32_t mask = 0, const qp::Attributes& attributes = {},
             const wire::Path& path = {});
   uint64_t post(Qp& qp, const Wr& wr);
+  void resume(mr::Errand& errand, int error) { engine_for(errand.qpn).resume(errand, error); }
   void destroy(Qp& qp) { engine_for(qp.qpn()).remove(qp.endpoint); }
 
   const unsigned number;

@@ -78,6 +78,11 @@ qp::Setup Qp::setup_for(const QpOptions& options, Qpn qpn, mr::KeyTable& keys) {
   setup.receives = options.srq != nullptr ? &options.srq->queue : &receives.queue;
   setup.send_cq = &send_cq.queue;
   setup.receive_cq = &receive_cq.queue;
+  if (options.type == QpType::xrc_receive) {
+    xrc_srqs = {{given_srq, {std::exchange(setup.receives, nullptr), &receive_cq.queue, &keys}},
+                {own_srq, {&receives.queue, &receive_cq.queue, &keys}}};
+    setup.xrc_srqs = &xrc_srqs;
+  }
   return setup;
 }
 
@@ -86,18 +91,22 @@ uint64_t Qp::enqueue(const Wr& wr) {
   SendRequest& request = wqe.request;
   request.wr_id = next_id_;
   request.opcode = wr.opcode;
-  request.flags = wr.flags;
+  request.flags = wr.flags | wr.srq << send_flag::srq_shift;
   request.immediate = wr.immediate;
   if (endpoint.qp.type == QpType::ud) {
     request.datagram = wr.datagram;
   } else if (wr.opcode == WrOpcode::bind_window) {
     request.bind = wr.bind;
+  } else if (wr.opcode == WrOpcode::flush) {
+    request.flush = {wr.address, 0, wr.rkey, static_cast<uint8_t>(wr.feth.placement),
+                     static_cast<uint8_t>(wr.feth.selectivity)};
   } else if (wr.opcode == WrOpcode::fetch_add || wr.opcode == WrOpcode::compare_swap) {
     request.atomic = {wr.address, wr.compare_add, wr.swap, wr.rkey};
   } else {
     request.rdma = {wr.address, wr.rkey};
   }
-  wqe.data.length = static_cast<uint32_t>(wr.bytes.size());
+  wqe.data.length =
+      wr.opcode == WrOpcode::flush ? wr.flush_length : static_cast<uint32_t>(wr.bytes.size());
   wqe.data.sge_count = static_cast<uint32_t>(wr.sges.size());
   send_ring.push(bytes_of(wqe), wr.bytes.empty() ? bytes_of_list(wr.sges) : wr.bytes);
   return next_id_++;

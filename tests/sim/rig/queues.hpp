@@ -74,7 +74,13 @@ struct Wr {
   Buffer bytes{};  // Inline data, or an Atomic Write's.
   SendRequest::Datagram datagram{};
   SendRequest::Bind bind{};
+  wire::Feth feth{};
+  uint32_t flush_length = 0;
+  uint32_t srq = 0;  // For XRC.
 };
+
+// An XRC_RECV QP's domain has two SRQs: its options' `srq`, and its own `receives`.
+constexpr uint32_t given_srq = 1, own_srq = 2;
 
 struct QpOptions {
   QpType type = QpType::rc;
@@ -99,6 +105,7 @@ class Qp : public Witness {
   Rq receives;
   Cq send_cq;
   Cq receive_cq;
+  qp::XrcSrqs xrc_srqs;
   transport::Endpoint endpoint;
 
  private:

@@ -6,6 +6,8 @@ namespace {
 // Close to the end, so that most cases wrap their PSNs.
 constexpr uint32_t first_psn = 0xfffff8;
 
+bool is_reliable(ibv_qp_type type) { return type == IBV_QPT_RC || type == IBV_QPT_XRC_SEND; }
+
 Setup for_sender(Setup setup) {
   setup.srq = nullptr;
   setup.recv_cq = nullptr;
@@ -72,7 +74,7 @@ Transition End::to_rtr(uint32_t peer) const {
   if (setup.type != IBV_QPT_UD) {
     mask |= IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
   }
-  if (setup.type == IBV_QPT_RC) mask |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+  if (is_reliable(setup.type)) mask |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
   return {{.qp_state = IBV_QPS_RTR,
            .path_mtu = device.port.active_mtu,
            .rq_psn = first_psn,
@@ -85,7 +87,7 @@ Transition End::to_rtr(uint32_t peer) const {
 
 Transition End::to_rts() const {
   int mask = IBV_QP_STATE | IBV_QP_SQ_PSN;
-  if (setup.type == IBV_QPT_RC) {
+  if (is_reliable(setup.type)) {
     mask |= IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
   }
   return {{.qp_state = IBV_QPS_RTS,

@@ -91,6 +91,11 @@ void bind_window(End& end, ibv_mw* window, const Region& region, size_t offset, 
 // The error number of a verb that returns an object, or 0.
 inline int error_of(const void* object) { return object == nullptr ? errno : 0; }
 
+inline Cases beyond_rxe(Cases cases) {
+  for (Case& test : cases) test.not_on_rxe = "it lacks these verbs";
+  return cases;
+}
+
 Cases bytes_cases();
 Cases posting_cases();
 Cases window_cases();
@@ -105,6 +110,14 @@ Cases limit_cases();
 Cases release_cases();
 Cases pinning_cases();
 Cases habit_cases();
+Cases paging_cases();
+Cases xrc_cases();
+Cases region_cases();
+Cases extra_cases();
+// Each of these needs something special, and runs only when it is named.
+Cases flush_cases();
+Cases slow_page_cases();
+Cases fresh_cases();
 
 // The program that a case of habit_cases() becomes.
 constexpr const char* after_exec_flag = "--after-exec";

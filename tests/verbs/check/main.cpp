@@ -14,12 +14,16 @@ constexpr const char* usage = "usage: verbs-check [--gid N] [--list] [--rxe] [CA
 // A case's full name chooses it alone; any other word chooses the cases that start with it.
 Cases choose(const std::vector<std::string>& words) {
   Cases all;
-  for (auto group : {bytes_cases, posting_cases, window_cases, cq_cases, srq_cases, state_cases,
-                     datagram_cases, error_cases, refusal_cases, process_cases, limit_cases,
-                     release_cases, pinning_cases, habit_cases}) {
+  for (auto group :
+       {bytes_cases, posting_cases, window_cases, cq_cases, srq_cases, state_cases, datagram_cases,
+        error_cases, refusal_cases, process_cases, limit_cases, release_cases, pinning_cases,
+        habit_cases, paging_cases, xrc_cases, region_cases, extra_cases}) {
     for (Case& test : group()) all.push_back(std::move(test));
   }
   if (words.empty()) return all;
+  for (auto group : {flush_cases, slow_page_cases, fresh_cases}) {
+    for (Case& test : group()) all.push_back(std::move(test));
+  }
   Cases chosen;
   for (const std::string& word : words) {
     const bool exact = std::any_of(all.begin(), all.end(), [&](auto& c) { return c.name == word; });

@@ -76,6 +76,7 @@ struct Arguments {
   std::string host;
   uint16_t port = 0;
   bool reject = false;
+  bool flush = false;
   uint64_t count = 0;
   uint64_t cycles = 0;
   uint64_t stream_seconds = 0;
@@ -90,6 +91,7 @@ void accept_with_offer(rdma_cm_id* id, const Region& region, rdma_conn_param par
 
 void serve(const Arguments& arguments);
 void connect(const Arguments& arguments);
+void connect_flush(const Arguments& arguments);
 void serve_mix(const Arguments& arguments);
 void connect_mix(const Arguments& arguments);
 Cases option_cases(const std::string& host);

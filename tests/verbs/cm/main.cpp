@@ -7,6 +7,7 @@ namespace {
 constexpr const char* usage = R"(usage: cm-check serve ADDR PORT [--count N] [--reject]
        cm-check connect ADDR PORT [--cycles N | --stream SECONDS | --write TEXT | --hold N]
        cm-check serve|connect ADDR PORT --mix STEPS [--seed N]
+       cm-check serve|connect ADDR PORT --flush
        cm-check options ADDR
        cm-check order ADDR
        cm-check watch
@@ -28,6 +29,8 @@ Arguments parse(const std::vector<std::string>& words) {
       const uint64_t steps = parse_number(value());
       if (steps == 0 || steps > most_steps) throw std::invalid_argument("--mix takes 1 to 10000");
       arguments.mix = static_cast<uint32_t>(steps);
+    } else if (option == "--flush") {
+      arguments.flush = true;
     } else if (option == "--seed") {
       arguments.seed = parse_number(value());
     } else if (serving && option == "--reject") {
@@ -59,7 +62,10 @@ int run_command(const std::vector<std::string>& words) {
     arguments.mix != 0 ? serve_mix(arguments) : serve(arguments);
   } else if (words.size() >= 3 && words[0] == "connect") {
     const Arguments arguments = parse(words);
-    arguments.mix != 0 ? connect_mix(arguments) : connect(arguments);
+    const auto client = arguments.mix != 0 ? connect_mix
+                        : arguments.flush  ? connect_flush
+                                           : connect;
+    client(arguments);
   } else {
     throw std::invalid_argument("no such command");
   }

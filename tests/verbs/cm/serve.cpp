@@ -4,13 +4,16 @@
 #include <map>
 
 #include "tests/verbs/cm/cm.hpp"
+#include "tests/verbs/newer.hpp"
 
 namespace check {
 namespace {
 
 struct Target {
-  explicit Target(ibv_context* context)
-      : pd(ibv_alloc_pd(context), "ibv_alloc_pd"), cq(make_cq(context, 1)), region(pd, 1 << 20) {}
+  Target(ibv_context* context, int access)
+      : pd(ibv_alloc_pd(context), "ibv_alloc_pd"),
+        cq(make_cq(context, 1)),
+        region(pd, 1 << 20, access) {}
 
   Pd pd;
   Cq cq;
@@ -49,7 +52,9 @@ void serve(const Arguments& arguments) {
         ++ended;
         continue;
       }
-      if (!target) target = std::make_unique<Target>(id->verbs);
+      if (!target)
+        target = std::make_unique<Target>(id->verbs,
+                                          all_access | (arguments.flush ? access_flush_global : 0));
       try {
         accept(id, *target);
         connections.emplace(event->id, std::move(id));

@@ -9,6 +9,7 @@
 #include <sstream>
 
 #include "tests/verbs/check/link.hpp"
+#include "tests/verbs/newer.hpp"
 #include "tests/verbs/puppet/mischief.hpp"
 
 namespace check {
@@ -16,7 +17,7 @@ namespace {
 
 class Puppet {
  public:
-  Puppet() {
+  explicit Puppet(int more_access) : more_access_(more_access) {
     region_.set_word(0, end_.qp->qp_num);
     say("ready %u %lu %u", end_.qp->qp_num, region_.address(), region_.mr->rkey);
   }
@@ -86,18 +87,20 @@ class Puppet {
     must(rts.apply(end_.qp), "moving to RTS");
   }
 
+  int more_access_;
   Device device_;
-  Region region_{device_.pd, 65536};
-  End end_{device_, {}};
+  Region region_{device_.pd, 65536, all_access | more_access_};
+  End end_{device_, {.access = remote_access | access_flush}};
 };
 
 }  // namespace
 }  // namespace check
 
-int main() {
+int main(int argc, char** argv) {
   try {
     std::ios::sync_with_stdio(false);
-    check::Puppet puppet;
+    const bool flushes = argc > 1 && std::string(argv[1]) == "--flushable";
+    check::Puppet puppet(flushes ? check::access_flush : 0);
     for (std::string line;; puppet.report()) {
       if (std::cin.rdbuf()->in_avail() <= 0 && !check::readable(0, 0.002)) continue;
       if (!std::getline(std::cin, line)) return 0;

@@ -61,6 +61,7 @@ long advising(Span span, long advice, Make make) {
   constexpr long install_guard = 102;
   const bool discards =
       advice == MADV_DONTNEED || advice == dont_need_locked || advice == install_guard;
+  if (discards || advice == MADV_FREE || advice == MADV_PAGEOUT) Pins().forget_on_demand(span);
   if ((!discards && advice != MADV_REMOVE) || !Pins().touch(span)) return make();
   Release release(ReleasedBy::madvise);
   const auto take_own_pages = [&](const Area& area) {
@@ -107,6 +108,7 @@ long breaking(uint64_t end, Make make) {
 long protecting(Span span, uint64_t protection, Make make) {
   if ((protection & PROT_WRITE) == 0 || (protection & PROT_READ) == 0) {
     if (Pins pins; pins.touch(span)) {
+      pins.forget_on_demand(span);
       each_area(span, [&](const Area& area) {
         if (area.shared) pins.alias(area.span & span);
       });

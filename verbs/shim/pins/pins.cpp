@@ -33,13 +33,8 @@ class News {
  private:
   void send() {
     if (pages_.count == 0) return;
-    const struct {
-      ib_uverbs_cmd_hdr header;
-      AlterPages pages;
-    } command{{AlterPages::command, 0, 0}, pages_};
     Answer answer;
-    file_->exchange(protocol::Request::command, bytes_of(command), bytes_of(protocol::Note{}),
-                    answer);
+    file_->ask(pages_, answer);
     pages_.count = 0;
   }
 
@@ -126,6 +121,17 @@ void Pins::drop(Span span, ReleasedBy call) {
   if (!touch(span)) return;
   revoke(span, call, this);
   settle(span, this, true);
+}
+
+// Those pieces are not split: all of each may as well be faulted in again.
+void Pins::forget_on_demand(Span span) {
+  if (index_ == nullptr) return;
+  News news;
+  index_->each_in(span, [&](Piece& piece) {
+    if (piece.region != AlterPages::on_demand) return;
+    news.add(piece, ReleasedBy::nothing);
+    discard(*index_, piece);
+  });
 }
 
 // With an old length of 0, mremap() makes a second mapping of a shared one.

@@ -38,6 +38,8 @@ class Pins {
 
   // The pages are gone, or are sure to go.
   void drop(Span span, ReleasedBy call);
+  // The pages are about to change in a way that pinned ones outlast, but not those on demand.
+  void forget_on_demand(Span span);
   // The pages are about to lose their protection, which on a shared mapping stops even the daemon.
   // Maps them again elsewhere, as they are. The span is within one mapping.
   void alias(Span span);

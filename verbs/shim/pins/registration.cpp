@@ -5,26 +5,11 @@
 #include "common/verbs.hpp"
 #include "verbs/shim/pins/heap.hpp"
 #include "verbs/shim/pins/layout.hpp"
+#include "verbs/shim/pins/paging.hpp"
 #include "verbs/shim/pins/pins.hpp"
 
 namespace uroce::shim {
 namespace {
-
-// In steps, as each holds the lock on the process's mappings. Once another thread waits to change
-// them, so does an lcore that copies.
-bool populate(Span span, bool to_write) {
-  constexpr uint64_t step = 1U << 20;
-  constexpr int populate_read = 22;
-  constexpr int populate_write = 23;
-  const int advice = to_write ? populate_write : populate_read;
-  // Before Linux 5.14 it can only be told whether they are mapped.
-  if (kernel(SYS_madvise, 0, 0, advice) != 0)
-    return kernel(SYS_msync, span.start, span.bytes(), MS_ASYNC) == 0;
-  for (uint64_t at = span.start; at < span.end; at += step) {
-    if (kernel(SYS_madvise, at, std::min(step, span.end - at), advice) != 0) return false;
-  }
-  return true;
-}
 
 bool is_private(Span span) {
   bool any_shared = false;
@@ -75,6 +60,7 @@ void watch_stack(Span span) {
 }  // namespace
 
 protocol::Note prepare_pages(const ib_uverbs_reg_mr& request) {
+  if ((request.access_flags & rights::on_demand) != 0) return {};
   const Span span = Span::around(request.start, std::max<uint64_t>(request.length, 1));
   if (span.empty() || !populate(span, (request.access_flags & rights::local_write) != 0))
     return {protocol::Note::unusable};

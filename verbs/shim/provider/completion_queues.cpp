@@ -1,6 +1,6 @@
-// CQs: polling in batches, giving way when they are empty, and removing a QP's completions. The
-// provider still makes, resizes and destroys them, and reads them for ibv_poll_cq, so this works on
-// its mapping and under its lock.
+// CQs: polling in batches, timestamps, giving way when they are empty, and removing a QP's
+// completions. The provider still makes, resizes and destroys them, and reads them for ibv_poll_cq,
+// so this works on its mapping and under its lock.
 #include <pthread.h>
 #include <sys/resource.h>
 
@@ -12,13 +12,17 @@
 #include "common/rings.hpp"
 #include "verbs/shim/file.hpp"
 #include "verbs/shim/libc.hpp"
+#include "verbs/shim/memcheck.hpp"
+#include "verbs/shim/provider/commands.hpp"
 #include "verbs/shim/provider/spinner.hpp"
 #include "verbs/shim/provider/verbs.hpp"
 
 namespace uroce::shim::provider {
 namespace {
 
-struct alignas(std::bit_ceil(sizeof(Completion))) Slot : Completion {};
+struct Slot : Completion {
+  Timestamp time;
+};
 
 // What the provider keeps behind the public part of each CQ.
 struct PrivateCq {
@@ -43,6 +47,7 @@ std::atomic<size_t> private_offset = 0;
 Stock<ibv_cq*(ibv_context*, int, ibv_comp_channel*, int)> stock_create_cq;
 Stock<ibv_cq_ex*(ibv_context*, ibv_cq_init_attr_ex*)> stock_create_cq_ex;
 Stock<int(ibv_cq*, int, ibv_wc*)> stock_poll_cq;
+Stock<int(ibv_cq*)> stock_destroy_cq;
 
 struct KernelScheduler {
   static std::chrono::nanoseconds now() {
@@ -71,6 +76,7 @@ int poll_cq(ibv_cq* cq, int most, ibv_wc* completions) {
     spinner.found_empty(cq);
   } else {
     spinner.found_work();
+    Memcheck::on_completion(cq->context->cmd_fd);
   }
   return count;
 }
@@ -129,6 +135,7 @@ bool move_to(ibv_cq_ex* cq, PrivateCq& own, uint32_t index) {
   own.current = &entry;
   cq->status = static_cast<ibv_wc_status>(entry.status);
   cq->wr_id = entry.wr_id;
+  Memcheck::on_completion(cq->context->cmd_fd);
   return true;
 }
 
@@ -180,14 +187,33 @@ ibv_cq* create_cq(ibv_context* context, int entries, ibv_comp_channel* channel, 
   return cq;
 }
 
+int add_timestamps(ibv_cq_ex* cq) {
+  cq->read_completion_ts = [](ibv_cq_ex* of) { return private_part(of).current->time.monotonic; };
+  cq->read_completion_wallclock_ns = [](ibv_cq_ex* of) {
+    return private_part(of).current->time.wall_clock;
+  };
+  return ask(cq->context, protocol::StampCq{cq->handle});
+}
+
 ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* attributes) {
+  constexpr uint64_t stamps =
+      IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK;
+  const uint64_t wanted = attributes->wc_flags;
+  attributes->wc_flags &= ~stamps;
   ibv_cq_ex* cq = stock_create_cq_ex(context, attributes);
-  if (cq != nullptr && find_private_part(ibv_cq_ex_to_cq(cq))) {
+  attributes->wc_flags = wanted;
+  if (cq == nullptr) return nullptr;
+  const bool is_known = find_private_part(ibv_cq_ex_to_cq(cq));
+  if (is_known) {
     cq->start_poll = start_poll;
     cq->next_poll = next_poll;
     cq->end_poll = end_poll;
   }
-  return cq;
+  const int error = (wanted & stamps) == 0 ? 0 : is_known ? add_timestamps(cq) : EOPNOTSUPP;
+  if (error == 0) return cq;
+  stock_destroy_cq(ibv_cq_ex_to_cq(cq));
+  errno = error;
+  return nullptr;
 }
 
 }  // namespace
@@ -216,6 +242,7 @@ void supply_cq_verbs(Operations& operations) {
       Operations::only_slot_between(plain, operations.slot(&verbs_context::ibv_create_flow)),
       create_cq_ex, stock_create_cq_ex);
   operations.wrap(operations.slot(&ibv_context_ops::poll_cq), poll_cq, stock_poll_cq);
+  operations.borrow(operations.slot(&ibv_context_ops::_compat_destroy_cq), stock_destroy_cq);
 }
 
 }  // namespace uroce::shim::provider

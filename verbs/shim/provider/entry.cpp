@@ -16,12 +16,8 @@ Dl_info library_of(const void* address) {
   return dladdr(address, &library) != 0 ? library : Dl_info{};
 }
 
-// Searches a loaded library and those that it needs.
 SetOps* set_ops_in(const char* path) {
-  void* library = path != nullptr ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
-  if (library == nullptr) return nullptr;
-  auto* found = reinterpret_cast<SetOps*>(dlsym(library, "verbs_set_ops"));
-  dlclose(library);
+  auto* found = reinterpret_cast<SetOps*>(symbol_in(path, "verbs_set_ops"));
   return found != verbs_set_ops ? found : nullptr;
 }
 
@@ -42,8 +38,11 @@ bool is_first_provider(const void* table) {
 bool supply_verbs(SetOps& set_ops, ibv_context& context, const void* const* table) {
   if (!is_first_provider(table)) return false;
   Operations operations(set_ops, context, table);
-  supply_cq_verbs(operations);
-  supply_qp_verbs(operations);
+  for (const auto supply :
+       {supply_device_verbs, supply_domain_verbs, supply_region_verbs, supply_device_memory_verbs,
+        supply_cq_verbs, supply_qp_verbs, supply_xrc_sending_verbs, supply_xrc_receiving_verbs}) {
+    supply(operations);
+  }
   return operations.install();
 }
 

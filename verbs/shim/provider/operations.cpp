@@ -1,5 +1,7 @@
 #include "verbs/shim/provider/operations.hpp"
 
+#include <dlfcn.h>
+
 namespace uroce::shim::provider {
 namespace {
 
@@ -13,6 +15,14 @@ void* start_of(ibv_context& context, size_t size) {
 }
 
 }  // namespace
+
+void* symbol_in(const char* path, const char* name) {
+  void* library = path != nullptr ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+  if (library == nullptr) return nullptr;
+  void* found = dlsym(library, name);
+  dlclose(library);
+  return found;
+}
 
 // A verbs_context grows at its front, so its size tells where the ibv_context is.
 ibv_context* context_within(void* extended_context) {
@@ -31,16 +41,43 @@ ibv_context* context_within(void* extended_context) {
 // show which slots they come from. A mark is the address of that slot in `ours_`.
 Operations::Operations(SetOps& set_ops, ibv_context& context, const void* const* stock)
     : set_ops_(set_ops), context_(context), stock_(stock) {
-  const size_t size = extended_size(context);
-  if (size > sizeof scratch_) return;
   const void* marks[most_slots];
   for (size_t slot = 0; slot < most_slots; ++slot) marks[slot] = &ours_[slot];
-  void* private_part[2 * most_slots] = {};
-  scratch_.known.priv = reinterpret_cast<verbs_ex_private*>(private_part);
+  fill_scratch(marks);
+}
+
+void Operations::fill_scratch(const void* const* table) {
+  const size_t size = extended_size(context_);
+  if (size > sizeof scratch_) return;
+  scratch_.known.priv = reinterpret_cast<verbs_ex_private*>(scratch_private_part_);
   scratch_.known.sz = size;
-  scratch_.known.context.abi_compat = context.abi_compat;
-  set_ops(start_of(scratch_.known.context, size), marks);
-  scratch_.known.priv = nullptr;
+  scratch_.known.context.abi_compat = context_.abi_compat;
+  set_ops_(start_of(scratch_.known.context, size), table);
+}
+
+// Each call tells one bit of the slot's number.
+Operations::Slot Operations::slot_of_ece_verb(const char* verb) {
+  using Verb = int(ibv_qp*, ibv_ece*);
+  Dl_info where{};
+  if (dladdr(reinterpret_cast<void*>(&set_ops_), &where) == 0 || scratch_.known.sz == 0)
+    return unknown;
+  auto* const exported = reinterpret_cast<Verb*>(symbol_in(where.dli_fname, verb));
+  if (exported == nullptr) return unknown;
+  Verb* const answers[] = {[](ibv_qp*, ibv_ece*) { return 0; },
+                           [](ibv_qp*, ibv_ece*) { return 1; }};
+  const Scratch marked = scratch_;
+  size_t found = 0;
+  for (size_t bit = 1; bit < most_slots; bit *= 2) {
+    const void* table[most_slots];
+    for (size_t slot = 0; slot < most_slots; ++slot)
+      table[slot] = reinterpret_cast<const void*>(answers[(slot & bit) != 0 ? 1 : 0]);
+    fill_scratch(table);
+    ibv_qp qp{.context = &scratch_.known.context};
+    ibv_ece ece{.vendor_id = 1};
+    if (exported(&qp, &ece) == 1) found |= bit;
+  }
+  scratch_ = marked;
+  return Slot{found};
 }
 
 Operations::Slot Operations::slot_marked(const void* mark) const {

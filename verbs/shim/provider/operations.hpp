@@ -12,6 +12,9 @@ namespace uroce::shim::provider {
 // libibverbs' verbs_set_ops(). It takes the entries of a table that are not null.
 using SetOps = void(void* extended_context, const void* const* table);
 
+// Searches a loaded library and those that it needs.
+void* symbol_in(const char* path, const char* name);
+
 // The context within what verbs_set_ops() is given, or null.
 ibv_context* context_within(void* extended_context);
 
@@ -51,6 +54,9 @@ class Operations {
   // For a verb that has no public field: the table is in alphabetical order.
   static Slot only_slot_between(Slot before, Slot after);
 
+  // For one that has neither: the slot whose result libibverbs' exported `verb(qp, ece)` returns.
+  Slot slot_of_ece_verb(const char* verb);
+
   // Puts `ours` in a slot, whether or not the provider has that verb.
   template <class Function>
   void supply(Slot slot, Function& ours) {
@@ -60,6 +66,10 @@ class Operations {
   template <class Function>
   void wrap(Slot slot, Function& ours, Stock<Function>& stock) {
     supply(slot, ours);
+    borrow(slot, stock);
+  }
+  template <class Function>
+  void borrow(Slot slot, Stock<Function>& stock) {
     stock.keep(reinterpret_cast<Function*>(const_cast<void*>(stock_entry(slot))));
   }
 
@@ -76,6 +86,7 @@ class Operations {
     verbs_context known;
   };
 
+  void fill_scratch(const void* const* table);
   Slot slot_marked(const void* mark) const;
   void put(Slot slot, const void* function);
   const void* stock_entry(Slot slot);
@@ -84,6 +95,7 @@ class Operations {
   ibv_context& context_;
   const void* const* stock_;
   Scratch scratch_{};
+  void* scratch_private_part_[2 * most_slots] = {};
   const void* ours_[most_slots] = {};
   bool as_expected_ = true;
 };
