@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "transport/wire/icrc.hpp"
+
 namespace uroce::nic {
 
 using wire::Reach;
@@ -138,8 +140,10 @@ bool Egress::send_copy(const AgentFrame& frame) {
   wire::Packet packet;
   const Objection parsed = wire::parse(frame.bytes(), packet);
   if (!parsed && wire_is_socket_ && crossing.reach != Reach::local) {
+    const bool is_rxes = frame.icrc != Icrc::missing && wire::is_rxe_flush(packet.ip);
     store_be16(frame.writable(packet.ip_payload()).data(), wire::roce_port);
-    frame.icrc = Icrc::missing;
+    if (is_rxes) wire::seal_as_rxe_flush(frame.writable(packet.ip));
+    frame.icrc = is_rxes ? Icrc::unchecked : Icrc::missing;
   }
   const bool passes =
       parsed || worker.faults.lets_pass(frame, packet, crossing, state_.now,

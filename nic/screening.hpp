@@ -67,7 +67,7 @@ inline Objection check_icrc(const Frame& frame, const wire::Packet& packet, Icrc
   if (frame.is_trusted()) return std::nullopt;
   const uint32_t expected = wire::compute_icrc(packet.ip, crc);
   const uint32_t actual = packet.icrc();
-  if (actual == expected) return std::nullopt;
+  if (actual == expected || wire::is_rxe_flush(packet.ip, crc)) return std::nullopt;
   return Refusal{policy == IcrcPolicy::warn ? Reason::icrc_tolerated : Reason::icrc_mismatch,
                  wire::shown_icrc(expected), wire::shown_icrc(actual)};
 }

@@ -31,6 +31,12 @@ void Burst::cancel_frame() {
   outlet_.discard(frames_[--frame_count_]);
 }
 
+void Burst::seal_for_rxe() {
+  Frame& frame = frames_[frame_count_ - 1];
+  wire::seal_as_rxe_flush(frame.draft.ip(), tuning.crc);
+  frame.sealed = true;
+}
+
 void Burst::read_payload(mr::Place from, size_t bytes, mr::CopyStream& stream,
                          const mr::CopyTag& tag) {
   Frame& frame = frames_[frame_count_ - 1];

@@ -70,6 +70,8 @@ class Burst {
   }
   // Gives the latest frame its whole payload. Its headers must not change after this.
   void read_payload(mr::Place from, size_t bytes, mr::CopyStream& stream, const mr::CopyTag& tag);
+  // Gives the latest frame, which is a Flush, the ICRC that rxe expects.
+  void seal_for_rxe();
   // Takes back the latest frame.
   void cancel_frame();
   size_t frame_count() const { return frame_count_; }

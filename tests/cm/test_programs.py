@@ -73,6 +73,7 @@ def test_a_persistent_rping_server_takes_clients_in_turn_and_at_once(session):
     ("udaddy", "udaddy -s 127.0.1.1", "data transfers complete"),
     ("udaddy -b ::1", "udaddy -s ::1", "data transfers complete"),
     ("rdma_server", "rdma_client -s 127.0.0.1", ": end 0"),
+    ("rdma_xserver -c x", "rdma_xclient -c x -s 127.0.0.1", ": end 0"),
     ("rstream -T v -S 70000 -C 10 -I 2", "rstream -T v -S 70000 -C 10 -I 2 -s 127.0.0.1", "custom"),
     ("rstream -S 64 -C 10 -I 2 -b ::1", "rstream -S 64 -C 10 -I 2 -s ::1", "custom")])
 def test_a_server_and_its_client_finish(session, server, client, success):

@@ -39,6 +39,19 @@ def test_every_rc_operation_moves_the_right_bytes(daemon, flags):
     assert daemon.why("fault_injected") and daemon.why("retransmitted")
 
 
+@pytest.mark.parametrize("flags", ["--loss 5%", "--loss 4% --duplicate 3% --reorder 3%"])
+@pytest.mark.parametrize("cases", ["paged_bytes", "xrc_bytes", "rereg_bytes", "null_bytes",
+                                   "dm_bytes", "extra_bytes"])
+def test_every_other_kind_of_memory_and_qp_moves_the_right_bytes(daemon, flags, cases):
+    def loses_and_passes():
+        programs.run(daemon, built("verbs-check"), cases, timeout=300,
+                     flags=[*flags.split(), "--seed", str(next(seeds))])
+        return daemon.why("retransmitted")
+    seeds = iter(range(1, 100))
+    daemon.why(clear=True)
+    wait_until(loses_and_passes, "a run that loses a packet")
+
+
 @lossy
 @pytest.mark.parametrize("program", ["ib_write_bw", "ib_read_bw", "ib_send_bw", "ib_atomic_bw"])
 def test_perftest_finishes(pair, link, program):

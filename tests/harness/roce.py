@@ -11,14 +11,16 @@ from scapy.layers.l2 import Dot1Q, Ether
 from scapy.packet import Raw
 
 PORT = 4791
-UC, UD, CNP = 0x20, 0x60, 0x81  # Add UC or UD to an RC opcode.
+UC, UD, XRC, CNP = 0x20, 0x60, 0xA0, 0x81  # Add UC, UD or XRC to an RC opcode.
+VISIBILITY, PERSISTENCE, WHOLE_REGION = 1, 2, 0x10  # The bits of an FETH.
 ACK, RNR, NAK_SEQUENCE, NAK_INVALID, NAK_ACCESS, NAK_OPERATIONAL = 0x1F, 0x20, *range(0x60, 0x64)
 
 Op = IntEnum("Op", {name: code for code, name in enumerate("""
     SEND_FIRST SEND_MIDDLE SEND_LAST SEND_LAST_IMM SEND_ONLY SEND_ONLY_IMM
     WRITE_FIRST WRITE_MIDDLE WRITE_LAST WRITE_LAST_IMM WRITE_ONLY WRITE_ONLY_IMM
     READ READ_FIRST READ_MIDDLE READ_LAST READ_ONLY ACK ATOMIC_ACK COMPARE_SWAP FETCH_ADD
-    """.split())} | {"SEND_LAST_INV": 0x16, "SEND_ONLY_INV": 0x17, "ATOMIC_WRITE": 0x1D})
+    """.split())} | {"SEND_LAST_INV": 0x16, "SEND_ONLY_INV": 0x17, "FLUSH": 0x1C,
+                     "ATOMIC_WRITE": 0x1D})
 
 
 def reth(address, rkey, length):
@@ -38,7 +40,7 @@ def deth(qkey, source_qpn):
 
 
 def u32(value):
-    """An immediate, or the key of an IETH."""
+    """An immediate, an FETH, or the key of an IETH."""
     return struct.pack("!I", value)
 
 

@@ -15,13 +15,13 @@ class Rxe(Guest):
     addresses = {"ipv4": "10.0.0.2", "ipv6": "fd00::2", "vlan": "10.0.5.2"}
     cm_check = "cm-check"
 
-    def __init__(self, host, folder, number=0):
+    def __init__(self, host, folder, number=0, options=()):
         """A further guest has the tap of its `number`, and subnets of its own."""
         tap, ipv4, ipv6 = f"tap{number}", f"10.{number}.0.", f"fd0{number}::"
         self.addresses = {**self.addresses, "ipv4": ipv4 + "2", "ipv6": ipv6 + "2"}
         add_tap(host, tap, ipv4 + "1", ipv6 + "1")
         super().__init__(host, folder, "--tap", tap, "--addr", f"{self.addresses['ipv4']}/24",
-                         "--addr", f"{self.addresses['ipv6']}/64",
+                         "--addr", f"{self.addresses['ipv6']}/64", *options,
                          programs=["verbs-check", "cm-check"])
         self.shell(f"ip link add link eth0 name tagged up type vlan id {VLAN} && "
                    f"ip address add {self.addresses['vlan']}/24 dev tagged").finish()

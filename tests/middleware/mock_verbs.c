@@ -2,16 +2,34 @@
 // and its table has other verbs at other places than any real one.
 #include <fcntl.h>
 #include <infiniband/verbs.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <string.h>
 
+#ifdef UNKNOWN_ORDER
+#define INTRUDER(hidden) hidden(create_cq_doorbell)
+#else
+#define INTRUDER(hidden)
+#endif
+
+// Each verb is copied to a public field of its name, to one with "_compat_" in front, or nowhere.
+// clang-format off
+#define VERBS(extended, plain, compat, hidden)                                                    \
+  extended(advise_mr) extended(alloc_dm) extended(alloc_null_mr) extended(alloc_parent_domain)    \
+  extended(alloc_td) extended(close_xrcd) compat(create_cq) INTRUDER(hidden) hidden(create_cq_ex) \
+  extended(ibv_create_flow) compat(create_qp) extended(create_qp_ex) compat(create_srq)           \
+  extended(create_srq_ex) extended(dealloc_td) compat(dereg_mr) compat(destroy_cq)                \
+  compat(destroy_qp) compat(destroy_srq) extended(free_dm) extended(get_srq_num)                  \
+  compat(modify_qp) extended(modify_qp_rate_limit) extended(open_qp) extended(open_xrcd)          \
+  plain(poll_cq) plain(post_send) extended(query_device_ex) hidden(query_ece) compat(query_qp)    \
+  hidden(query_qp_data_in_order) extended(query_rt_values) extended(reg_dm_mr) compat(rereg_mr)   \
+  hidden(set_ece)
+// clang-format on
+
+#define SLOT(name) void* name;
 struct table {
   void* others[100];
-  void* create_cq;
-#ifdef UNKNOWN_ORDER
-  void* create_cq_doorbell;
-#endif
-  void *create_cq_ex, *create_flow, *create_qp_ex, *destroy_qp, *modify_qp, *poll_cq;
+  VERBS(SLOT, SLOT, SLOT, SLOT)
 };
 
 struct context {
@@ -23,29 +41,39 @@ void verbs_set_ops(struct context* context, const struct table* table);
 
 #ifdef LIBRARY
 
+#define HIDDEN(name) \
+  if (table->name) own->name = table->name;
+#define PUBLIC(name, field) \
+  if (table->name) known->field = own->name = table->name;
+#define EXTENDED(name) PUBLIC(name, name)
+#define PLAIN(name) PUBLIC(name, context.ops.name)
+#define COMPAT(name) PUBLIC(name, context.ops._compat_##name)
+
 void verbs_set_ops(struct context* context, const struct table* table) {
   struct verbs_context* known = &context->known;
   struct table* own = (struct table*)known->priv;
-  if (table->create_cq) known->context.ops._compat_create_cq = own->create_cq = table->create_cq;
-  if (table->create_cq_ex) own->create_cq_ex = table->create_cq_ex;
-  if (table->create_flow) known->ibv_create_flow = own->create_flow = table->create_flow;
-  if (table->create_qp_ex) known->create_qp_ex = own->create_qp_ex = table->create_qp_ex;
-  if (table->destroy_qp)
-    known->context.ops._compat_destroy_qp = own->destroy_qp = table->destroy_qp;
-  if (table->modify_qp) known->context.ops._compat_modify_qp = own->modify_qp = table->modify_qp;
-  if (table->poll_cq) known->context.ops.poll_cq = own->poll_cq = table->poll_cq;
+  VERBS(EXTENDED, PLAIN, COMPAT, HIDDEN)
+}
+
+typedef int ece_verb(struct ibv_qp*, struct ibv_ece*);
+
+static const struct table* table_of(const struct ibv_qp* qp) {
+  return (const struct table*)verbs_get_ctx(qp->context)->priv;
+}
+
+int ibv_query_ece(struct ibv_qp* qp, struct ibv_ece* ece) {
+  return ((ece_verb*)table_of(qp)->query_ece)(qp, ece);
+}
+
+int ibv_set_ece(struct ibv_qp* qp, struct ibv_ece* ece) {
+  return ((ece_verb*)table_of(qp)->set_ece)(qp, ece);
 }
 
 #else
 
 static char verb;
-static const struct table stock = {.create_cq = &verb,
-                                   .create_cq_ex = &verb,
-                                   .create_flow = &verb,
-                                   .create_qp_ex = &verb,
-                                   .destroy_qp = &verb,
-                                   .modify_qp = &verb,
-                                   .poll_cq = &verb};
+#define STOCK(name) .name = &verb,
+static const struct table stock = {VERBS(STOCK, STOCK, STOCK, STOCK)};
 
 // Prints what has become of the provider's verbs.
 int open_context(const char* device) {
@@ -57,7 +85,8 @@ int open_context(const char* device) {
   verbs_set_ops(&context, &stock);
   if (memcmp(&own, &stock, sizeof own) == 0) {
     puts("left alone");
-  } else if (own.create_cq_ex != &verb && own.destroy_qp != &verb && own.create_flow == &verb) {
+  } else if (own.create_cq_ex != &verb && own.destroy_qp != &verb && own.set_ece != &verb &&
+             own.ibv_create_flow == &verb) {
     puts("replaced");
   }
   return 0;

@@ -1,10 +1,11 @@
 """The shim that serves the distribution's rdma-core serves conda-forge's too."""
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import ROOT, built, programs, unavailable
+from harness import ROOT, built, programs, require_tool, unavailable
 from harness.programs import POLITE
 
 from .sites import DEADLINE
@@ -83,6 +84,25 @@ def test_verbs_check_passes_on_its_libraries(daemons, conda):
     output = conda.start(programs.start, daemons[0], program, *names).finish(timeout=900)
     assert names and output.splitlines() == [f"ok {name}" for name in names]
     conda.assert_loaded(VERBS)
+
+
+@pytest.mark.parametrize("flags", ["", "--loss 4% --duplicate 3% --reorder 3% --seed 1"])
+def test_flush_passes_on_its_libraries(daemons, conda, flags):
+    output = conda.start(programs.start, daemons[0], built("verbs-check"), "wr_flush_",
+                         flags=flags.split()).finish(timeout=DEADLINE)
+    assert output.count("ok wr_flush_") == len(output.splitlines()) > 1
+    conda.assert_loaded(VERBS)
+
+
+def test_its_librdmacm_resolves_addrinfo_and_writes_events(daemons, tmp_path):
+    program = tmp_path / "addrinfo"
+    subprocess.run([require_tool("cc"), "-Wall", "-Wextra", "-Werror", f"-I{PREFIX}/include", "-o",
+                    program, Path(__file__).with_name("addrinfo.c"), f"-L{PREFIX}/lib",
+                    f"-Wl,-rpath,{PREFIX}/lib", "-lrdmacm"], check=True)
+    assert programs.run(daemons[0], program, "10.0.0.2").splitlines() == [
+        "RDMA_CM_EVENT_ADDRINFO_RESOLVED 0", "10.0.0.2 port 7471", "RDMA_CM_EVENT_ADDR_RESOLVED 0",
+        "RDMA_CM_EVENT_USER 5", "argument 77"]
+    assert "RAI_SA needs InfiniBand" in daemons[0].why()[-1]["explanation"]
 
 
 def test_a_daemon_starts_on_demand_with_its_libraries_on_the_path(daemons, network, host):

@@ -128,7 +128,7 @@ def test_tshark_finds_no_malformed_frame(site):
     for kind in ("rc", "uc", "ud", "srq"):
         pingpong(site, f"ibv_{kind}_pingpong")
     perftests(site, [["ib_write_bw", "-s", 3001], ["ib_read_bw", "-s", 3001], ["ib_atomic_bw"],
-                     ["ib_atomic_bw", "-A", "CMP_AND_SWAP"]])
+                     ["ib_atomic_bw", "-A", "CMP_AND_SWAP"], ["ib_send_bw", "-s", 8, "-c", "XRC"]])
     frames = []
     for tap in taps:
         with tap, contextlib.suppress(BlockingIOError):
@@ -137,5 +137,6 @@ def test_tshark_finds_no_malformed_frame(site):
                 frames.append(tap.recv(65536))
     udp = 34 if site.gid == 1 else 54
     opcodes = {frame[udp + 8] for frame in frames if frame[udp + 2:udp + 4] == b"\x12\xb7"}
-    assert opcodes >= {0, 1, 2, 6, 7, 8, 12, 13, 14, 15, 17, 18, 19, 20, 0x20, 0x22, 0x64}
+    assert opcodes >= {0, 1, 2, 6, 7, 8, 12, 13, 14, 15, 17, 18, 19, 20, 0x20, 0x22, 0x64,
+                       0xa4, 0xb1}
     assert_well_formed(frames)

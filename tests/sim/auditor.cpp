@@ -35,7 +35,8 @@ void Auditor::check_verdict(const nic::FrameEvent& event, bool is_dropped) {
   expect(
       event.party.qpn == packet.dest_qpn && event.party.device == packet.destination.bytes.back(),
       "a frame is shown with the QP and the device that it is for");
-  const bool is_damaged = packet.icrc() != wire::compute_icrc(packet.ip);
+  const bool is_damaged =
+      packet.icrc() != wire::compute_icrc(packet.ip) && !wire::is_rxe_flush(packet.ip);
   if (verdict == nullptr) {
     // These take a frame before its ICRC is looked at: a full queue of delayed frames, and fail-qp.
     const bool may_be_unread = is_dropped ||

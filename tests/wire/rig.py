@@ -57,6 +57,9 @@ class Requests:
     def compare_swap(self, psn, compare, swap, at=ADDRESS, rkey=RKEY):
         return self.packet(Op.COMPARE_SWAP, psn, atomic_eth(at, rkey, swap, compare))
 
+    def flush(self, psn, kind=roce.VISIBILITY, length=8, at=ADDRESS, rkey=RKEY, **fields):
+        return self.packet(Op.FLUSH, psn, roce.u32(kind) + reth(at, rkey, length), **fields)
+
     def message(self, first, psn, data, mtu=1024, headers=b"", immediate=b""):
         """A Send or a Write, by its FIRST opcode. Only the last packet asks for an ACK."""
         pieces = [data[at:at + mtu] for at in range(0, len(data), mtu)] or [b""]
@@ -78,11 +81,11 @@ class Rig:
         self._markers = [PATH.frame(Requests(MARKER_QPN).send(psn)) for psn in (0, 1)]
 
     @classmethod
-    def on_veth(cls, network, config, *arguments, addresses=(None, None), mtu=1500):
+    def on_veth(cls, network, config, *arguments, addresses=(None, None), mtu=1500, **options):
         """By default neither kernel has an address, so the daemon is alone on the link."""
         near, far = network.pair(addresses, mtu=mtu, macs=(MAC, PEER_MAC))
         own = [] if addresses[0] else ["--ip", f"{IP}/24", "--ip", f"{IP6}/64"]
-        daemon = network.daemon(near, "--iface", "eth0", *own, *arguments, config=config)
+        daemon = network.daemon(near, "--iface", "eth0", *own, *arguments, config=config, **options)
         return cls(daemon, Peer(far, PATH))
 
     def exchange(self, *packets, least=0):

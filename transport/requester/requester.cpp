@@ -210,6 +210,10 @@ Requester::Step Requester::send_piece(uint64_t number, Piece& piece, Sequence at
   const wire::Draft* draft =
       out.frame(context_, stream_, *route, piece.headers, piece.payload_bytes);
   if (draft == nullptr) return Step::no_room;
+  if (id.opcode == wire::op::flush && !send_for_rxe(*route, piece.headers, out)) {
+    out.cancel_frame();
+    return Step::no_room;
+  }
 
   if (work.is_inline()) {
     std::memcpy(draft->payload(), work.data + piece.offset, piece.payload_bytes);
@@ -227,6 +231,16 @@ Requester::Step Requester::send_piece(uint64_t number, Piece& piece, Sequence at
   latest = draft;
   context_.throttle.on_sent(out.now, draft->length);
   return Step::sent;
+}
+
+// rxe drops a Flush with the right ICRC, and a NIC one with rxe's, so a peer that may be either
+// gets both. Returns false if there is no room.
+[[gnu::noinline]] bool Requester::send_for_rxe(const wire::Route& route, const wire::Headers& flush,
+                                               Burst& out) {
+  if (!may_face_rxe_ || route.path().reach != wire::Reach::wire) return true;
+  if (out.frame(context_, stream_, route, flush, 0) == nullptr) return false;
+  out.seal_for_rxe();
+  return true;
 }
 
 bool Requester::settle(Burst& out) {

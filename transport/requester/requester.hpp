@@ -17,7 +17,10 @@ class Requester {
 
   // These follow the QP's state: to RTS from RTR, a new path in SQD, and to RESET.
   void start() { flow_.start(qp_.attributes.sq_psn); }
-  void leave_peer() { flow_.leave_peer(); }
+  void leave_peer() {
+    flow_.leave_peer();
+    may_face_rxe_ = true;
+  }
   void reset();
   // The QP leaves its engine, whose store has these.
   void drop_kept_packets() { completer_.drop_kept_packets(); }
@@ -28,6 +31,7 @@ class Requester {
   // Sends some packets. Returns true if it has more, and waits for nothing but its next turn.
   bool take_turn(Burst& out);
   void on_response(const wire::Packet& response, Burst& out) {
+    if (may_face_rxe_) may_face_rxe_ = !response.has_mig_req();
     completer_.on_response(response, out);
   }
 
@@ -53,6 +57,7 @@ class Requester {
   Step resend(uint64_t number, Piece& piece, Sequence at, const wire::Draft*& latest, Burst& out);
   Step send_piece(uint64_t number, Piece& piece, Sequence at, const wire::Draft*& latest,
                   Burst& out);
+  bool send_for_rxe(const wire::Route& route, const wire::Headers& flush, Burst& out);
   const wire::Route* route_for(const Work& work) const;
   void check_invariants() const;
 
@@ -63,6 +68,7 @@ class Requester {
   Flow flow_;
   Completer completer_{context_, queue_, flow_, stream_};
   Stall stall_;
+  bool may_face_rxe_ = true;  // NICs and uroce set MigReq in all that they send, and rxe never.
 };
 
 }  // namespace uroce::transport

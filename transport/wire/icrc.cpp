@@ -44,6 +44,30 @@ size_t start_of_long(Bytes covered) {
   return crc.of_long(crc_of_start(covered.first(start), crc), covered.subspan(start), nullptr);
 }
 
+constexpr size_t flush_bytes = info(op::flush).header_bytes;
+
+// The transport headers, if the packet is a Flush with nothing more. Otherwise it is empty.
+Bytes flush_headers(Bytes ip) {
+  const size_t bth = (is_ipv4(ip) ? ipv4_bytes : ipv6_bytes) + udp_bytes;
+  const bool is_flush = ip.size() == bth + flush_bytes + icrc_bytes && ip[bth] == op::flush;
+  return is_flush ? ip.subspan(bth, flush_bytes) : Bytes();
+}
+
+uint32_t rxe_flush_icrc(Bytes ip, const CrcWay& crc) {
+  return crc.of_long(compute_icrc(ip, crc), flush_headers(ip), nullptr);
+}
+
+// Gives the packet the IPv4 identification that makes up `difference` in a CRC of `covered` bytes.
+bool find_identification(MutableBytes ip, uint32_t difference, size_t covered) {
+  if (difference == 0 || !is_ipv4(ip)) return difference == 0;
+  // The two bytes after the identification are the flags and the fragment's offset.
+  const uint32_t change = change_behind(difference, covered - ipv4_id_at);
+  if (change > UINT16_MAX) return false;
+  set_ipv4_id(ip.data(),
+              load_be16(&ip[ipv4_id_at]) ^ __builtin_bswap16(static_cast<uint16_t>(change)));
+  return true;
+}
+
 }  // namespace
 
 uint32_t compute_icrc(Bytes ip, const CrcWay& crc) {
@@ -61,6 +85,15 @@ void fill_and_seal(MutableBytes ip, Bytes payload, const CrcWay& crc) {
   store(&end[pad], icrc);
 }
 
+void seal_as_rxe_flush(MutableBytes ip, const CrcWay& crc) {
+  store(&ip[ip.size() - icrc_bytes], rxe_flush_icrc(ip, crc));
+}
+
+bool is_rxe_flush(Bytes ip, const CrcWay& crc) {
+  return !flush_headers(ip).empty() &&
+         load<uint32_t>(&ip[ip.size() - icrc_bytes]) == rxe_flush_icrc(ip, crc);
+}
+
 bool fill_and_check(MutableBytes ip, Bytes datagram, const CrcWay& crc) {
   const size_t covered = ip.size() - icrc_bytes;
   const size_t headers = ip.size() - datagram.size();
@@ -72,14 +105,9 @@ bool fill_and_check(MutableBytes ip, Bytes datagram, const CrcWay& crc) {
         crc.of_long(computed, datagram.subspan(start - headers, covered - start), &ip[start]);
   const auto icrc = load<uint32_t>(&datagram[covered - headers]);
   store(&ip[covered], icrc);
-  if (computed == icrc || !is_ipv4(ip)) return computed == icrc;
-
-  // The two bytes after the identification are the flags and the fragment's offset.
-  const uint32_t change = change_behind(computed ^ icrc, covered - ipv4_id_at);
-  if (change > UINT16_MAX) return false;
-  set_ipv4_id(ip.data(),
-              load_be16(&ip[ipv4_id_at]) ^ __builtin_bswap16(static_cast<uint16_t>(change)));
-  return true;
+  if (computed == icrc || find_identification(ip, computed ^ icrc, covered)) return true;
+  return !flush_headers(ip).empty() &&
+         find_identification(ip, rxe_flush_icrc(ip, crc) ^ icrc, covered + flush_bytes);
 }
 
 }  // namespace uroce::wire

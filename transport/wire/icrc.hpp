@@ -15,6 +15,11 @@ inline void seal(MutableBytes ip, const CrcWay& crc = fastest_crc()) {
 // The same for a packet that has all but its payload, which is copied in as the CRC passes over it.
 void fill_and_seal(MutableBytes ip, Bytes payload, const CrcWay& crc = fastest_crc());
 
+// Linux's rxe has an ICRC of its own for a Flush: the right one, run on over the BTH, the FETH and
+// the RETH a second time. It sends that one and takes no other.
+void seal_as_rxe_flush(MutableBytes ip, const CrcWay& crc = fastest_crc());
+bool is_rxe_flush(Bytes ip, const CrcWay& crc = fastest_crc());
+
 // `ip` has its IP and UDP headers. Copies in all that follows them, a BTH and an ICRC at least, and
 // returns whether that ICRC is right. A socket does not show IPv4's identification, so the packet
 // is given the one that makes it right, if there is one. That leaves a check of 16 bits, which no

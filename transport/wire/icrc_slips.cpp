@@ -174,7 +174,7 @@ Refusal search(const Suspect& packet, std::optional<size_t>& found) {
 
 Objection check_icrc(Bytes ip, bool is_ipv4) {
   const Suspect packet(ip, is_ipv4);
-  if (packet.sent == packet.right) return std::nullopt;
+  if (packet.sent == packet.right || is_rxe_flush(ip)) return std::nullopt;
   if (auto slip = slip_in_the_result(packet)) return slip;
   std::optional<size_t> found;
   return search(packet, found);

@@ -68,6 +68,7 @@ struct Packet : Envelope, Headers {
 
   const OpcodeInfo& info() const { return wire::info(opcode); }
   PacketId id() const { return {opcode, psn}; }
+  bool has_mig_req() const { return (ip_payload()[udp_bytes + 1] & 0x40) != 0; }
   uint32_t icrc() const { return load<uint32_t>(&ip[ip.size() - icrc_bytes]); }
 };
 

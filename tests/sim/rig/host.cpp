@@ -33,7 +33,8 @@ Buffer make_frame(const wire::Path& path, const wire::Headers& headers, Bytes pa
 wire::Packet parse_sound(Bytes frame) {
   wire::Packet packet;
   insist(wire::parse(frame, packet), "a frame does not parse");
-  if (packet.icrc() != wire::compute_icrc(packet.ip)) throw std::logic_error("an ICRC is wrong");
+  if (packet.icrc() != wire::compute_icrc(packet.ip) && !wire::is_rxe_flush(packet.ip))
+    throw std::logic_error("an ICRC is wrong");
   return packet;
 }
 

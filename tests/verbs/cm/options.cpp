@@ -26,6 +26,10 @@ struct Side {
     make_qp(id, nullptr, cq);
   }
   void dial(Host host, uint16_t port, rdma_conn_param parameters = default_parameters()) {
+    prepare(host, port);
+    must(rdma_connect(id, &parameters), "rdma_connect");
+  }
+  void prepare(Host host, uint16_t port) {
     id = make_id(channel);
     must(rdma_resolve_addr(id, nullptr, Address(host, port).get(), resolve_ms),
          "rdma_resolve_addr");
@@ -33,7 +37,6 @@ struct Side {
     must(rdma_resolve_route(id, resolve_ms), "rdma_resolve_route");
     channel.expect(RDMA_CM_EVENT_ROUTE_RESOLVED);
     add_qp();
-    must(rdma_connect(id, &parameters), "rdma_connect");
   }
 
   Channel channel;
@@ -252,6 +255,33 @@ void getaddrinfo_makes_endpoints(Host host) {
   expect_eq(ntohs(rdma_get_dst_port(request)), port_of(client.id), "the client's port");
 }
 
+// Only an id whose QP its program manages may offer options of its own.
+void ece_goes_both_ways(Host host) {
+  const auto expect_offered = [](rdma_cm_id* id, ibv_ece expected) {
+    ibv_ece ece{};
+    must(rdma_get_remote_ece(id, &ece), "rdma_get_remote_ece");
+    expect_eq(ece.vendor_id, expected.vendor_id, "the vendor");
+    expect_eq(ece.options, expected.options, "the options");
+  };
+  ibv_ece asked{0x123456, 0x89abcdef, 0}, granted{0x654321, 0x80000001, 0};
+  Call call(host);
+  call.client.prepare(host, port_of(call.listener));
+  rdma_conn_param parameters = default_parameters();
+  parameters.qp_num = call.client.id->qp->qp_num;
+  const Qp own(std::exchange(call.client.id->qp, nullptr), "the client's QP");
+  must(rdma_set_local_ece(call.client.id, &asked), "rdma_set_local_ece");
+  must(rdma_connect(call.client.id, &parameters), "rdma_connect");
+  call.server.id = Id(call.server.channel.expect(RDMA_CM_EVENT_CONNECT_REQUEST).id, "the request");
+  expect_offered(call.server.id, asked);
+  call.server.add_qp();
+  parameters.qp_num = call.server.id->qp->qp_num;
+  const Qp servers(std::exchange(call.server.id->qp, nullptr), "the server's QP");
+  must(rdma_set_local_ece(call.server.id, &granted), "rdma_set_local_ece");
+  must(rdma_accept(call.server.id, &parameters), "rdma_accept");
+  call.client.channel.expect(RDMA_CM_EVENT_CONNECT_RESPONSE);
+  expect_offered(call.client.id, granted);
+}
+
 // The seconds from the client's disconnect to the server's event. The server has one completion,
 // of a Send or of a receive, which it polls meanwhile or only afterwards.
 double time_to_disconnect(Host host, bool server_sends, bool polls) {
@@ -304,6 +334,7 @@ Cases option_cases(const std::string& host) {
       {"migrate", on_host(migration_moves_queued_and_later_events)},
       {"nonblocking", on_host(nonblocking_channel_says_eagain)},
       {"getaddrinfo", on_host(getaddrinfo_makes_endpoints)},
+      {"ece", on_host(ece_goes_both_ways)},
   };
 }
 

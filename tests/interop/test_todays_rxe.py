@@ -1,0 +1,37 @@
+"""Flush and Atomic Write against the rxe of Debian 13's kernel, which Debian 12's lacks."""
+import contextlib
+
+import pytest
+
+from harness import ROOT, unavailable
+from interop.guest import PATIENCE
+from interop.sides import Rxe, ports
+
+pytestmark = pytest.mark.systems
+
+KERNEL = ROOT / "build/debian13-kernel"
+RDMA_CORE = ROOT / "build/conda-rdma-core"  # Debian 12's has no ibv_wr_flush.
+
+
+@pytest.fixture(scope="module")
+def rxe(module_network, tmp_path_factory):
+    if not KERNEL.with_suffix(".made").exists() or not (RDMA_CORE / "complete").exists():
+        unavailable(f"{KERNEL} or {RDMA_CORE} is missing: `./dev test --all` makes them")
+    folder = tmp_path_factory.mktemp("guest")
+    with contextlib.closing(Rxe(module_network.host(), folder, options=["--kernel", KERNEL])) as made:
+        [image] = KERNEL.glob("boot/vmlinuz-*")
+        assert made.start("uname", "-r").finish().strip() == image.name.removeprefix("vmlinuz-")
+        yield made
+
+
+@pytest.mark.parametrize("port, family", [("--iface", "ipv4"), ("--iface", "ipv6"),
+                                          ("--udp", "ipv4")])
+def test_flush_for_visibility_and_atomic_write_pass(sides, port, family):
+    server, client = sides(port=port)
+    newer = ["env", f"LD_LIBRARY_PATH={RDMA_CORE}/lib"]
+    options = [server.addresses[family], next(ports), "--flush"]
+    serving = server.start(*newer, server.cm_check, "serve", *options, "--count", 1)
+    serving.wait_for("listening on port")
+    output = client.start(*newer, client.cm_check, "connect", *options).finish(timeout=PATIENCE)
+    assert "flushed, and wrote atomically" in output
+    serving.finish(timeout=PATIENCE)
