@@ -101,6 +101,8 @@ struct ExplainFlags {
   std::string file;
   std::optional<std::string> html;
   unsigned limit = 10;
+  std::string icrc = "check";
+  uint16_t port = 4791;
 };
 // Returns the exit status.
 int explain_capture(const CommonFlags& common, const ExplainFlags& flags);

@@ -176,7 +176,7 @@ int run_conformance(const CommonFlags& common, const ConformFlags& flags) {
 void list_conformance(bool json) {
   const conform::Cases cases = conform::all_cases();
   Json rules = Json::array();
-  for (const conform::RuleInfo& rule : conform::all_rules()) {
+  for (const RuleInfo& rule : responder_rules()) {
     Json entry{{"id", rule.id}, {"sentence", rule.sentence}, {"source", rule.source}};
     entry["cases"] = Json::array();
     if (!json) fmt::print("[{}] {}\n    source: {}\n", rule.id, rule.sentence, rule.source);

@@ -5,11 +5,12 @@
 
 #include <filesystem>
 #include <fstream>
+#include <iostream>
 #include <thread>
 
 #include "cli/actions.hpp"
 #include "common/printable.hpp"
-#include "explain/report.hpp"
+#include "explain/report/report.hpp"
 
 namespace uroce::cli {
 namespace {
@@ -38,14 +39,13 @@ explain::Reader open_capture(const std::string& file) {
   }
 }
 
-void write_page(const std::string& path, const std::string& page) {
+void save_page(const std::string& path, const explain::Analysis& analysis,
+               const std::string& file) {
   std::ofstream out(path, std::ios::binary);
-  out << page;
+  write_page(out, analysis, file);
   out.close();
   if (!out) throw_errno("cannot write " + printable(path));
 }
-
-void print(const std::string& text) { std::fwrite(text.data(), 1, text.size(), stdout); }
 
 }  // namespace
 
@@ -63,18 +63,24 @@ int explain_capture(const CommonFlags& common, const ExplainFlags& flags) {
     throw std::invalid_argument("the page would overwrite the capture");
 
   explain::Reader reader = open_capture(file);
-  const explain::Analysis analysis(reader, {flags.limit, flags.html.has_value()});
+  const explain::Analysis analysis(reader, {.limit = flags.limit,
+                                            .for_page = flags.html.has_value(),
+                                            .checks_icrc = flags.icrc == "check",
+                                            .port = flags.port});
   if (prints_page) {
-    print(as_page(analysis, file));
+    write_page(std::cout, analysis, file);
   } else {
-    if (flags.html) write_page(page, as_page(analysis, file));
-    print(common.json ? as_json(analysis, file) : as_text(analysis, file));
+    if (flags.html) save_page(page, analysis, file);
+    (common.json ? explain::write_json : explain::write_text)(std::cout, analysis, file);
   }
-  if (!analysis.warning().empty()) {
-    std::fflush(stdout);
+  std::cout.flush();
+  if (!analysis.warning().empty() && !analysis.has_stopped())
     fmt::print(stderr, "uroce: warning: {}\n", analysis.warning());
-  }
-  return analysis.findings().total() == 0 ? 0 : 1;
+  const std::vector<explain::PassedOver> unjudged = passed_over(analysis);
+  for (const explain::PassedOver& part : unjudged)
+    fmt::print(stderr, "uroce: not judged: {}\n", part.why);
+  if (analysis.findings().total() != 0 && !analysis.has_stopped()) return 1;
+  return unjudged.empty() ? 0 : 2;
 }
 
 }  // namespace uroce::cli

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "conform/rules.hpp"
+#include "common/rules.hpp"
 #include "transport/wire/route.hpp"
 
 namespace uroce::conform {

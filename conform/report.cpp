@@ -3,13 +3,13 @@
 #include <fmt/format.h>
 
 #include "common/json.hpp"
-#include "conform/rules.hpp"
+#include "common/rules.hpp"
 
 namespace uroce::conform {
 namespace {
 
 const char* sentence_of(const std::string& id) {
-  for (const RuleInfo& rule : all_rules()) {
+  for (const RuleInfo& rule : responder_rules()) {
     if (id == rule.id) return rule.sentence;
   }
   return "";

@@ -17,7 +17,7 @@ constexpr const char* left_out = "it was left out";
 struct CaseReport {
   std::string name{};
   std::vector<std::string> groups{};
-  std::string rule{};  // The id of the rule that it tests: see rules.hpp.
+  std::string rule{};  // The id of the rule that it tests: see common/rules.hpp.
   Result result = Result::skip;
   std::string message{};      // Why it failed or was skipped, or which way it passed.
   bool is_unchecked = false;  // It passed on its answers alone: the contents could not be read.

@@ -6,7 +6,7 @@ uroce_library(explain uroce_transport fmt::fmt nlohmann_json::nlohmann_json PkgC
               ${ZLIB_LIBRARIES})
 
 # The page's files, each as a string literal.
-foreach(name page.html page.css page.js)
+foreach(name page.html page.css dom.js headers.js plots.js page.js)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/${name})
   file(READ page/${name} text)
   file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/embedded/explain/page/${name}.inc

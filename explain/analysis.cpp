@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "explain/input/infiniband.hpp"
+
 namespace uroce::explain {
 namespace {
 
@@ -17,30 +19,52 @@ const char* type_of(uint8_t opcode) {
 }
 
 // The record must hold its IP header.
-std::pair<Ip, Ip> addresses_of(const Record& record) {
+Hosts hosts_of(const Record& record) {
   const uint8_t* const ip = record.bytes.data();
   if (record.ether_type == wire::ether_type::ipv4)
-    return {Ip::from_v4(ip + 12), Ip::from_v4(ip + 16)};
-  return {Ip::from_v6(ip + 8), Ip::from_v6(ip + 24)};
+    return {Ip::from_v4(ip + 12), Ip::from_v4(ip + 16), record.network};
+  return {Ip::from_v6(ip + 8), Ip::from_v6(ip + 24), record.network};
 }
 
 }  // namespace
 
-Analysis::Analysis(Reader& reader, const Options& options)
-    : options_(options), findings_(options.limit, options.for_page) {
-  while (const auto record = reader.next()) {
-    end_ = std::max(end_, record->time);
-    const bool hides_packets = splitter_.split(*record, [this](const Record& packet) {
-      if (Frame frame; decoder_.decode(packet, frame)) take(frame);
-    });
-    if (hides_packets) {
-      const auto [source, destination] = addresses_of(*record);
-      findings_.excuse_absences(source, destination);
+Analysis::Analysis(const Options& options)
+    : options_(options),
+      unwrapper_(options.port, options.for_page),
+      decoder_(options.port, options.checks_icrc),
+      findings_(options.limit, options.for_page) {}
+
+Analysis::Analysis(Reader& reader, const Options& options) : Analysis(options) {
+  while (const auto captured = reader.next()) {
+    try {
+      add(*captured);
+    } catch (const LimitReached& limit) {
+      warning_ = fmt::format("The capture is read no further than frame {}: {}.", captured->number,
+                             limit.what());
+      has_stopped_ = true;
+      break;
     }
   }
-  frames_ = reader.frames();
-  warning_ = reader.warning();
+  if (!has_stopped_) {
+    warning_ = reader.warning();
+    has_stopped_ = reader.has_unread_rest();
+  }
   finish();
+}
+
+void Analysis::add(const CapturedFrame& captured) {
+  ++frames_;
+  end_ = std::max(end_, captured.time);
+  const Record record = unwrapper_.unwrap(captured);
+  if (record.ether_type == content::mac_control && pauses_.take(record, findings_)) return;
+  const Headers* const outer = options_.for_page ? &unwrapper_.headers() : nullptr;
+  const bool hides_packets = splitter_.split(record, [&](const Record& packet) {
+    if (Frame frame; decoder_.decode(packet, outer, frame)) take(frame);
+  });
+  if (!hides_packets) return;
+  Direction& direction = flows_.direction(hosts_of(record));
+  direction.hides_packets = true;
+  if (direction.back != nullptr) direction.back->hides_packets = true;
 }
 
 void Analysis::take(const Frame& frame) {
@@ -57,9 +81,10 @@ void Analysis::take(const Frame& frame) {
     // Its receiver drops it, so it takes no PSN.
   } else if (frame.opcode == wire::op::cnp) {
     ++flow.totals.cnps;
+    if (flow.timeline) flow.timeline->cnps.add(frame.time, 1);
     findings_.add({.reason = Reason::cnp_seen, .actual = raw(frame.dest_qpn)}, event, &flow);
   } else if (type == nullptr) {
-    ++undecoded_;
+    ++leftovers_.undecoded;
   } else if ((frame.opcode & wire::op::service_mask) == wire::op::ud) {
     take_datagram(flow, frame, event);
   } else if (frame.info().is_response()) {
@@ -67,28 +92,37 @@ void Analysis::take(const Frame& frame) {
   } else {
     take_request(flow, frame, event);
   }
-  if (options_.for_page) flow.timeline.add(event, ladder_budget_);
+  leave(flow, frame, event);
 }
 
 Event Analysis::enter(Flow& flow, const Frame& frame) {
-  constexpr uint8_t congestion_experienced = 3;
+  constexpr uint32_t flows_drawn = 4000;  // And those with a finding that is shown.
   if (flow.totals.frames == 0) {
     flow.first_frame = frame.number;
     flow.first_time = frame.time;
-    ++flows_.direction(flow.source, flow.destination).flows;
+    ++flow.direction->flows;
+    if (options_.for_page && flow.index < flows_drawn && !flow.timeline)
+      flow.timeline = std::make_unique<Timeline>();
   }
   flow.last_time = frame.time;
-  if ((frame.traffic_class() & 3) == congestion_experienced) ++flow.totals.ecn_marked;
+  if (frame.met_congestion()) ++flow.totals.ecn_marked;
   return Event::of(frame, ++flow.totals.frames);
+}
+
+void Analysis::leave(Flow& flow, const Frame& frame, const Event& event) {
+  if (!flow.timeline) return;
+  flow.timeline->add(event, ladder_budget_);
+  if (event.cm_name == nullptr && frame.opcode != wire::op::cnp)
+    flow.timeline->bytes.add(frame.time, frame.payload.size());
 }
 
 void Analysis::report_framing(const Frame& frame, const Event& event, Flow* flow) {
   for (const Objection& verdict : {std::cref(frame.wrong_icrc), std::cref(frame.malformed)}) {
     Finding* finding = verdict ? findings_.add(*verdict, event, flow) : nullptr;
     if (finding == nullptr) continue;
-    finding->source = frame.source;
-    finding->destination = frame.destination;
-    finding->has_bth = frame.has_bth;
+    finding->source = address_text(frame.source);
+    finding->destination = address_text(frame.destination);
+    finding->has_packet = frame.has_bth;
     if (finding->reason == Reason::icrc_mismatch) {
       finding->remark =
           "No usual slip gives this value. The capture cannot tell whether the sender computed it "
@@ -101,12 +135,12 @@ void Analysis::take_datagram(Flow& flow, const Frame& frame, const Event& event)
   if (frame.is_damaged()) return;
   ++flow.totals.sends;
   flow.totals.bytes += frame.payload.size();
-  plot(flow.timeline.sent, event, frame.psn.value());
+  plot(flow, &Timeline::sent, event, frame.psn.value());
   Objection fault = transport::check_opcode_sequence(frame, {});
   if (!fault) fault = check_size(flow, frame);
   if (fault) findings_.add(*fault, event, &flow);
   if (flow.peer != nullptr || !frame.has_headers) return;
-  Flow* back = flows_.find(frame.destination, frame.source, frame.source_qpn);
+  Flow* back = flows_.find(flow.direction->back, frame.source_qpn);
   if (back != nullptr && back != &flow && back->peer == nullptr &&
       back->type == std::string_view(flow.type))
     Flows::pair(flow, *back);
@@ -123,20 +157,8 @@ Objection Analysis::check_size(Flow& flow, const Frame& frame) {
   return transport::check_mtu(frame, nearest);
 }
 
-void Analysis::plot(Sample& sample, const Event& event, Position position) const {
-  if (options_.for_page) sample.add({event.time, position, event.frame});
-}
-
-void Analysis::finish() {
-  for (Flow& flow : flows_.all()) report_unanswered(flow, flow.closed.value_or(end_));
-  for (const auto& [key, handshake] : handshakes_) {
-    // A peer that sends data has had the message, and has answered it.
-    if (!handshake.waiting || handshake.flow->peer->stream || handshake.flow->stream) continue;
-    judge_silence(*handshake.flow, *handshake.waiting, handshake.waiting->cm_name, handshake.tries,
-                  end_ - handshake.since);
-  }
-  findings_.sort();
-  write_notes();
+void Analysis::plot(Flow& flow, Sample Timeline::*sample, const Event& event, Position position) {
+  if (flow.timeline) (*flow.timeline.*sample).add({event.time, position, event.frame});
 }
 
 FrameCounts Analysis::counts() const {
@@ -151,49 +173,6 @@ std::vector<const Flow*> Analysis::connections() const {
     if (flow.peer == nullptr || flow.index < flow.peer->index) firsts.push_back(&flow);
   }
   return firsts;
-}
-
-void Analysis::write_notes() {
-  uint64_t one_way = 0;
-  uint64_t unpaired = 0;
-  uint64_t without_cm = 0;
-  for (const Flow* flow : connections()) {
-    const bool is_datagram = flow->type == std::string_view("UD");
-    if (is_datagram) continue;
-    without_cm += flow->by_cm ? 0 : 1;
-    if (flows_.direction(flow->destination, flow->source).flows == 0) {
-      ++one_way;
-    } else if (flow->peer == nullptr) {
-      ++unpaired;
-    }
-  }
-  const auto note = [&](uint64_t count, const char* what, const char* text) {
-    if (count != 0)
-      notes_.push_back(fmt::format("{} {}{} {}", count, what, count == 1 ? "" : "s", text));
-  };
-  const FrameCounts frames = counts();
-  if (frames.roce == 0 && frames.unreadable == 0)
-    notes_.emplace_back(
-        "There is no RoCEv2 frame here. An RDMA NIC bypasses the kernel, so capture on its RDMA "
-        "device or on a mirror port.");
-  note(frames.cut, "frame", "cut by the snap length: no ICRC to check.");
-  note(frames.unreadable, "frame",
-       "cut before the BTH's end: not examined. Use a snap length of 192.");
-  note(split_counts().hiding, "long datagram",
-       "cut by the snap length: the packets behind the cut are not examined, and no gap or "
-       "silence is reported between those hosts. Capture with no snap length.");
-  note(cm_cut_, "CM message", "cut too short to follow. Use a snap length of 192.");
-  note(frames.copies, "frame", "seen again on another interface: counted once.");
-  note(frames.roce_v1, "frame", "of RoCE v1: not examined.");
-  note(undecoded_, "frame", "of a transport other than RC, UC and UD: only the ICRC is checked.");
-  note(without_cm, "connection",
-       "with no CM messages: the first PSN, and what came before the capture, are unknown.");
-  note(one_way, "connection",
-       "seen in one direction only: the capture cannot tell a silent peer from one that it does "
-       "not see.");
-  note(unpaired, "flow",
-       "not paired: that takes a response that fits exactly one QP, and UC has none.");
-  note(open_at_end_, "flow", "with requests open at the end: too soon to call them unanswered.");
 }
 
 }  // namespace uroce::explain

@@ -1,16 +1,16 @@
-// The causes of a NAK that its request, and what the responder took before, leave possible.
-#include "explain/analysis.hpp"
+#include "explain/causes.hpp"
 
 namespace uroce::explain {
 
-std::vector<PossibleCause> causes_of(uint8_t syndrome, const Request* request, const Flow* flow) {
+std::vector<PossibleCause> causes_of(uint8_t syndrome, const Request* request,
+                                     const Stream* stream) {
   using enum wire::Operation;
   const auto may_be = [&](auto... operations) {
     return request == nullptr || ((request->operation() == operations) || ...);
   };
   const auto has_done = [&](auto... operations) {
-    return flow != nullptr &&
-           (flow->operations_done & ((1U << static_cast<unsigned>(operations)) | ...)) != 0;
+    return stream != nullptr &&
+           (stream->operations_done & ((1U << static_cast<unsigned>(operations)) | ...)) != 0;
   };
   const auto may_carry = [&](uint16_t trait) {
     return request == nullptr || wire::info(request->event.opcode).carries(trait);
@@ -40,6 +40,8 @@ std::vector<PossibleCause> causes_of(uint8_t syndrome, const Request* request, c
     add(may_carry(wire::has::ieth), Reason::invalidate_refused, "the key cannot be invalidated");
     add(is_untried && (may_be(compare_swap, fetch_add, atomic_write) || may_carry(wire::has::ieth)),
         Reason::opcode_unsupported, "the responder does not have this operation");
+    add(request != nullptr && may_carry(wire::has::immediate) && !stream->has_taken_immediate,
+        Reason::opcode_unsupported, "the responder takes no immediates");
     add(request == nullptr || !request->follows_seen, Reason::opcode_sequence,
         "it does not fit a packet before it, which the capture lacks");
     add(request == nullptr || !request->event.has_headers, Reason::length_mismatch,

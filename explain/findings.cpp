@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "explain/input/infiniband.hpp"
 #include "explain/sentences.hpp"
 
 namespace uroce::explain {
@@ -23,7 +24,22 @@ std::string fix_for(Reason reason, std::string from_table) {
 
 bool rests_on_absence(Reason reason) {
   return reason == Reason::psn_gap || reason == Reason::psn_late || reason == Reason::psn_jump ||
-         reason == Reason::response_unexpected || reason == Reason::request_unanswered;
+         reason == Reason::response_unexpected || reason == Reason::request_unanswered ||
+         reason == Reason::ack_psn_wrong || reason == Reason::ack_past_gap ||
+         reason == Reason::msn_wrong || reason == Reason::nak_unfounded ||
+         reason == Reason::nak_psn_wrong || reason == Reason::nak_repeated ||
+         reason == Reason::nak_ignored || reason == Reason::response_qpn_wrong;
+}
+
+bool shows_trouble(Reason reason) {
+  return reason == Reason::psn_gap || reason == Reason::psn_late ||
+         reason == Reason::sequence_nak || reason == Reason::cm_resent ||
+         reason == Reason::icrc_mismatch;
+}
+
+Timeline& timeline_of(Flow& flow) {
+  if (!flow.timeline) flow.timeline = std::make_unique<Timeline>();
+  return *flow.timeline;
 }
 
 }  // namespace
@@ -31,10 +47,8 @@ bool rests_on_absence(Reason reason) {
 Finding* Findings::add(const Refusal& refusal, const Event& event, Flow* flow) {
   constexpr uint64_t flows_shown = 20;
   const Reason reason = refusal.reason;
-  if (flow != nullptr && rests_on_absence(reason) &&
-      excused_.contains(std::minmax(flow->source, flow->destination))) {
-    return nullptr;
-  }
+  if (flow != nullptr && flow->direction->hides_packets && rests_on_absence(reason)) return nullptr;
+  if (flow != nullptr && shows_trouble(reason)) flow->direction->has_trouble = true;
   ++total_;
   ++counts_[reason];
   if (++(flow != nullptr ? flow->findings : flowless_counts_)[reason] > limit_) return nullptr;
@@ -47,19 +61,31 @@ Finding* Findings::add(const Refusal& refusal, const Event& event, Flow* flow) {
                                                  .message = std::move(words.message),
                                                  .fix = fix_for(reason, std::move(words.fix))});
   if (flow == nullptr) return &finding;
-  finding.source = flow->source;
-  finding.destination = flow->destination;
+  finding.source = address_text(flow->source());
+  finding.destination = address_text(flow->destination());
   if (for_page_) {
-    flow->timeline.pin(event);
-    flow->timeline.keep_surroundings();
-    if (flow->peer != nullptr) flow->peer->timeline.keep_surroundings();
+    timeline_of(*flow).pin(event);
+    timeline_of(*flow).keep_surroundings();
+    if (flow->peer != nullptr) timeline_of(*flow->peer).keep_surroundings();
   }
   return &finding;
 }
 
+Finding* Findings::accuse(Rule rule, const Refusal& refusal, const Event& event, Flow& flow) {
+  Finding* finding = add(refusal, event, &flow);
+  if (finding != nullptr) finding->rule = rule;
+  return finding;
+}
+
+void Findings::doubt(Doubt doubt, FrameNumber frame, uint64_t count) {
+  DoubtCount& so_far = doubts_[doubt];
+  so_far.first = so_far.count == 0 ? frame : std::min(so_far.first, frame);
+  so_far.count += count;
+}
+
 void Findings::name_request(Finding& finding, const Event& request) const {
   finding.request = request;
-  if (for_page_) finding.flow->peer->timeline.pin(request);
+  if (for_page_) timeline_of(*finding.flow->peer).pin(request);
 }
 
 void Findings::sort() {

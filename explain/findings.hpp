@@ -1,9 +1,9 @@
 // The findings: all are counted, and the first of each kind are kept as sentences.
 #pragma once
 
-#include <algorithm>
-#include <set>
+#include <deque>
 
+#include "common/rules.hpp"
 #include "explain/flow.hpp"
 
 namespace uroce::explain {
@@ -16,15 +16,33 @@ struct PossibleCause {
 struct Finding {
   Reason reason{};
   Event event{};
-  Ip source{};
-  Ip destination{};
-  bool has_bth = true;
+  std::string source{};
+  std::string destination{};
+  bool has_packet = true;  // `event` describes one.
   Flow* flow = nullptr;
   std::string message{};
   std::string fix{};
-  std::optional<Event> request{};  // For a NAK, what drew it.
+  std::optional<Rule> rule{};      // The one that the frame's sender has broken.
+  std::optional<Event> request{};  // For a response, what drew it.
   std::vector<PossibleCause> causes{};
   std::string remark{};  // More from the capture, or what it cannot tell.
+};
+
+// What may be a broken rule, but has an innocent cause too at the point of capture.
+enum class Doubt : uint8_t {
+  ack_of_unseen,
+  ack_of_damaged,
+  ack_for_response,
+  response_unseen,
+  resumed_in_middle,
+  nak_again,
+  rnr_resend_early,
+  nak_unheeded,
+};
+
+struct DoubtCount {
+  uint64_t count = 0;
+  FrameNumber first{};
 };
 
 class Findings {
@@ -32,15 +50,16 @@ class Findings {
   // `limit` is for one reason on one flow.
   Findings(unsigned limit, bool for_page) : limit_(limit), for_page_(for_page) {}
 
-  // Returns the finding, to add to, or null if it is only counted, or does not hold.
+  // These return the finding, to add to, or null if it is only counted, or does not hold.
   Finding* add(const Refusal& refusal, const Event& event, Flow* flow);
-  // The capture hides packets between these hosts, so from now on it proves none to be missing.
-  void excuse_absences(const Ip& one, const Ip& other) { excused_.insert(std::minmax(one, other)); }
+  Finding* accuse(Rule rule, const Refusal& refusal, const Event& event, Flow& flow);
+  void doubt(Doubt doubt, FrameNumber frame, uint64_t count = 1);
   void name_request(Finding& finding, const Event& request) const;
   void sort();
 
   const std::deque<Finding>& shown() const { return shown_; }
   const std::map<Reason, uint64_t>& counts() const { return counts_; }
+  const std::map<Doubt, DoubtCount>& doubts() const { return doubts_; }
   uint64_t total() const { return total_; }
 
  private:
@@ -50,7 +69,7 @@ class Findings {
   std::map<Reason, uint64_t> counts_;
   std::map<Reason, uint64_t> flowless_counts_;
   std::map<Reason, uint64_t> shown_counts_;
-  std::set<std::pair<Ip, Ip>> excused_;
+  std::map<Doubt, DoubtCount> doubts_;
   uint64_t total_ = 0;
 };
 

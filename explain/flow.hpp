@@ -1,62 +1,45 @@
 // A flow is the frames from one host to one QP. Two flows that answer each other are a connection.
 #pragma once
 
-#include <deque>
 #include <map>
+#include <set>
+#include <tuple>
 
 #include "explain/seen_psns.hpp"
-#include "explain/timeline.hpp"
-#include "transport/responder/checks.hpp"
+#include "explain/stream.hpp"
 
 namespace uroce::explain {
 
-constexpr uint32_t least_mtu = 256;
+struct Flow;
 
-// PSNs that a Read of `bytes` takes.
-constexpr Position read_span(uint32_t bytes, uint32_t mtu) {
-  return bytes == 0 ? 1 : (Position{bytes} + mtu - 1) / mtu;
-}
+struct Hosts {
+  static Hosts of(const Frame& frame) { return {frame.source, frame.destination, frame.network}; }
 
-// A request packet, as it was last sent.
-struct Request {
-  Event event;
-  Position position = 0;
-  Position span = 1;
-  uint64_t operand = 0;
-  FrameNumber first_frame{};
-  Nanoseconds first_time = 0;
-  uint32_t tries = 1;
-  uint32_t silent_tries = 1;  // Those since the latest NAK of it or of an earlier packet.
-  Nanoseconds silent_since = 0;
-  std::optional<Reason> fault{};  // What is wrong in the packet itself.
-  bool span_is_guess = false;     // A Read at an unknown MTU: `span` is the most that it can be.
-  bool wants_answer = false;
-  bool follows_seen = false;  // It was checked against the packet before it.
+  Hosts reversed() const { return {destination, source, network}; }
+  bool operator<(const Hosts& other) const { return std::memcmp(this, &other, sizeof other) < 0; }
 
-  Position end() const { return position + span; }
-  // It drew a NAK or came after one, and has not been sent again. A responder may have discarded
-  // it, or may keep it until the gap is filled.
-  bool is_held_up() const { return silent_tries == 0; }
-  wire::Operation operation() const { return wire::info(event.opcode).operation; }
+  Ip source{};
+  Ip destination{};
+  uint32_t network = 0;
 };
 
-// The recent requests of a flow, and how far they are answered.
-struct Stream {
-  std::deque<Request> requests;       // In PSN order.
-  Position cursor = 0;                // What follows the latest packet.
-  Position answered = 0;              // All before it is acknowledged.
-  Position counted_from = INT64_MIN;  // Requests before it are counted, and forgotten.
-  bool resending = false;
-  transport::Message message{};
-  std::optional<Position> message_next{};  // Where `message` holds.
-  std::optional<Event> latest_nak{};
-  bool owes_resend = false;  // Nothing has been sent again for that NAK yet.
+// What one host sends to another.
+struct Direction {
+  bool is_seen_back() const { return back != nullptr && back->flows != 0; }
+  // Neither way has the capture shown a frame that was lost, late or repeated.
+  bool is_calm() const { return !has_trouble && (back == nullptr || !back->has_trouble); }
 
-  Position locate(Psn psn) const { return position_of(psn, cursor); }
-  std::deque<Request>::iterator after(Position position);
-  bool is_asked_for(Psn psn) const { return owes_resend && latest_nak->psn == psn; }
-  // The request that takes this PSN.
-  Request* find(Position position);
+  Hosts hosts{};
+  Direction* back = nullptr;
+  uint64_t flows = 0;             // With a frame in the capture.
+  FrameNumber latest_stray{};     // The last frame with a response that fits no single flow.
+  Flow* latest_asker = nullptr;   // It sent the latest request.
+  std::vector<Flow*> nameless{};  // Connected by the CM, but the message with their QPN is missing.
+  // RC flows with requests and no peer, by their lowest PSN and their index.
+  std::set<std::pair<uint32_t, uint32_t>> unpaired{};
+  uint32_t widest = 0;         // The most PSNs that one of those has.
+  bool hides_packets = false;  // Either way. From then on, the capture proves none to be missing.
+  bool has_trouble = false;
 };
 
 struct Totals {
@@ -74,20 +57,39 @@ struct Totals {
   uint64_t ecn_marked = 0;
 };
 
+// What a flow's responses have shown.
+struct Responses {
+  std::optional<Psn> next{};  // What follows the latest Read response.
+  bool is_in_read = false;
+  uint16_t source_port = 0;
+  SeenPsns seen{};
+  uint64_t unpaired = 0;  // Those that came before it had a peer.
+  uint32_t rnr_run = 0;
+  Nanoseconds rnr_run_start = 0;
+  Nanoseconds latest_rnr = 0;
+};
+
+// A capture may have very many, so what only some need is apart from it.
 struct Flow {
-  Ip source{};
-  Ip destination{};
+  const Ip& source() const { return direction->hosts.source; }
+  const Ip& destination() const { return direction->hosts.destination; }
+  void set_mtu(uint32_t bytes) {
+    mtu = bytes;
+    if (peer != nullptr) peer->mtu = bytes;
+  }
+
+  Direction* direction = nullptr;
+  uint32_t index = 0;
+  uint32_t mtu = 0;
   std::optional<Qpn> qpn{};  // At the destination.
   Flow* peer = nullptr;
-  size_t index = 0;
   const char* type = "unknown";
-  uint32_t mtu = 0;
   Totals totals{};
   FrameNumber first_frame{};
   Nanoseconds first_time = 0;
   Nanoseconds last_time = 0;
   std::map<Reason, uint64_t> findings{};
-  Timeline timeline{};
+  std::unique_ptr<Timeline> timeline{};
 
   // From the CM.
   bool by_cm = false;
@@ -96,26 +98,12 @@ struct Flow {
   const char* state = "";
   std::optional<Nanoseconds> closed{};
 
-  // Its requests.
   std::unique_ptr<Stream> stream{};
+  // The one before it, until the responder is seen to follow: it may not have started again.
+  std::unique_ptr<Stream> former{};
+  std::optional<uint32_t> listed_psn{};  // Under which it is among its direction's unpaired.
   Nanoseconds slowest_answer = 0;
-  uint32_t operations_done = 0;  // A bit for each wire::Operation that was acknowledged.
-
-  // Its responses.
-  std::optional<Psn> next_response{};  // What follows the latest Read response.
-  bool in_response = false;
-  SeenPsns responses_seen{};
-  std::optional<Psn> response_start{};  // If no packet is missing since this FIRST.
-  uint64_t response_bytes = 0;
-  uint64_t pairing_attempts = 0;
-  uint32_t rnr_run = 0;
-  Nanoseconds rnr_run_start = 0;
-  Nanoseconds latest_rnr = 0;
-
-  void set_mtu(uint32_t bytes) {
-    mtu = bytes;
-    if (peer != nullptr) peer->mtu = bytes;
-  }
+  std::unique_ptr<Responses> responses{};
 };
 
 }  // namespace uroce::explain

@@ -14,7 +14,7 @@ uint32_t bit_of(Type type) {
 
 void set_state(Flow& flow, const char* state) { flow.state = flow.peer->state = state; }
 
-void close(Flow& flow, const char* state, Nanoseconds time) {
+void close_connection(Flow& flow, const char* state, Nanoseconds time) {
   if (flow.closed) return;
   set_state(flow, state);
   flow.closed = flow.peer->closed = time;
@@ -46,7 +46,7 @@ bool Analysis::take_cm(const Frame& frame) {
   if (frame.payload_held < (type == Type::req   ? req_bytes
                             : type == Type::rej ? rej_bytes
                                                 : other_bytes)) {
-    ++cm_cut_;
+    ++leftovers_.cm_cut;
     return false;
   }
 
@@ -71,19 +71,18 @@ bool Analysis::take_cm(const Frame& frame) {
   } else if (!event.resent) {
     own.waiting.reset();
   }
-  if (options_.for_page) flow.timeline.add(event, ladder_budget_);
+  leave(flow, frame, event);
   return true;
 }
 
 Analysis::Handshake& Analysis::handshake_for(const Frame& frame, const cm::Message& message) {
-  const auto other = opens(message.type)
-                         ? handshakes_.end()
-                         : handshakes_.find({message.remote_id, frame.destination, frame.source});
+  const Hosts hosts = Hosts::of(frame);
+  const auto other = opens(message.type) ? handshakes_.end()
+                                         : handshakes_.find({message.remote_id, hosts.reversed()});
   // A REJ or SIDR_REP may have no id of its own, and those of different exchanges must not mix.
   const bool has_id = message.local_id != cm::Id{} || opens(message.type);
-  Handshake& own =
-      has_id ? handshakes_[{message.local_id, frame.source, frame.destination}] : (anonymous_ = {});
-  if (other != handshakes_.end()) {
+  Handshake& own = has_id ? handshakes_[{message.local_id, hosts}] : (anonymous_ = {});
+  if (other != handshakes_.end() && other->second.flow != nullptr) {
     other->second.waiting.reset();
     if (own.flow != other->second.flow->peer) own = {.flow = other->second.flow->peer};
     return own;
@@ -93,12 +92,12 @@ Analysis::Handshake& Analysis::handshake_for(const Frame& frame, const cm::Messa
                          own.transaction != message.transaction;
   if (own.flow == nullptr && message.type == Type::dreq) {
     // The connection was made before the capture began, and is known by its traffic.
-    Flow* known = flows_.find(frame.source, frame.destination, message.qpn);
+    Flow* known = flows_.find(&flows_.direction(hosts), message.qpn);
     if (known != nullptr && known->peer != nullptr) own.flow = known;
   }
   if (own.flow == nullptr || is_reused) {
-    Flow& flow = flows_.add(frame.source, frame.destination);
-    Flows::pair(flow, flows_.add(frame.destination, frame.source));
+    Flow& flow = flows_.add(hosts);
+    Flows::pair(flow, flows_.add(hosts.reversed()));
     flow.by_cm = flow.peer->by_cm = true;
     own = {.flow = &flow, .transaction = message.transaction};
   }
@@ -114,12 +113,15 @@ void Analysis::advance(Handshake& own, const cm::Message& message, const Event& 
     back.first_psn = message.psn;
   }
   for (Flow* side : {&flow, &back}) {
-    if ((message.type == Type::rep || message.type == Type::rtu) && !side->qpn)
-      flows_.direction(side->source, side->destination).nameless.insert(side);
+    std::vector<Flow*>& nameless = side->direction->nameless;
+    if ((message.type == Type::rep || message.type == Type::rtu) && !side->qpn &&
+        (nameless.empty() || nameless.back() != side)) {
+      nameless.push_back(side);
+    }
   }
 
   const auto report_refusal = [&](uint64_t code, const char* name) {
-    close(flow, "rejected", event.time);
+    close_connection(flow, "rejected", event.time);
     Finding* finding =
         findings_.add({Reason::cm_rejected, 0, code, flow.port.value_or(0), name}, event, &flow);
     if (finding == nullptr) return;
@@ -137,10 +139,11 @@ void Analysis::advance(Handshake& own, const cm::Message& message, const Event& 
     case Type::rej:
       return report_refusal(static_cast<uint64_t>(message.reason), cm::name(message.reason));
     case Type::sidr_rep:
-      if (message.status == cm::SidrStatus::success) return close(flow, "resolved", event.time);
+      if (message.status == cm::SidrStatus::success)
+        return close_connection(flow, "resolved", event.time);
       return report_refusal(static_cast<uint64_t>(message.status), cm::name(message.status));
     case Type::dreq:
-    case Type::drep: return close(flow, "disconnected", event.time);
+    case Type::drep: return close_connection(flow, "disconnected", event.time);
     case Type::mra: return;
   }
 }

@@ -4,6 +4,8 @@
 #include <algorithm>
 
 #include "explain/analysis.hpp"
+#include "explain/judge/requester.hpp"
+#include "explain/judge/responder.hpp"
 
 namespace uroce::explain {
 namespace {
@@ -12,63 +14,34 @@ using wire::Operation;
 
 constexpr Position far = far_psns;
 
-bool is_reliable(const Frame& frame) {
-  return (frame.opcode & wire::op::service_mask) == wire::op::rc;
-}
-
-uint64_t psn_at(Position position) { return position & mask24; }
-
-void set_span(Request& request, uint32_t mtu) {
-  if (request.operation() != Operation::read) return;
-  const Event& read = request.event;
-  request.span = read.has_headers ? read_span(read.bytes, mtu != 0 ? mtu : least_mtu) : far;
-  request.span_is_guess = !read.has_headers || (mtu == 0 && request.span > 1);
-}
-
-// A Read's PSNs depend on the MTU. Where that is unknown, the next request shows where they end.
-void settle_read(Stream& stream, Position next, uint32_t mtu) {
-  if (stream.requests.empty() || !stream.requests.back().span_is_guess) return;
-  Request& read = stream.requests.back();
-  const bool was_latest = stream.cursor == read.end();
-  set_span(read, mtu);
-  if (read.span_is_guess && next >= read.position + read_span(read.event.bytes, limits::mtu)) {
-    read.span = std::min(read.span, next - read.position);
-    read.span_is_guess = false;
-  }
-  if (was_latest) stream.cursor = read.end();
-}
-
-// Keeps what a NAK may yet name, within bounds.
-void forget_old(Stream& stream) {
-  constexpr size_t kept_answered = 32;
-  constexpr size_t kept_at_most = 2048;
-  auto& requests = stream.requests;
-  while (requests.size() > kept_at_most ||
-         (requests.size() > kept_answered && requests.front().end() <= stream.answered)) {
-    stream.counted_from = std::max(stream.counted_from, requests.front().end());
-    requests.pop_front();
+// Null unless the packet ends a message.
+uint64_t* count_of_messages(Totals& totals, const wire::OpcodeInfo& info) {
+  if (!info.is_last()) return nullptr;
+  if (transport::is_atomic(info.operation)) return &totals.atomics;
+  switch (info.operation) {
+    case Operation::send: return &totals.sends;
+    case Operation::write: return &totals.writes;
+    case Operation::read: return &totals.reads;
+    default: return nullptr;
   }
 }
 
 void count_message(Totals& totals, const Frame& frame) {
   totals.bytes += frame.payload.size();
-  if (!frame.info().is_last()) return;
-  const Operation operation = frame.info().operation;
-  totals.sends += operation == Operation::send ? 1 : 0;
-  totals.writes += operation == Operation::write ? 1 : 0;
-  totals.reads += operation == Operation::read ? 1 : 0;
-  totals.atomics += transport::is_atomic(operation) ? 1 : 0;
+  if (uint64_t* count = count_of_messages(totals, frame.info())) ++*count;
 }
 
-// A Read may be asked for again from any of its PSNs, and in part.
-bool is_same_request(const Request& earlier, const Frame& frame, const Event& event) {
-  const Event& first = earlier.event;
-  if (first.opcode != event.opcode) return false;
-  if (!first.has_headers || !event.has_headers) return true;
-  if (earlier.operation() == Operation::read)
-    return first.psn != event.psn || first.address == event.address;
-  return first.address == event.address && first.rkey == event.rkey && first.bytes == event.bytes &&
-         earlier.operand == frame.operand;
+void uncount_message(Totals& totals, const Request& request) {
+  if (!request.is_read()) totals.bytes -= std::min<uint64_t>(totals.bytes, request.event.bytes);
+  if (uint64_t* count = count_of_messages(totals, request.info())) *count -= *count != 0 ? 1 : 0;
+}
+
+// A request that is too old to be compared may be a late duplicate. But if it lies before all that
+// the responder has answered, or is not the one that began the stream, the QP has begun again.
+bool begins_again(const Stream& stream, const Request& request) {
+  if (request.position < stream.first) return stream.responder && stream.responder->has_audited();
+  return request.position == stream.first && request.position < stream.counted_from &&
+         request.fingerprint() != stream.first_fingerprint;
 }
 
 // A later response has come, so the requester knows that one of this request's is missing.
@@ -92,34 +65,80 @@ std::string part_asked_for(const Request& earlier, const Event& again) {
 }  // namespace
 
 void Analysis::take_request(Flow& flow, const Frame& frame, Event& event) {
-  if (!flow.stream) start_stream(flow, frame);
+  choose_stream(flow, frame);
   Stream& stream = *flow.stream;
-  const Position position = stream.locate(frame.psn);
-  if (frame.is_damaged() && position != stream.cursor && !stream.requests.empty()) return;
-  settle_read(stream, position, flow.mtu);
+  stream.settle_reads(flow.mtu);
+  const Request request = Request::of(frame, event, stream.locate(frame.psn));
+  if (frame.is_damaged() && !stream.requests.empty() &&
+      (request.position != stream.cursor || stream.find(request.position) != nullptr)) {
+    return;
+  }
+  flow.direction->latest_asker = &flow;
+  stream.shorten_read_before(request);
 
-  if (Request* earlier = stream.find(position)) return take_repeat(flow, frame, event, *earlier);
-  const Refusal misplaced{Reason::psn_gap, psn_at(stream.cursor), frame.psn.value()};
+  if (Request* earlier = stream.find(request.position)) {
+    const char* const difference = earlier->difference(request, flow.mtu);
+    if (difference != nullptr || earlier->is_damaged())
+      return take_other_request(flow, frame, event, request, *earlier, difference);
+    return take_repeat(flow, frame, event, request, *earlier);
+  }
+  if (frame.is_damaged()) {
+    stream.resending = false;
+  } else {
+    report_place(flow, request, event);
+  }
+  take_new_request(flow, frame, event, request);
+}
+
+void Analysis::choose_stream(Flow& flow, const Frame& frame) {
+  if (!flow.stream) {
+    const Position first = flow.first_psn.value_or(frame.psn).value();
+    flow.stream = std::make_unique<Stream>(first);
+    flow.stream->starts_with_qp = flow.first_psn.has_value();
+    if (flow.first_psn) flow.stream->message_next = first;
+  } else if (flow.former && frame.psn == psn_at(flow.former->cursor) &&
+             frame.psn != psn_at(flow.stream->cursor)) {
+    // What looked like a new start was a few stray requests.
+    close(flow.stream.get());
+    flow.stream = std::move(flow.former);
+  }
+}
+
+void Analysis::restart(Flow& flow, Position position) {
+  if (!flow.stream->requests.empty()) {
+    close(flow.former.get());
+    flow.former = std::move(flow.stream);
+  }
+  flow.stream = std::make_unique<Stream>(position);
+}
+
+// For a request whose PSN is not among those that are remembered. It may start a new stream.
+void Analysis::report_place(Flow& flow, const Request& request, Event& event) {
+  Stream& stream = *flow.stream;
+  const Position position = request.position;
+  const uint64_t psn = event.psn.value();
   const bool is_empty = stream.requests.empty();
   const Position oldest = is_empty ? stream.cursor : stream.requests.front().position;
   const bool fills_gap = !is_empty && position < stream.requests.back().position;
-  if (position == stream.cursor || frame.is_damaged()) {
-    stream.resending = stream.resending && fills_gap;
-  } else if (position > stream.cursor + far || position < oldest - (is_empty ? 0 : far)) {
-    findings_.add({Reason::psn_jump, misplaced.expected, misplaced.actual}, event, &flow);
+  if (position > stream.cursor + far || position < std::min(oldest, stream.cursor) - far ||
+      (is_empty && position < oldest)) {
+    findings_.add({Reason::psn_jump, psn_at(stream.cursor).value(), psn}, event, &flow);
     report_unanswered(flow, event.time);
-    stream = {.cursor = position, .answered = position};
+    return restart(flow, position);
+  }
+  if (position == stream.cursor) {
+    stream.resending = stream.resending && fills_gap;
   } else if (position < stream.counted_from) {
     // A Read or an atomic may be asked for again long after later requests were answered.
     if (position < stream.cursor || !stream.resending) report_resend(flow, event, nullptr);
-  } else if (position > stream.cursor && !(fills_gap && stream.is_asked_for(frame.psn))) {
+  } else if (position > stream.cursor && !(fills_gap && stream.is_asked_for(event.psn))) {
     stream.resending = false;
     if (position != stream.counted_from && stream.find(position - 1) == nullptr) {
       const auto next = stream.after(position);
       const Position from = next == stream.requests.begin()
                                 ? std::max(stream.cursor, stream.counted_from)
-                                : std::prev(next)->end();
-      Finding* finding = findings_.add({Reason::psn_gap, psn_at(from), misplaced.actual,
+                                : std::max(std::prev(next)->end(), stream.counted_from);
+      Finding* finding = findings_.add({Reason::psn_gap, psn_at(from).value(), psn,
                                         static_cast<uint64_t>(position - from), "requests"},
                                        event, &flow);
       if (finding != nullptr)
@@ -130,34 +149,22 @@ void Analysis::take_request(Flow& flow, const Frame& frame, Event& event) {
     // Older than what is remembered, or lost before the point of capture and then asked for.
     report_resend(flow, event, nullptr);
   } else {
-    findings_.add({Reason::psn_late, psn_at(stream.cursor - 1), misplaced.actual}, event, &flow);
+    findings_.add({Reason::psn_late, psn_at(stream.cursor - 1).value(), psn}, event, &flow);
   }
-  if (stream.is_asked_for(frame.psn)) stream.owes_resend = false;
+  if (stream.is_asked_for(event.psn)) stream.owes_resend = false;
   event.resent = stream.resending;
-  take_new_request(flow, frame, event, position);
-}
-
-void Analysis::start_stream(Flow& flow, const Frame& frame) {
-  const Position first = flow.first_psn.value_or(frame.psn).value();
-  flow.stream = std::make_unique<Stream>(Stream{.cursor = first, .answered = first});
-  if (flow.first_psn) flow.stream->message_next = first;
-  if (flow.peer == nullptr && is_reliable(frame))
-    flows_.direction(flow.source, flow.destination).unpaired.push_back(&flow);
+  if (begins_again(stream, request)) restart(flow, position);
 }
 
 void Analysis::take_new_request(Flow& flow, const Frame& frame, const Event& event,
-                                Position position) {
+                                Request request) {
   Stream& stream = *flow.stream;
-  Request request{
-      .event = event,
-      .position = position,
-      .operand = frame.operand,
-      .first_frame = event.frame,
-      .first_time = event.time,
-      .silent_since = event.time,
-      .wants_answer = is_reliable(frame) &&
-                      (frame.ack_request || transport::needs_response(frame.info().operation))};
+  const Position position = request.position;
+  const bool is_forgotten = position < stream.counted_from;
+  request.event = event;
+  request.is_ambiguous |= is_forgotten;
   request.follows_seen = stream.message_next == position;
+  request.starts_whole = request.follows_seen || stream.find(position - 1) != nullptr;
   if (frame.is_damaged()) {
     stream.message_next.reset();
   } else if (const Objection fault = check_request(flow, frame, position)) {
@@ -165,38 +172,70 @@ void Analysis::take_new_request(Flow& flow, const Frame& frame, const Event& eve
     request.fault = fault->reason;
   }
   if (frame.wrong_icrc && !request.fault) request.fault = frame.wrong_icrc->reason;
-  set_span(request, flow.mtu);
+  request.set_span(flow.mtu);
   const auto next = stream.after(position);
-  if (next != stream.requests.end() && request.end() > next->position) {
-    request.span = next->position - position;
-    request.span_is_guess = false;
-  }
+  request.is_ambiguous |=
+      !request.span_is_guess && next != stream.requests.end() && request.end() > next->position;
 
-  if (position >= stream.counted_from) count_message(flow.totals, frame);
+  if (!is_forgotten) count_message(flow.totals, frame);
   flow.totals.retransmitted += event.resent ? 1 : 0;
-  plot(event.resent ? flow.timeline.resent : flow.timeline.sent, event, position);
-  stream.cursor = request.end();
-  stream.requests.insert(next, request);
-  forget_old(stream);
+  stream.repeats += event.resent ? 1 : 0;
+  plot(flow, event.resent ? &Timeline::resent : &Timeline::sent, event, position);
+  if (stream.requester) stream.requester->on_request(request, next == stream.requests.end());
+  stream.insert(request);
+  if (flow.peer == nullptr && (frame.is_reliable() || flow.listed_psn))
+    Flows::list_as_unpaired(flow);
 }
 
-void Analysis::take_repeat(Flow& flow, const Frame& frame, Event& event, Request& earlier) {
+// `request` takes a PSN of `earlier`, and is not the same, or else that one was damaged.
+void Analysis::take_other_request(Flow& flow, const Frame& frame, Event& event, Request request,
+                                  Request& earlier, const char* difference) {
   Stream& stream = *flow.stream;
-  const Position position = stream.locate(frame.psn);
-  const bool spoiled = earlier.fault == Reason::icrc_mismatch;
-  if (!spoiled && !is_same_request(earlier, frame, event)) {
-    if (!earlier.is_held_up() || earlier.end() <= stream.answered) {
-      Finding* finding =
-          findings_.add({.reason = Reason::psn_reused, .actual = frame.psn.value()}, event, &flow);
-      if (finding != nullptr)
-        finding->remark = fmt::format("That was frame {}: {}.", earlier.event.frame.text(),
-                                      earlier.event.description());
-    }
-    stream.requests.erase(std::prev(stream.after(position)));
-    stream.resending = false;
-    return take_new_request(flow, frame, event, position);
+  const bool was_answered = earlier.end() <= stream.answered;
+  const bool was_dropped = earlier.fault && describe(*earlier.fault).answer == Answer::drop;
+  const bool was_refused = stream.has_failed() && earlier.is_held_up() && !was_answered;
+  const bool is_alike = difference != nullptr && std::string_view(difference) == "payload";
+
+  Finding* finding = nullptr;
+  if (earlier.is_damaged()) {
+    report_resend(flow, event, &earlier);
+    if (stream.is_asked_for(frame.psn)) stream.owes_resend = false;
+    uncount_message(flow.totals, earlier);
+  } else if (was_refused) {
+    // A sender of hand-made packets corrects its request.
+  } else if (!was_answered && (is_alike || request.position != earlier.position)) {
+    finding = findings_.accuse(Rule::resend_same,
+                               {Reason::resend_differs, 0, frame.psn.value(), 0, difference}, event,
+                               flow);
+  } else if (was_answered || !earlier.is_held_up()) {
+    finding =
+        findings_.add({.reason = Reason::psn_reused, .actual = frame.psn.value()}, event, &flow);
+  }
+  if (finding != nullptr) {
+    finding->remark = fmt::format("That was frame {}: {}.", earlier.event.frame.text(),
+                                  earlier.event.description());
   }
 
+  // With no message before the NAK, the MSN cannot tell a QP that runs on from a new one.
+  if (!earlier.is_damaged() && (was_answered || (was_refused && stream.latest_msn == 0U))) {
+    restart(flow, request.position);
+  } else {
+    request.is_ambiguous = was_answered || (!was_dropped && !was_refused);
+    if (stream.responder &&
+        (earlier.info().is_last() != request.info().is_last() || was_answered)) {
+      stream.responder->lose_count();
+    }
+    const auto replaced = std::prev(stream.after(request.position));
+    stream.requests.erase(replaced, was_refused ? stream.requests.end() : replaced + 1);
+    stream.resending = event.resent;
+  }
+  take_new_request(flow, frame, event, request);
+}
+
+void Analysis::take_repeat(Flow& flow, const Frame& frame, Event& event, const Request& request,
+                           Request& earlier) {
+  Stream& stream = *flow.stream;
+  const Position position = request.position;
   // A selective repair skips to the last packet in flight, and that belongs to the same finding.
   const bool skips_to_nak = position > stream.cursor && stream.is_asked_for(frame.psn);
   if (position < stream.cursor || !stream.resending || skips_to_nak)
@@ -204,11 +243,24 @@ void Analysis::take_repeat(Flow& flow, const Frame& frame, Event& event, Request
   if (stream.is_asked_for(frame.psn)) stream.owes_resend = false;
   event.resent = true;
   ++flow.totals.retransmitted;
-  plot(flow.timeline.resent, event, position);
+  ++stream.repeats;
+  plot(flow, &Timeline::resent, event, position);
+  if (stream.requester) stream.requester->on_request(request, false);
+  if (stream.responder) stream.responder->on_repeat(request);
+
   ++earlier.tries;
   if (earlier.silent_tries++ == 0) earlier.silent_since = event.time;
-  earlier.wants_answer = earlier.wants_answer || (frame.ack_request && is_reliable(frame));
-  if (position == earlier.position && event.bytes >= earlier.event.bytes) earlier.event = event;
+  earlier.wants_answer |= request.wants_answer;
+  earlier.is_split |= position != earlier.position || event.bytes != earlier.event.bytes;
+  if (position == earlier.position && event.bytes >= earlier.event.bytes) {
+    if (event.bytes > earlier.event.bytes) {
+      Request whole = request;
+      whole.set_span(flow.mtu);
+      stream.set_span(earlier, whole.span);
+      stream.has_guesses |= earlier.span_is_guess = whole.span_is_guess;
+    }
+    earlier.event = event;
+  }
   if (!frame.wrong_icrc && earlier.fault && describe(*earlier.fault).answer == Answer::drop)
     earlier.fault.reset();
   stream.cursor = earlier.end();
@@ -218,7 +270,7 @@ void Analysis::report_resend(Flow& flow, Event& event, const Request* earlier) {
   Stream& stream = *flow.stream;
   const bool overtaken = is_overtaken(stream, event);
   const bool answers_nak = !overtaken && std::exchange(stream.owes_resend, false);
-  const Event* const nak = answers_nak ? &*stream.latest_nak : nullptr;
+  const Stream::Nak* const nak = answers_nak ? &*stream.latest_nak : nullptr;
   stream.resending = event.resent = true;
   const char* after = "a timeout or a shorter silence, or a NAK that the capture does not show";
   if (overtaken) {
@@ -229,6 +281,7 @@ void Analysis::report_resend(Flow& flow, Event& event, const Request* earlier) {
   } else if (earlier != nullptr && earlier->end() <= stream.answered) {
     after = "its answer: that was lost or late, or the frame was duplicated";
   }
+  flow.direction->has_trouble |= nak == nullptr;
   Finding* finding = findings_.add({.reason = Reason::retransmitted, .field = after}, event, &flow);
   if (finding == nullptr) return;
   if (earlier != nullptr) {
@@ -267,44 +320,6 @@ Objection Analysis::check_request(Flow& flow, const Frame& frame, Position posit
   }
   stream.message_next = position + 1;
   return std::nullopt;
-}
-
-void Analysis::report_unanswered(Flow& flow, Nanoseconds end) {
-  if (!flow.stream) return;
-  const Stream& stream = *flow.stream;
-  const auto open = std::ranges::find_if(stream.requests, [&](const Request& request) {
-    const Position needed = request.span_is_guess ? request.position + 1 : request.end();
-    return request.wants_answer && !request.is_held_up() && needed > stream.answered;
-  });
-  if (open == stream.requests.end()) return;
-  const Direction& back = flows_.direction(flow.destination, flow.source);
-  // A response that fits several flows, or none, may have been this one's.
-  if ((flow.peer == nullptr || !flow.peer->qpn) && back.latest_stray > open->first_frame) return;
-  // Retries prove silence only for the last thing sent: earlier ones may have been answered unseen.
-  if (back.flows == 0 && stream.requests.back().tries == 1) return;
-  judge_silence(flow, open->event, "request", open->silent_tries, end - open->silent_since);
-}
-
-// Silence is a finding only if an answer would have shown, and had the time to.
-void Analysis::judge_silence(Flow& flow, const Event& event, const char* what, uint32_t tries,
-                             Nanoseconds waited) {
-  constexpr Nanoseconds least_wait = 100'000'000;
-  constexpr uint32_t telling_tries = 3;
-  const bool sees_answers = flows_.direction(flow.destination, flow.source).flows != 0;
-  // Probes follow one another within a few round trips, so even many of them need this time.
-  const bool is_overdue = std::max<Nanoseconds>(waited, 0) / 4 >= flow.slowest_answer;
-  if (!is_overdue || (tries < telling_tries && !(sees_answers && waited >= least_wait))) {
-    open_at_end_ += sees_answers ? 1 : 0;
-    return;
-  }
-  const auto milliseconds = static_cast<uint64_t>(std::max<Nanoseconds>(waited, 0) / 1'000'000);
-  Finding* finding =
-      findings_.add({Reason::request_unanswered, milliseconds, tries, 0, what}, event, &flow);
-  if (finding != nullptr && !sees_answers) {
-    finding->remark =
-        "The capture has nothing from the peer, but the retries show that the sender was still "
-        "waiting.";
-  }
 }
 
 }  // namespace uroce::explain

@@ -4,6 +4,9 @@
 #include <algorithm>
 
 #include "explain/analysis.hpp"
+#include "explain/causes.hpp"
+#include "explain/judge/requester.hpp"
+#include "explain/judge/responder.hpp"
 #include "qp/attributes.hpp"
 
 namespace uroce::explain {
@@ -59,15 +62,17 @@ std::string whereabouts(const Request* missing, bool followed_gap) {
 }  // namespace
 
 void Analysis::take_response(Flow& flow, const Frame& frame, const Event& event) {
-  if (flow.peer == nullptr) flows_.pair_by_response(flow, frame);
-  Stream* const stream = flow.peer != nullptr ? flow.peer->stream.get() : nullptr;
-  const Operation operation = frame.info().operation;
+  if (!flow.responses) flow.responses = std::make_unique<Responses>();
+  flow.responses->source_port = frame.source_port;
+  Stream* const stream = stream_answered_by(flow, frame, event);
+  const bool is_read = frame.info().operation == Operation::read_response;
+  const bool is_nak = !is_read && (frame.syndrome & syndrome::kind_mask) != 0;
   if (frame.is_damaged()) {
-    flow.next_response.reset();
-  } else if (operation == Operation::read_response) {
+    flow.responses->next.reset();
+  } else if (is_read) {
     take_read_response(flow, frame, event, stream);
-  } else if ((frame.syndrome & syndrome::kind_mask) != 0) {
-    return take_nak(flow, frame, event, stream);
+  } else if (is_nak) {
+    take_nak(flow, frame, event, stream);
   } else {
     ++flow.totals.acks;
     if (const size_t size = frame.payload.size(); size != 0) {
@@ -76,72 +81,82 @@ void Analysis::take_response(Flow& flow, const Frame& frame, const Event& event)
     }
   }
   if (stream == nullptr) return;
+  stream->settle_reads(flow.mtu);
+  if (!frame.is_damaged()) judge_response(*flow.peer, frame, event);
+  if (!is_nak) take_progress(*flow.peer, frame, event);
+}
 
-  const Position position = stream->locate(frame.psn);
-  Request* const request = stream->find(position);
-  if (request == nullptr && frame.is_damaged()) return;
-  if (position >= stream->requests.back().end()) {
-    const Position open = std::max<Position>(stream->requests.back().end() - stream->answered, 0);
-    Finding* finding = findings_.add({.reason = Reason::response_unexpected,
-                                      .expected = static_cast<uint64_t>(stream->answered & mask24),
-                                      .actual = frame.psn.value(),
-                                      .detail = static_cast<uint64_t>(open)},
-                                     event, &flow);
-    if (finding != nullptr)
-      finding->remark = "Its PSN is wrong, or the capture has missed the request or put it later.";
-    return;
+// Null if the capture does not show whose requests the response answers.
+Stream* Analysis::stream_answered_by(Flow& flow, const Frame& frame, const Event& event) {
+  if (flow.peer == nullptr) flows_.pair_by_response(flow, frame);
+  if (flow.peer == nullptr) {
+    suspect_address(flow, frame, event);
+    return nullptr;
   }
-  if (request != nullptr && position >= stream->answered) {
-    Flow& requester = *flow.peer;
+  Stream* const stream = flow.peer->stream.get();
+  if (stream == nullptr) return nullptr;
+  // A responder that has not begun again with the requester answers from where it was.
+  const Stream* const former = flow.peer->former.get();
+  if (former != nullptr && stream->find(stream->locate(frame.psn)) == nullptr) {
+    const Position position = former->locate(frame.psn);
+    if (position >= former->first && position <= former->frontier()) return nullptr;
+  }
+  stream->settle_reads(flow.mtu);
+  return stream;
+}
+
+void Analysis::judge_response(Flow& requester, const Frame& frame, const Event& event) {
+  Stream& stream = *requester.stream;
+  const bool has_msn = frame.has_headers && frame.info().carries(wire::has::aeth);
+  if (requester.former && has_msn) {
+    // It has taken the request for a duplicate.
+    if (requester.former->latest_msn == frame.msn && frame.msn > 1) return;
+    if (stream.find(stream.locate(frame.psn)) != nullptr)
+      close(std::exchange(requester.former, {}).get());
+  }
+  if (!stream.responder) {
+    stream.responder = std::make_unique<ResponderJudge>(requester, stream, findings_);
+    stream.requester = std::make_unique<RequesterJudge>(requester, stream, findings_);
+  }
+  stream.responder->on_response(frame, event);
+  stream.requester->on_response(frame, event);
+  if (has_msn) stream.latest_msn = frame.msn;
+}
+
+void Analysis::take_progress(Flow& requester, const Frame& frame, const Event& event) {
+  Stream& stream = *requester.stream;
+  const Position position = stream.locate(frame.psn);
+  Request* const request = stream.find(position);
+  if (position >= stream.frontier() || (request == nullptr && frame.is_damaged())) return;
+  if (request != nullptr && position >= stream.answered) {
     // The answer to a packet that was kept has waited for the repair.
     const Nanoseconds took = request->is_held_up() ? 0 : event.time - request->event.time;
     requester.slowest_answer = std::max(requester.slowest_answer, took);
-    if (frame.has_headers)
-      requester.operations_done |= 1U << static_cast<unsigned>(request->operation());
-    if (request->span_is_guess && operation == Operation::read_response && frame.info().is_last()) {
-      if (stream->cursor == request->end()) stream->cursor = position + 1;
-      request->span = position + 1 - request->position;
+    if (frame.has_headers) {
+      stream.operations_done |= 1U << static_cast<unsigned>(request->operation());
+      stream.has_taken_immediate |= request->info().carries(wire::has::immediate);
+    }
+    const wire::OpcodeInfo& info = frame.info();
+    if (request->span_is_guess && !request->is_split && !frame.is_damaged() &&
+        info.operation == Operation::read_response && info.is_last()) {
+      stream.set_span(*request, position + 1 - request->position);
       request->span_is_guess = false;
     }
   }
-  stream->answered = std::max(stream->answered, position + 1);
-  plot(flow.peer->timeline.answered, event, position);
+  stream.answered = std::max(stream.answered, position + 1);
+  plot(requester, &Timeline::answered, event, position);
 }
 
 void Analysis::take_read_response(Flow& flow, const Frame& frame, const Event& event,
                                   Stream* stream) {
-  const wire::OpcodeInfo& info = frame.info();
-  const auto order =
-      flow.next_response ? classify(frame.psn, *flow.next_response) : PsnOrder::expected;
-  if (order == PsnOrder::ahead) report_response_gap(flow, frame, event, stream);
-  if (flow.responses_seen.add(frame.psn)) flow.totals.bytes += frame.payload.size();
-  if (info.is_first()) {
-    flow.response_start = frame.psn;
-    flow.response_bytes = 0;
-  } else if (!flow.next_response || order != PsnOrder::expected || !flow.in_response) {
-    flow.response_start.reset();
-  }
-  flow.response_bytes += frame.payload.size();
-  flow.next_response = frame.psn + 1;
-  flow.in_response = !info.is_last();
-
-  if (const Objection fault = check_size(flow, frame)) {
-    findings_.add(*fault, event, &flow);
-    return;
-  }
-  if (!info.is_last() || !flow.response_start || stream == nullptr) return;
-  const Request* read = stream->find(stream->locate(*flow.response_start));
-  if (read == nullptr || read->operation() != Operation::read || read->tries != 1 ||
-      !read->event.has_headers || read->event.psn != *flow.response_start ||
-      read->event.bytes == flow.response_bytes) {
-    return;
-  }
-  Finding* finding =
-      findings_.add({Reason::response_invalid, read->event.bytes, flow.response_bytes, 0, "length"},
-                    event, &flow);
-  if (finding == nullptr) return;
-  finding->fix.clear();
-  findings_.name_request(*finding, read->event);
+  Responses& responses = *flow.responses;
+  if (responses.next && classify(frame.psn, *responses.next) == PsnOrder::ahead)
+    report_response_gap(flow, frame, event, stream);
+  if (responses.seen.add(frame.psn)) flow.totals.bytes += frame.payload.size();
+  responses.next = frame.psn + 1;
+  responses.is_in_read = !frame.info().is_last();
+  if (const Objection fault = check_size(flow, frame))
+    findings_.accuse(Rule::read_answered, *fault, event, flow);
 }
 
 // `frame` lies past what follows the latest Read response. That is no gap where it begins the
@@ -149,11 +164,13 @@ void Analysis::take_read_response(Flow& flow, const Frame& frame, const Event& e
 // goes on after such a part.
 void Analysis::report_response_gap(Flow& flow, const Frame& frame, const Event& event,
                                    Stream* stream) {
-  const SeenPsns& seen = flow.responses_seen;
-  uint32_t missing = frame.psn.since(*flow.next_response);
+  const Responses& responses = *flow.responses;
+  const SeenPsns& seen = responses.seen;
+  const Psn next = responses.next.value_or(frame.psn);
+  uint32_t missing = frame.psn.since(next);
   if (frame.info().is_first()) {
-    if (!flow.in_response || seen.has(*flow.next_response)) return;
-  } else if (!flow.in_response) {
+    if (!responses.is_in_read || seen.has(next)) return;
+  } else if (!responses.is_in_read) {
     // Other requests may have taken PSNs since the last Read.
     const Request* read = stream != nullptr ? stream->find(stream->locate(frame.psn)) : nullptr;
     missing = read != nullptr ? frame.psn.since(read->event.psn) : 1;
@@ -179,7 +196,7 @@ void Analysis::take_nak(Flow& flow, const Frame& frame, const Event& event, Stre
   if (stream != nullptr) {
     const Position position = stream->locate(frame.psn);
     named = stream->find(position);
-    const std::optional<Event>& before = stream->latest_nak;
+    const std::optional<Stream::Nak>& before = stream->latest_nak;
     if (before && before->psn == event.psn && before->syndrome == event.syndrome)
       same_nak = before->frame;
     followed_gap = named != nullptr && named->is_held_up() && before && before->psn != event.psn;
@@ -189,9 +206,8 @@ void Analysis::take_nak(Flow& flow, const Frame& frame, const Event& event, Stre
     for (auto later = stream->after(from - 1); later != stream->requests.end(); ++later)
       later->silent_tries = 0;
     if (named != nullptr) named->silent_tries = 0;
-    if (position <= stream->requests.back().end())
-      stream->answered = std::max(stream->answered, position);
-    stream->latest_nak = event;
+    if (position <= stream->frontier()) stream->answered = std::max(stream->answered, position);
+    stream->latest_nak = {event.frame, event.psn, event.syndrome};
     stream->owes_resend = true;
   }
 
@@ -203,7 +219,7 @@ void Analysis::take_nak(Flow& flow, const Frame& frame, const Event& event, Stre
   }
   if (Finding* finding = findings_.add(refusal, event, &flow)) {
     if (drew != nullptr) findings_.name_request(*finding, drew->event);
-    finding->causes = causes_of(frame.syndrome, drew, flow.peer);
+    finding->causes = causes_of(frame.syndrome, drew, stream);
     if (is_sequence && stream != nullptr) {
       finding->remark = whereabouts(named, followed_gap);
       if (same_nak.frame != 0)
@@ -221,11 +237,12 @@ void Analysis::take_nak(Flow& flow, const Frame& frame, const Event& event, Stre
 void Analysis::report_rnr_storm(Flow& flow, const Event& event) {
   constexpr uint32_t storm = 5;
   constexpr Nanoseconds calm = 1'000'000'000;
-  if (event.time - std::exchange(flow.latest_rnr, event.time) > calm) flow.rnr_run = 0;
-  if (flow.rnr_run++ == 0) flow.rnr_run_start = event.time;
-  if (flow.rnr_run != storm) return;
+  Responses& responses = *flow.responses;
+  if (event.time - std::exchange(responses.latest_rnr, event.time) > calm) responses.rnr_run = 0;
+  if (responses.rnr_run++ == 0) responses.rnr_run_start = event.time;
+  if (responses.rnr_run != storm) return;
   const auto milliseconds =
-      static_cast<uint64_t>(std::abs(event.time - flow.rnr_run_start)) / 1'000'000;
+      static_cast<uint64_t>(std::abs(event.time - responses.rnr_run_start)) / 1'000'000;
   findings_.add({Reason::rnr_storm, milliseconds + 1, storm}, event, &flow);
 }
 

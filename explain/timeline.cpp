@@ -28,9 +28,12 @@ Event Event::of(const Frame& frame, uint64_t ordinal) {
           .rkey = frame.rkey,
           .psn = frame.psn,
           .bytes = is_read ? frame.length : static_cast<uint32_t>(frame.payload.size()),
+          .msn = frame.msn,
           .opcode = frame.opcode,
           .syndrome = frame.syndrome,
-          .has_headers = frame.parsed && frame.has_headers};
+          .has_headers = frame.parsed && frame.has_headers,
+          .ack_request = frame.ack_request,
+          .headers = frame.wire_headers};
 }
 
 std::string Event::label() const {
@@ -45,6 +48,38 @@ std::string Event::description() const {
   if (!has_headers || !wire::info(opcode).carries(wire::has::reth | wire::has::atomic_eth))
     return label();
   return fmt::format("{} at {:#x}, rkey {:#x}", label(), address, raw(rkey));
+}
+
+std::string Event::flags() const {
+  if (cm_name != nullptr) return "";
+  if (has_headers && wire::info(opcode).carries(wire::has::aeth)) return fmt::format("MSN {}", msn);
+  return ack_request ? "AckReq" : "";
+}
+
+// A time before the latest counts as the latest.
+void Histogram::add(Nanoseconds time, uint64_t amount) {
+  constexpr int64_t most_bins = 1024;
+  if (amount == 0) return;
+  while (!bins_.empty() && (time >> shift_) - bins_.front().index >= most_bins) widen();
+  if (bins_.empty() || time >> shift_ > bins_.back().index) bins_.push_back({time >> shift_});
+  bins_.back().sum += amount;
+}
+
+Histogram Histogram::within(int64_t bins) const {
+  Histogram wider = *this;
+  while (!bins_.empty() && wider.bins_.back().index - wider.bins_.front().index >= bins)
+    wider.widen();
+  return wider;
+}
+
+void Histogram::widen() {
+  ++shift_;
+  std::vector<Bin> wider;
+  for (const Bin& bin : bins_) {
+    if (wider.empty() || wider.back().index != bin.index >> 1) wider.push_back({bin.index >> 1});
+    wider.back().sum += bin.sum;
+  }
+  bins_ = std::move(wider);
 }
 
 void Sample::add(const Point& point) {
@@ -76,7 +111,7 @@ void Timeline::add(const Event& event, size_t& budget) {
   } else if (recent_.size() < surrounding_frames) {
     recent_.push_back(event);
   } else {
-    *std::ranges::min_element(recent_, {}, &Event::frame) = event;
+    *std::ranges::min_element(recent_, {}, &Event::ordinal) = event;
   }
 }
 
@@ -86,10 +121,10 @@ void Timeline::keep_surroundings() {
   to_follow_ = surrounding_frames;
 }
 
-std::vector<Event> Timeline::events(bool with_end) const {
+std::vector<Event> Timeline::events() const {
   std::vector<Event> all = kept_;
-  if (with_end) all.insert(all.end(), recent_.begin(), recent_.end());
-  std::ranges::stable_sort(all, {}, &Event::frame);
+  all.insert(all.end(), recent_.begin(), recent_.end());
+  std::ranges::stable_sort(all, {}, &Event::ordinal);
   const auto same = [](const Event& a, const Event& b) { return a.frame == b.frame; };
   all.erase(std::unique(all.begin(), all.end(), same), all.end());
   return all;

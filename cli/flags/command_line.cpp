@@ -271,7 +271,7 @@ class CommandLine : Commands {
     CLI::App& command = add(app, "explain", "Check a capture, with no daemon",
                             [this] { status = explain_capture(common, explain_); });
     command.add_option("file", explain_.file,
-                       "pcap or pcapng, gzipped or not; - is standard input");
+                       "pcap, pcapng or ERF, gzipped or not; - is standard input");
     command
         .add_option_function<std::string>(
             "--html", [this](const std::string& page) { explain_.html = page; },
@@ -280,6 +280,14 @@ class CommandLine : Commands {
         ->type_name("[PAGE]");
     command.add_option("--limit", explain_.limit, "Findings shown of a kind on a connection [10]")
         ->check(CLI::Range(1U, 1000000U));
+    command
+        .add_option("--icrc", explain_.icrc, "With ignore, judge the rest of each frame [check]")
+        ->check(CLI::IsMember({"check", "ignore"}));
+    command.add_option("--port", explain_.port, "A UDP port that carries RoCEv2, besides 4791")
+        ->check(CLI::Range(1, 65535));
+    command.footer(
+        "The exit status is 0 with no findings, 1 with findings, and 2 if the capture, or some "
+        "of its RDMA frames, could not be judged.");
   }
 
   void add_doctor() {

@@ -1,27 +1,6 @@
-// Draws the report. Text from it only ever becomes text nodes, never markup.
-"use strict";
-
-const report = JSON.parse(document.getElementById("report").textContent);
+// The lists, the ladder and the chosen frame.
 const LISTED_CONNECTIONS = 300;
-const byId = (id) => document.getElementById(id);
-const counted = (count, what) => `${count.toLocaleString("en")} ${what}${count === 1 ? "" : "s"}`;
-const sum = (counts) => Object.values(counts).reduce((a, b) => a + b, 0);
-
-function fill(node, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  for (const child of children.flat()) if (child) node.append(child);
-  return node;
-}
-const html = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
-const svg = (tag, attributes, ...children) =>
-  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-
-function replace(id, ...children) {
-  byId(id).replaceChildren();
-  fill(byId(id), {}, children);
-}
-
-const endName = (end) => end.qpn === null ? end.ip : `${end.ip} qp 0x${end.qpn.toString(16)}`;
+const connectionsById = new Map(report.connections.map((connection) => [connection.id, connection]));
 const connectionName = ({ id, type, ends, paired_by: paired }) =>
   `${id}. ${type} ${endName(ends[0])} ${paired ? "↔" : "→"} ${endName(ends[1])}`;
 
@@ -47,6 +26,7 @@ function showFinding(finding) {
     causes && html("p", {}, causes.length === 1 ? "Cause:" : "Causes still possible:"),
     causes && html("ul", {}, causes.map((cause) => html("li", { title: cause.reason }, cause.message))),
     finding.remark && html("p", { class: "faint" }, finding.remark),
+    finding.rule && html("p", { class: "faint" }, `Rule: ${finding.rule_text} [${finding.rule}]`),
     finding.fix && html("p", {}, `Fix: ${finding.fix}`));
 }
 
@@ -63,48 +43,15 @@ function listConnections() {
       return html("a", { href: `#c${connection.id}`, class: connection === shown ? "chosen" : "" },
         count > 0 && html("span", { class: "count" }, String(count)), connectionName(connection));
     }),
-    hidden > 0 && html("p", { class: "faint" }, `${hidden} more: use the filter.`));
+    hidden > 0 && html("p", { class: "faint" }, `${hidden} more: use the filter.`),
+    report.connection_count > report.connections.length && html("p", { class: "faint" },
+      `${counted(report.connection_count - report.connections.length, "later connection")} not on this page.`));
 }
 
-function range(values) {
-  const low = Math.min(...values);
-  return [low, Math.max(...values) - low];
-}
-
-// A point is [time, PSN without wrapping, frame].
-function plot(connection, end) {
-  const points = [...end.sent, ...end.resent, ...end.answered];
-  if (points.length === 0) return null;
-  const [width, height, left, right, top, bottom] = [480, 170, 66, 34, 8, 22];
-  const [start, duration] = range(points.map(([time]) => time));
-  const [lowest, span] = range(points.map(([, psn]) => psn));
-  const x = (time) => left + (width - left - right) * (duration ? (time - start) / duration : 0.5);
-  const y = (psn) => height - bottom - (height - top - bottom) * (span ? (psn - lowest) / span : 0.5);
-  const wrapped = (psn) => String((psn % 2 ** 24 + 2 ** 24) % 2 ** 24);
-  const digits = duration ? Math.min(9, Math.max(0, 2 - Math.floor(Math.log10(duration)))) : 6;
-
-  const grid = [0, 1 / 3, 2 / 3, 1].flatMap((share) => {
-    const [psn, time] = [Math.round(lowest + share * span), start + share * duration];
-    return [
-      svg("line", { x1: left, x2: width - right, y1: y(psn), y2: y(psn) }),
-      svg("text", { x: left - 8, y: y(psn) + 4, "text-anchor": "end" }, wrapped(psn)),
-      svg("text", { x: x(time), y: height - 4, "text-anchor": "middle" }, `${time.toFixed(digits)} s`)];
-  });
-  const radius = points.length > 300 ? 1.2 : 2.5;
-  const marks = ["answered", "sent", "resent"].map((kind) =>
-    svg("g", { class: kind }, end[kind].map(([time, psn, frame]) =>
-      svg("a", { href: `#c${connection.id}-f${frame}`, class: kind },
-        svg("title", {}, `frame ${frame}: PSN ${wrapped(psn)} ${kind}`),
-        kind === "resent"
-          ? svg("path", { d: `M${x(time) - 3} ${y(psn) - 3}l6 6m0 -6l-6 6` })
-          : svg("circle", { cx: x(time), cy: y(psn), r: radius })))));
-  return html("figure", {},
-    html("figcaption", {}, `PSNs from ${end.ip}${end.sampled ? " (a sample)" : ""}`,
-      html("span", { class: "key sent" }, "● sent"),
-      html("span", { class: "key resent" }, "✕ sent again"),
-      html("span", { class: "key answered" }, "○ answered")),
-    svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": "PSN against time" }, grid, marks));
-}
+const eventsOf = (connection) => connection.ends
+  .flatMap((end, side) => end.events.map(([frame, ordinal, time, kind, resent, label, flags, headers]) =>
+    ({ side, frame, ordinal, time, kind, resent, label, flags, headers })))
+  .sort((a, b) => a.time - b.time || compareFrames(a.frame, b.frame));
 
 function ladder(connection) {
   const reasons = new Map();
@@ -112,29 +59,25 @@ function ladder(connection) {
     const frame = frameName(finding);
     if (finding.connection === connection.id) reasons.set(frame, [...reasons.get(frame) ?? [], finding.reason]);
   }
-  const events = connection.ends
-    .flatMap((end, side) => end.events.map(([frame, ordinal, time, kind, resent, label]) =>
-      ({ side, frame, ordinal, time, kind, resent, label })))
-    .sort((a, b) => compareFrames(a.frame, b.frame));
-
   const rows = [html("div", { class: "row heading" }, html("span", {}, "frame"), html("span", {}, "seconds"),
     html("div", {}, connection.ends.map((end) => html("span", {}, endName(end)))))];
   const latest = [0, 0];
   const skipTo = (side, ordinal) => {
     const missing = ordinal - latest[side] - 1;
-    latest[side] = ordinal;
+    latest[side] = Math.max(latest[side], ordinal);
     if (missing <= 0) return;
     rows.push(html("div", { class: "row" }, html("span", {}), html("span", {}), html("div", { class: "lane skip" },
       `${counted(missing, "frame")} from ${endName(connection.ends[side])} not drawn`)));
   };
-  for (const { side, frame, ordinal, time, kind, resent, label } of events) {
+  for (const { side, frame, ordinal, time, kind, resent, label, flags } of eventsOf(connection)) {
     skipTo(side, ordinal);
     const found = reasons.get(frame);
     const style = resent ? "resent" : found ? "faulty" : "";
-    rows.push(html("div", { class: "row", id: `f${frame}`, "data-frame": frame },
+    rows.push(html("a", { class: "row", href: `#c${connection.id}-f${frame}`, "data-frame": frame },
       html("span", {}, frame), html("span", {}, time.toFixed(6)),
       html("div", { class: `lane ${kind} ${style}` },
         html("div", { class: `arrow from${side}` }, resent ? `${label} (again)` : label)),
+      html("span", { class: "flags" }, flags),
       found && html("span", { class: "reason" }, found.join(", "))));
   }
   connection.ends.forEach((end, side) => skipTo(side, end.frames + 1));
@@ -144,30 +87,50 @@ function ladder(connection) {
 function showConnection(connection) {
   shown = connection;
   const facts = [connection.port !== null && `port ${connection.port}`, connection.mtu && `MTU ${connection.mtu}`,
-    connection.state].filter(Boolean).map((fact) => `, ${fact}`).join("");
+    connection.vni && `VNI ${connection.vni}`, connection.state].filter(Boolean).map((fact) => `, ${fact}`).join("");
   replace("overview",
-    html("h2", {}, connectionName(connection) + facts),
-    connection.ends.map((end) => end.frames > 0 && html("p", { class: "faint" }, `From ${end.ip}: ${end.summary}`)),
-    html("div", { class: "plots" }, connection.ends.map((end) => plot(connection, end))));
+    zoomButtons(), html("h2", {}, connectionName(connection) + facts),
+    connection.ends.map((end) => end.frames > 0 && html("p", { class: "faint" }, `From ${endName(end)}: ${end.summary}`)),
+    html("div", { id: "plots" }));
+  plotConnection(connection);
   replace("ladder", ladder(connection));
   byId("ladder").scrollTop = 0;
   listConnections();
+}
+
+// `chosen` is an event of the ladder, or a point of a plot, which has no headers.
+function showFrame(chosen) {
+  byId("frame").hidden = !chosen;
+  if (!chosen) return;
+  replace("frame",
+    html("a", { class: "close", href: `#c${shown.id}`, "aria-label": "Close" }, "✕"),
+    html("h2", {}, `Frame ${chosen.frame}`),
+    html("p", { class: "faint" }, `${chosen.time.toFixed(9)} s`),
+    chosen.headers === undefined
+      ? html("p", {}, "The page has only this frame's PSN and time. Wireshark shows it under the same number.")
+      : [html("p", {}, chosen.label), headerTables(chosen)]);
+  byId("frame").querySelector("[data-header=BTH]")?.scrollIntoView({ block: "nearest" });
 }
 
 // The address is #c2 for a connection, or #c2-f17 for a frame of it.
 function follow() {
   const [, id, frame] = /^#c(\d+)(?:-f([\d.]+))?$/.exec(location.hash) ?? [];
   const troubled = report.findings.find((finding) => finding.connection !== null);
-  const connection = report.connections[(id ?? troubled?.connection ?? 1) - 1];
+  const connection = connectionsById.get(Number(id ?? troubled?.connection ?? 1));
   if (!connection) return;
   if (connection !== shown) showConnection(connection);
   byId("ladder").querySelector(".chosen")?.classList.remove("chosen");
-  if (!frame) return;
   // A point of the plot may be a frame that the ladder leaves out.
+  const point = connection.ends.flatMap(pointsOf).find((candidate) => candidate[2] === frame);
+  const chosen = eventsOf(connection).find((event) => event.frame === frame) ?? (point && { frame, time: point[0] });
+  showFrame(chosen);
+  markInPlots(chosen ?? null);
+  if (!frame) return;
   const rows = [...byId("ladder").querySelectorAll("[data-frame]")];
-  const row = rows.find((candidate) => compareFrames(candidate.dataset.frame, frame) >= 0);
+  const row = rows.find((candidate) => candidate.dataset.frame === frame) ??
+    rows.find((candidate) => compareFrames(candidate.dataset.frame, frame) > 0);
   if (row?.dataset.frame === frame) row.classList.add("chosen");
-  row?.scrollIntoView({ block: "center" });
+  if (!row?.matches(":hover")) row?.scrollIntoView({ block: "center" });
 }
 
 function start() {
@@ -175,11 +138,12 @@ function start() {
   document.title = `${report.file} - uroce explain`;
   replace("file", report.file);
   replace("totals", `${counted(report.frames, "frame")} in ${report.duration.toFixed(6)} s, ` +
-    `${report.roce_frames.toLocaleString("en")} of RoCEv2, ` +
+    `${report.kinds_of_frames}, ` +
     (report.split_frames ? `${counted(report.split_frames, "long datagram")} split into ` +
       `${counted(report.split_packets, "packet")}, ` : "") +
-    `${counted(report.connections.length, "connection")}, ${counted(total, "finding")}`);
-  replace("warnings", report.warnings.map((warning) => html("p", { class: "warning" }, warning)));
+    `${counted(report.connection_count, "connection")}, ${counted(total, "finding")}`);
+  replace("warnings", [...report.warnings, ...report.not_judged.map(({ message }) => `Not judged: ${message}`)]
+    .map((warning) => html("p", { class: "warning" }, warning)));
   const tally = Object.entries(report.finding_counts).map(([reason, count]) => `${count} ${reason}`).join(", ");
   replace("findings",
     html("p", { class: "faint" }, total === 0 ? "None." : `${tally}.`,
@@ -189,6 +153,7 @@ function start() {
     html("ul", {}, report.notes.map((note) => html("li", {}, note))));
   byId("filter").addEventListener("input", listConnections);
   window.addEventListener("hashchange", follow);
+  window.addEventListener("resize", () => shown && drawPlots());
   follow();
 }
 

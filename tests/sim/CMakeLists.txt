@@ -6,7 +6,7 @@ uroce_unity(uroce_rig)
 find_package(fmt REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(uroce-sim ${sources})
-target_link_libraries(uroce-sim PRIVATE uroce_rig fmt::fmt)
+target_link_libraries(uroce-sim PRIVATE uroce_rig uroce_explain fmt::fmt)
 uroce_unity(uroce-sim)
 
 file(GLOB sources CONFIGURE_DEPENDS incast/*.cpp)

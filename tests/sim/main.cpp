@@ -7,7 +7,7 @@
 #include <charconv>
 #include <csignal>
 
-#include "tests/sim/world.hpp"
+#include "tests/sim/taps.hpp"
 
 namespace {
 
@@ -26,7 +26,7 @@ void on_crash(int signal) {
   std::raise(signal);
 }
 
-int run(uint64_t first, uint64_t count, bool trace) {
+int run(uint64_t first, uint64_t count, bool trace, uroce::sim::Taps* taps) {
   uroce::sim::Totals totals;
   uint64_t failures = 0;
   uint64_t done = 0;
@@ -34,9 +34,10 @@ int run(uint64_t first, uint64_t count, bool trace) {
     const uint64_t seed = first + done;
     current_seed = seed;
     try {
-      uroce::sim::simulate(seed, trace, totals);
+      uroce::sim::simulate(seed, trace, totals, taps);
     } catch (const std::exception& error) {
-      fmt::print("seed {0} FAILED: {1}\n  replay: uroce-sim --seed {0}\n", seed, error.what());
+      fmt::print("seed {0} FAILED: {1}\n  replay: uroce-sim --seed {0}{2}\n", seed, error.what(),
+                 taps != nullptr ? " --explain" : "");
       std::fflush(stdout);
       ++failures;
     }
@@ -63,6 +64,12 @@ int main(int argc, char** argv) {
   auto* first_option = app.add_option("--first", first, "The first seed")->capture_default_str();
   const auto* replay = app.add_option("--seed", seed, "Replay one seed, with a trace")
                            ->excludes(seeds_option, first_option);
+  std::string folder;
+  bool explains = false;
+  auto* explain_option = app.add_flag("--explain", explains, "Judge captures from both ends and from the middle");
+  app.add_option("--captures", folder, "Also write those captures to this folder")
+      ->needs(explain_option)
+      ->check(CLI::ExistingDirectory);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -72,5 +79,7 @@ int main(int argc, char** argv) {
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 256 << 20);
   for (const int signal : {SIGSEGV, SIGABRT, SIGBUS, SIGFPE}) std::signal(signal, on_crash);
-  return *replay ? run(seed, 1, true) : run(first, seeds, false);
+  uroce::sim::Taps taps(folder);
+  uroce::sim::Taps* const used = explains ? &taps : nullptr;
+  return *replay ? run(seed, 1, true, used) : run(first, seeds, false, used);
 }

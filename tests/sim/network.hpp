@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "tests/sim/random.hpp"
 #include "tests/sim/rig/memory.hpp"
@@ -28,6 +29,14 @@ struct Weather {
 
 enum class Fate : uint8_t { delivered, lost, duplicated, delayed };
 
+// A frame's way: it arrives never, once or twice.
+struct Passage {
+  unsigned to = 0;
+  Time sent{};
+  std::vector<Time> arrivals{};
+  rig::Buffer frame{};
+};
+
 class Network {
  public:
   Network(const Weather& weather, Random& random, size_t hosts)
@@ -36,12 +45,18 @@ class Network {
   Fate carry(Time now, unsigned to, rig::Buffer frame) {
     const Fate fate = choose_fate(now);
     const Time on_time = now + weather_.latency;
+    std::optional<Time> late;
     if (fate == Fate::duplicated || fate == Fate::delayed) {
-      inbound_[to].emplace(on_time + random_.up_to(weather_.longest_delay), frame);
+      late = on_time + random_.up_to(weather_.longest_delay);
+      inbound_[to].emplace(*late, frame);
     }
-    if (fate == Fate::duplicated || fate == Fate::delivered) {
-      inbound_[to].emplace(on_time, std::move(frame));
+    const bool is_on_time = fate == Fate::duplicated || fate == Fate::delivered;
+    if (passages != nullptr) {
+      Passage& passage = passages->emplace_back(Passage{to, now, {}, frame});
+      if (is_on_time) passage.arrivals.push_back(on_time);
+      if (late) passage.arrivals.push_back(*late);
     }
+    if (is_on_time) inbound_[to].emplace(on_time, std::move(frame));
     return fate;
   }
 
@@ -60,6 +75,8 @@ class Network {
   bool is_empty() const {
     return std::ranges::all_of(inbound_, [](const auto& frames) { return frames.empty(); });
   }
+
+  std::vector<Passage>* passages = nullptr;  // If set, it gets every frame.
 
  private:
   Fate choose_fate(Time now) {

@@ -9,6 +9,7 @@
 #include "tests/sim/model.hpp"
 #include "tests/sim/pathfinder.hpp"
 #include "tests/sim/tally.hpp"
+#include "tests/sim/taps.hpp"
 
 namespace uroce::sim {
 namespace {
@@ -26,6 +27,7 @@ class World {
 
   void run();
   void add_to(Totals& totals);
+  void attach(Taps& taps) { taps.attach(network_, scenario_); }
   // A digest of every completion and every frame on a wire, with its time.
   uint64_t history() const { return history_; }
   // A frame that a fault drops inside a machine travels on for the observer, and that takes time.
@@ -444,9 +446,11 @@ void World::add_to(Totals& totals) {
 
 }  // namespace
 
-void simulate(uint64_t seed, bool trace, Totals& totals) {
+void simulate(uint64_t seed, bool trace, Totals& totals, Taps* taps) {
   World world(seed, trace, true);
+  if (taps != nullptr) world.attach(*taps);
   world.run();
+  if (taps != nullptr) taps->judge(seed, totals);
   world.add_to(totals);
   totals["runs repeated with no observer"] += world.must_match_unobserved();
   if (!world.must_match_unobserved()) return;

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "explain/reader.hpp"
+#include "explain/input/record.hpp"
 #include "transport/wire/long_datagram.hpp"
 
 namespace uroce::explain {

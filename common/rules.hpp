@@ -1,12 +1,14 @@
-// What an RC responder must do, each rule stated once, apart from the cases that exercise it.
+// What the two ends of an RC connection must do, each rule stated once. `conform` has cases that
+// exercise a responder's, and `explain` holds a capture to those that frames can show.
 #pragma once
 
 #include <cstdint>
 #include <span>
 
-namespace uroce::conform {
+namespace uroce {
 
 enum class Rule : uint8_t {
+  // The responder.
   reachable,
   answer_frame,
   answer_icrc,
@@ -49,6 +51,10 @@ enum class Rule : uint8_t {
   header_freedom,
   foreign_dropped,
   cnp_no_request,
+  // The requester.
+  resend_same,
+  rnr_waited,
+  nak_obeyed,
 };
 
 struct RuleInfo {
@@ -60,6 +66,6 @@ struct RuleInfo {
 };
 
 const RuleInfo& describe(Rule rule);
-std::span<const RuleInfo> all_rules();
+std::span<const RuleInfo> responder_rules();
 
-}  // namespace uroce::conform
+}  // namespace uroce

@@ -1,8 +1,8 @@
-#include "conform/rules.hpp"
+#include "common/rules.hpp"
 
 #include <array>
 
-namespace uroce::conform {
+namespace uroce {
 namespace {
 
 constexpr auto rule_table = std::to_array<RuleInfo>({
@@ -138,19 +138,31 @@ constexpr auto rule_table = std::to_array<RuleInfo>({
     {Rule::cnp_no_request, "cnp_no_request",
      "A CNP is no request: it gets no answer, and takes no PSN.",
      "rxe_recv.c, check_type_state; a capture of ConnectX"},
+    {Rule::resend_same, "resend_same",
+     "A packet that is sent again is the same request, and a Read that is resumed asks for the "
+     "bytes that belong to its PSN.",
+     "rxe_req.c, req_retry"},
+    {Rule::rnr_waited, "rnr_waited",
+     "After an RNR NAK, the requester waits for the time that it names before it sends again.",
+     "rxe_comp.c, rxe_completer; rxe_req.c, rnr_nak_timer"},
+    {Rule::nak_obeyed, "nak_obeyed",
+     "After NAK 0x60, the requester sends the PSN that it names again.", "rxe_comp.c, check_ack"},
 });
 
 constexpr bool is_in_order_of_rules() {
   for (size_t index = 0; index < rule_table.size(); ++index) {
     if (rule_table[index].rule != static_cast<Rule>(index)) return false;
   }
-  return rule_table.back().rule == Rule::cnp_no_request;
+  return rule_table.back().rule == Rule::nak_obeyed;
 }
 static_assert(is_in_order_of_rules());
 
 }  // namespace
 
 const RuleInfo& describe(Rule rule) { return rule_table[static_cast<size_t>(rule)]; }
-std::span<const RuleInfo> all_rules() { return rule_table; }
 
-}  // namespace uroce::conform
+std::span<const RuleInfo> responder_rules() {
+  return std::span(rule_table).first(static_cast<size_t>(Rule::resend_same));
+}
+
+}  // namespace uroce

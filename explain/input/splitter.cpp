@@ -1,4 +1,4 @@
-#include "explain/splitter.hpp"
+#include "explain/input/splitter.hpp"
 
 #include "transport/wire/opcode.hpp"
 
