@@ -1,8 +1,9 @@
-"""Times `uroce explain` and `tshark -r` on one generated capture.
+"""Times `uroce explain` and `tshark -r` on generated captures.
 
-    bench/explain_speed.py [--frames 1000000] [--connections 16] [--keep FILE]
+    bench/explain_speed.py [--frames 1000000] [--connections 16] [--flows 200000] [--keep FILE]
 
 Each connection has 256-byte Writes and their ACKs, and one Write in 1,000 is sent twice.
+A second capture has one empty Send for each of many flows.
 """
 import argparse
 import os
@@ -13,12 +14,13 @@ import time
 import zlib
 from pathlib import Path
 
-WRITE_ONLY, ACKNOWLEDGE = 0x0A, 0x11
+SEND_ONLY, WRITE_ONLY, ACKNOWLEDGE = 0x04, 0x0A, 0x11
+FILE_HEADER = struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1)
 HOSTS = bytes([10, 0, 0, 1]), bytes([10, 0, 0, 2])
 
 
 class Template:
-    """A frame in which only the PSN and the ICRC change."""
+    """A frame in which only the PSN, an ACK's MSN and the ICRC change."""
 
     def __init__(self, sender: int, opcode: int, qpn: int, rest: bytes) -> None:
         udp_length = 8 + 12 + len(rest) + 4
@@ -30,11 +32,12 @@ class Template:
         for masked in (1, 8, 10, 11, 26, 27, 32):
             headers[masked] = 0xFF
         self.crc = zlib.crc32(b"\xff" * 8 + headers)
-        self.ack_request = 1 << 31 if opcode == WRITE_ONLY else 0
+        self.ack_request = 1 << 31 if opcode != ACKNOWLEDGE else 0
         self.rest = rest
 
-    def record(self, microseconds: int, psn: int) -> bytes:
-        end = struct.pack("!I", self.ack_request | psn & 0xFFFFFF) + self.rest
+    def record(self, microseconds: int, psn: int, msn: int = 0) -> bytes:
+        rest = self.rest if self.ack_request else struct.pack("!I", 0x1F << 24 | msn & 0xFFFFFF)
+        end = struct.pack("!I", self.ack_request | psn & 0xFFFFFF) + rest
         frame = self.start + end + struct.pack("<I", zlib.crc32(end, self.crc))
         return struct.pack("<IIII", *divmod(microseconds, 10**6), len(frame), len(frame)) + frame
 
@@ -44,16 +47,23 @@ def generate(path: Path, frames: int, connections: int) -> None:
     pairs = [(Template(0, WRITE_ONLY, 0x100 + n, write),
               Template(1, ACKNOWLEDGE, 0x100 + n, b"\x1f\0\0\0")) for n in range(connections)]
     with path.open("wb") as file:
-        file.write(struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1))
+        file.write(FILE_HEADER)
         written = turn = 0
         while written < frames:
             lap, n = divmod(turn, connections)
             request, ack = pairs[n]
             for template in [request] * (2 if turn % 1000 == 999 else 1) + [ack]:
                 if written < frames:
-                    file.write(template.record(written, n * 1009 + lap))
+                    file.write(template.record(written, n * 1009 + lap, lap + 1))
                     written += 1
             turn += 1
+
+
+def generate_flows(path: Path, flows: int) -> None:
+    with path.open("wb") as file:
+        file.write(FILE_HEADER)
+        for n in range(flows):
+            file.write(Template(0, SEND_ONLY, 0x100 + n, b"").record(n, n * 1009))
 
 
 def measure(name: str, *command: str | Path) -> None:
@@ -71,6 +81,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("--frames", type=int, default=1_000_000)
     parser.add_argument("--connections", type=int, default=16)
+    parser.add_argument("--flows", type=int, default=200_000)
     parser.add_argument("--keep", type=Path, help="write the capture here, and leave it")
     options = parser.parse_args()
     uroce = os.environ.get("UROCE", Path(__file__).resolve().parents[1] / "build/bin/uroce")
@@ -80,6 +91,11 @@ def main() -> None:
         measure("uroce explain", uroce, "explain", capture)
         measure("uroce explain --html", uroce, "explain", "--html", capture)
         measure("tshark -n -r", "tshark", "-n", "-r", capture)
+        capture = Path(folder) / "flows.pcap"
+        generate_flows(capture, options.flows)
+        print(f"{options.flows} flows in {capture.stat().st_size / 1e6:.1f} MB:")
+        for flags in ([], ["--json"], ["--html"]):
+            measure(" ".join(["uroce explain", *flags]), uroce, "explain", *flags, capture)
 
 
 if __name__ == "__main__":

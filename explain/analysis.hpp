@@ -20,9 +20,10 @@ struct Options {
 
 // What was seen but only partly followed.
 struct Leftovers {
-  uint64_t undecoded = 0;    // Frames of transports other than RC, UC and UD.
-  uint64_t cm_cut = 0;       // CM messages whose fields the snap length cut off.
-  uint64_t open_at_end = 0;  // Flows whose last requests may yet have been answered.
+  uint64_t undecoded = 0;        // Frames of transports other than RC, UC and UD.
+  uint64_t cm_cut = 0;           // CM messages whose fields the snap length cut off.
+  uint64_t stray_responses = 0;  // Never paired, although their sender's requests are there.
+  uint64_t open_at_end = 0;      // Flows whose last requests may yet have been answered.
 };
 
 class Analysis {
@@ -83,6 +84,7 @@ class Analysis {
   void take_request(Flow& flow, const Frame& frame, Event& event);
   void choose_stream(Flow& flow, const Frame& frame);
   void restart(Flow& flow, Position position);
+  void restart_if_counted_afresh(Flow& flow, const Frame& response);
   void report_place(Flow& flow, const Request& request, Event& event);
   void take_new_request(Flow& flow, const Frame& frame, const Event& event, Request request);
   void take_other_request(Flow& flow, const Frame& frame, Event& event, Request request,
@@ -93,12 +95,13 @@ class Analysis {
   Objection check_request(Flow& flow, const Frame& frame, Position position);
 
   // endings.cpp
-  static void close(Stream* stream);
+  static void close(Stream* stream, Nanoseconds end);
   void report_unanswered(Flow& flow, Nanoseconds end);
   void judge_silence(Flow& flow, const Event& event, const char* what, uint32_t tries,
                      Nanoseconds waited);
   void suspect_address(Flow& flow, const Frame& frame, const Event& event);
   void report_misaddressed();
+  void doubt_addresses(const Flow& flow);
 
   // responses.cpp
   void take_response(Flow& flow, const Frame& frame, const Event& event);

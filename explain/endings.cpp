@@ -9,9 +9,10 @@ namespace uroce::explain {
 
 void Analysis::finish() {
   for (Flow& flow : flows_.all()) {
-    close(flow.former.get());
-    close(flow.stream.get());
+    close(flow.former.get(), end_);
+    close(flow.stream.get(), end_);
     report_unanswered(flow, flow.closed.value_or(end_));
+    doubt_addresses(flow);
   }
   for (const auto& [key, handshake] : handshakes_) {
     // A peer that sends data has had the message, and has answered it.
@@ -24,10 +25,10 @@ void Analysis::finish() {
   findings_.sort();
 }
 
-void Analysis::close(Stream* stream) {
+void Analysis::close(Stream* stream, Nanoseconds end) {
   if (stream == nullptr || !stream->responder) return;
   stream->responder->close();
-  stream->requester->close();
+  stream->requester->close(end);
 }
 
 void Analysis::report_unanswered(Flow& flow, Nanoseconds end) {
@@ -87,6 +88,27 @@ void Analysis::suspect_address(Flow& flow, const Frame& frame, const Event& even
     const Request* const request = requester->stream->find(position);
     if (is_from_responder && request != nullptr && position >= requester->stream->answered)
       misaddressed_.try_emplace(flow.index, Misaddressed{requester, event, request->event});
+  }
+}
+
+void Analysis::doubt_addresses(const Flow& flow) {
+  constexpr uint32_t telling_tries = 3;
+  if (flow.peer == nullptr) {
+    // A lone one may answer a request from just before the capture.
+    const Direction* const back = flow.direction->back;
+    if (flow.responses && flow.responses->unpaired > 1 && back != nullptr &&
+        back->unpaired.size() > (back == flow.direction && flow.listed_psn ? 1 : 0)) {
+      leftovers_.stray_responses += flow.responses->unpaired;
+    }
+    return;
+  }
+  if (flow.by_cm || !flow.stream || flow.qpn != flow.peer->qpn) return;
+  // The requester has never got past its first request, although each try was answered.
+  const Request& first = flow.stream->requests.front();
+  if (first.position == flow.stream->first && first.tries >= telling_tries &&
+      first.end() <= flow.stream->answered && flow.stream->requests.back().tries > 1 &&
+      flow.peer->totals.acks >= first.tries) {
+    findings_.doubt(Doubt::own_qpn, flow.peer->first_frame);
   }
 }
 

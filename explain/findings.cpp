@@ -48,7 +48,7 @@ Finding* Findings::add(const Refusal& refusal, const Event& event, Flow* flow) {
   constexpr uint64_t flows_shown = 20;
   const Reason reason = refusal.reason;
   if (flow != nullptr && flow->direction->hides_packets && rests_on_absence(reason)) return nullptr;
-  if (flow != nullptr && shows_trouble(reason)) flow->direction->has_trouble = true;
+  if (flow != nullptr && shows_trouble(reason)) ++flow->direction->troubles;
   ++total_;
   ++counts_[reason];
   if (++(flow != nullptr ? flow->findings : flowless_counts_)[reason] > limit_) return nullptr;

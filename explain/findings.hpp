@@ -35,6 +35,7 @@ enum class Doubt : uint8_t {
   ack_for_response,
   response_unseen,
   resumed_in_middle,
+  own_qpn,
   nak_again,
   rnr_resend_early,
   nak_unheeded,

@@ -26,20 +26,20 @@ struct Hosts {
 // What one host sends to another.
 struct Direction {
   bool is_seen_back() const { return back != nullptr && back->flows != 0; }
-  // Neither way has the capture shown a frame that was lost, late or repeated.
-  bool is_calm() const { return !has_trouble && (back == nullptr || !back->has_trouble); }
+  uint64_t troubles_both_ways() const { return troubles + (back != nullptr ? back->troubles : 0); }
 
   Hosts hosts{};
   Direction* back = nullptr;
   uint64_t flows = 0;             // With a frame in the capture.
+  uint64_t troubles = 0;          // Signs of a frame that was lost, late or repeated.
   FrameNumber latest_stray{};     // The last frame with a response that fits no single flow.
   Flow* latest_asker = nullptr;   // It sent the latest request.
   std::vector<Flow*> nameless{};  // Connected by the CM, but the message with their QPN is missing.
   // RC flows with requests and no peer, by their lowest PSN and their index.
   std::set<std::pair<uint32_t, uint32_t>> unpaired{};
-  uint32_t widest = 0;         // The most PSNs that one of those has.
-  bool hides_packets = false;  // Either way. From then on, the capture proves none to be missing.
-  bool has_trouble = false;
+  uint32_t newest_unpaired = 0;  // The index of a flow that no CM message named.
+  uint32_t widest = 0;           // The most PSNs that one of those has.
+  bool hides_packets = false;    // Either way. From then on, the capture proves none to be missing.
 };
 
 struct Totals {

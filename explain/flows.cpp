@@ -47,7 +47,11 @@ Flow& Flows::of(const Frame& frame) {
       nameless.erase(nameless.end() - static_cast<ptrdiff_t>(from_end));
   }
   const bool is_connected = !frame.info().carries(wire::has::deth) && !frame.is_damaged();
-  Flow& flow = nameless.size() == 1 && is_connected ? *nameless.front() : add(way.hosts);
+  // If another has turned up since the CM's messages, either may be the one.
+  const bool is_named_now =
+      is_connected && nameless.size() == 1 && nameless.front()->index >= way.newest_unpaired;
+  Flow& flow = is_named_now ? *nameless.front() : add(way.hosts);
+  if (is_connected && !is_named_now) way.newest_unpaired = flow.index;
   name(flow, frame.dest_qpn);
   return flow;
 }

@@ -26,9 +26,9 @@ uint64_t* count_of_messages(Totals& totals, const wire::OpcodeInfo& info) {
   }
 }
 
-void count_message(Totals& totals, const Frame& frame) {
-  totals.bytes += frame.payload.size();
-  if (uint64_t* count = count_of_messages(totals, frame.info())) ++*count;
+void count_message(Totals& totals, const Request& request) {
+  if (!request.is_read()) totals.bytes += request.event.bytes;
+  if (uint64_t* count = count_of_messages(totals, request.info())) ++*count;
 }
 
 void uncount_message(Totals& totals, const Request& request) {
@@ -37,8 +37,13 @@ void uncount_message(Totals& totals, const Request& request) {
 }
 
 // A request that is too old to be compared may be a late duplicate. But if it lies before all that
-// the responder has answered, or is not the one that began the stream, the QP has begun again.
-bool begins_again(const Stream& stream, const Request& request) {
+// the responder has answered, is not the one that began the stream, or takes the PSNs of others,
+// the QP has begun again.
+bool begins_again(Stream& stream, Request request, uint32_t mtu) {
+  request.set_span(mtu);
+  const auto next = stream.after(request.position);
+  if (!request.span_is_guess && next != stream.requests.end() && next->position < request.end())
+    return next->position < stream.answered && next->position >= stream.counted_from;
   if (request.position < stream.first) return stream.responder && stream.responder->has_audited();
   return request.position == stream.first && request.position < stream.counted_from &&
          request.fingerprint() != stream.first_fingerprint;
@@ -99,17 +104,48 @@ void Analysis::choose_stream(Flow& flow, const Frame& frame) {
   } else if (flow.former && frame.psn == psn_at(flow.former->cursor) &&
              frame.psn != psn_at(flow.stream->cursor)) {
     // What looked like a new start was a few stray requests.
-    close(flow.stream.get());
+    close(flow.stream.get(), frame.time);
     flow.stream = std::move(flow.former);
   }
 }
 
 void Analysis::restart(Flow& flow, Position position) {
   if (!flow.stream->requests.empty()) {
-    close(flow.former.get());
+    close(flow.former.get(), flow.last_time);
     flow.former = std::move(flow.stream);
   }
   flow.stream = std::make_unique<Stream>(position);
+}
+
+// Requests that were too old to be compared have drawn an MSN that counts them alone. So they were
+// no duplicates: the QP has begun again.
+void Analysis::restart_if_counted_afresh(Flow& flow, const Frame& response) {
+  Stream& old = *flow.stream;
+  const Position position = old.locate(response.psn);
+  if (!old.went_back_to || position < *old.went_back_to ||
+      position >= std::min(old.cursor, old.counted_from) ||
+      *old.went_back_to < old.first_message_end || response.msn >= old.latest_msn.value_or(0)) {
+    return;
+  }
+  const auto begin = old.after(*old.went_back_to - 1);
+  // Several Reads may be parts of one.
+  const auto ends_message = [&](const Request& request) {
+    return request.info().is_last() && (!request.is_read() || &request == &*begin);
+  };
+  if (old.find(position) == nullptr || begin == old.requests.end() ||
+      response.msn > std::count_if(begin, old.after(position), ends_message)) {
+    return;
+  }
+  const Stream::Requests fresh(begin, old.after(old.cursor - 1));
+  if (fresh.empty()) return;
+  restart(flow, fresh.front().position);
+  flow.stream->message = old.message;
+  flow.stream->message_next = old.message_next;
+  for (Request request : fresh) {
+    request.is_ambiguous = false;
+    count_message(flow.totals, request);
+    flow.stream->insert(request);
+  }
 }
 
 // For a request whose PSN is not among those that are remembered. It may start a new stream.
@@ -129,6 +165,7 @@ void Analysis::report_place(Flow& flow, const Request& request, Event& event) {
   if (position == stream.cursor) {
     stream.resending = stream.resending && fills_gap;
   } else if (position < stream.counted_from) {
+    if (position < stream.cursor) stream.went_back_to = position;
     // A Read or an atomic may be asked for again long after later requests were answered.
     if (position < stream.cursor || !stream.resending) report_resend(flow, event, nullptr);
   } else if (position > stream.cursor && !(fills_gap && stream.is_asked_for(event.psn))) {
@@ -153,7 +190,7 @@ void Analysis::report_place(Flow& flow, const Request& request, Event& event) {
   }
   if (stream.is_asked_for(event.psn)) stream.owes_resend = false;
   event.resent = stream.resending;
-  if (begins_again(stream, request)) restart(flow, position);
+  if (begins_again(stream, request, flow.mtu)) restart(flow, position);
 }
 
 void Analysis::take_new_request(Flow& flow, const Frame& frame, const Event& event,
@@ -177,7 +214,7 @@ void Analysis::take_new_request(Flow& flow, const Frame& frame, const Event& eve
   request.is_ambiguous |=
       !request.span_is_guess && next != stream.requests.end() && request.end() > next->position;
 
-  if (!is_forgotten) count_message(flow.totals, frame);
+  if (!is_forgotten) count_message(flow.totals, request);
   flow.totals.retransmitted += event.resent ? 1 : 0;
   stream.repeats += event.resent ? 1 : 0;
   plot(flow, event.resent ? &Timeline::resent : &Timeline::sent, event, position);
@@ -281,7 +318,7 @@ void Analysis::report_resend(Flow& flow, Event& event, const Request* earlier) {
   } else if (earlier != nullptr && earlier->end() <= stream.answered) {
     after = "its answer: that was lost or late, or the frame was duplicated";
   }
-  flow.direction->has_trouble |= nak == nullptr;
+  flow.direction->troubles += nak == nullptr ? 1 : 0;
   Finding* finding = findings_.add({.reason = Reason::retransmitted, .field = after}, event, &flow);
   if (finding == nullptr) return;
   if (earlier != nullptr) {

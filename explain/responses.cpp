@@ -93,8 +93,10 @@ Stream* Analysis::stream_answered_by(Flow& flow, const Frame& frame, const Event
     suspect_address(flow, frame, event);
     return nullptr;
   }
+  if (!flow.peer->stream) return nullptr;
+  if (frame.has_headers && frame.info().carries(wire::has::aeth) && !frame.is_damaged())
+    restart_if_counted_afresh(*flow.peer, frame);
   Stream* const stream = flow.peer->stream.get();
-  if (stream == nullptr) return nullptr;
   // A responder that has not begun again with the requester answers from where it was.
   const Stream* const former = flow.peer->former.get();
   if (former != nullptr && stream->find(stream->locate(frame.psn)) == nullptr) {
@@ -112,7 +114,7 @@ void Analysis::judge_response(Flow& requester, const Frame& frame, const Event& 
     // It has taken the request for a duplicate.
     if (requester.former->latest_msn == frame.msn && frame.msn > 1) return;
     if (stream.find(stream.locate(frame.psn)) != nullptr)
-      close(std::exchange(requester.former, {}).get());
+      close(std::exchange(requester.former, {}).get(), frame.time);
   }
   if (!stream.responder) {
     stream.responder = std::make_unique<ResponderJudge>(requester, stream, findings_);

@@ -105,10 +105,12 @@ void Stream::insert(const Request& request) {
   Request& added = *requests.insert(after(request.position), request);
   set_span(added, added.span);
   cursor = added.end();
+  if (added.info().is_last() && added.position >= counted_from)
+    first_message_end = std::min(first_message_end, added.end());
 
   const ptrdiff_t size = std::ssize(requests);
   ptrdiff_t forgotten = size > kept_at_most + kept_at_most / 4 ? size - kept_at_most : 0;
-  if (size >= 2 * kept_answered && requests[size / 2].end() <= answered)
+  if (cursor > counted_from && size >= 2 * kept_answered && requests[size / 2].end() <= answered)
     forgotten = std::max(forgotten, after(answered - 1) - requests.begin() - kept_answered);
   if (forgotten <= 0) return;
   counted_from = std::max(counted_from, requests[forgotten - 1].end());

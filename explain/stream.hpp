@@ -103,11 +103,13 @@ struct Stream {
   Position answered;                  // All before it is acknowledged.
   Position counted_from = INT64_MIN;  // Requests before it are counted, and forgotten.
   Position first;                     // The lowest that it has had.
+  Position first_message_end = INT64_MAX;
   uint32_t first_fingerprint = 0;
   uint32_t operations_done = 0;  // A bit for each wire::Operation that was acknowledged.
   uint64_t repeats = 0;          // Packets that were sent again.
   transport::Message message{};
   std::optional<Position> message_next{};  // Where `message` holds.
+  std::optional<Position> went_back_to{};  // Among the forgotten.
   std::optional<Nak> latest_nak{};
   std::optional<uint32_t> latest_msn{};
   bool starts_with_qp = false;  // The CM has shown that nothing came before `first`.

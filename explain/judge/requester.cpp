@@ -33,7 +33,7 @@ void RequesterJudge::on_request(const Request& request, bool is_new) {
     const Nanoseconds waited = event.time - rnr_->nak.time;
     const bool is_early = waited >= 0 && waited < wait_asked_by(rnr_->nak) * 3 / 4;
     ++(is_early ? early_resends_ : timely_resends_);
-    if (is_early && !first_early_) first_early_ = {rnr_->nak, event};
+    if (is_early && !first_early_) first_early_ = {rnr_->nak, event, request.position};
     rnr_.reset();
   }
   if (!gap_) return;
@@ -46,9 +46,9 @@ void RequesterJudge::on_request(const Request& request, bool is_new) {
   }
 }
 
-void RequesterJudge::close() {
+void RequesterJudge::close(Nanoseconds end) {
   judge_rnr_waits();
-  judge_open_nak();
+  judge_open_nak(end);
 }
 
 // A few early packets may be copies, or follow a NAK that was lost, if the network does such
@@ -56,9 +56,10 @@ void RequesterJudge::close() {
 void RequesterJudge::judge_rnr_waits() {
   constexpr uint64_t habit = 6;
   if (!first_early_) return;
-  const auto& [nak, resend] = *first_early_;
+  const auto& [nak, resend, position] = *first_early_;
   const bool is_habit = early_resends_ >= habit && early_resends_ > 9 * timely_resends_;
-  const bool has_no_excuse = timely_resends_ == 0 && requester_.direction->is_calm();
+  const bool has_no_excuse = timely_resends_ == 0 && position < stream_.answered &&
+                             requester_.direction->troubles_both_ways() == 0;
   if (!is_habit && !has_no_excuse)
     return findings_.doubt(Doubt::rnr_resend_early, resend.frame, early_resends_);
   const Refusal refusal{Reason::rnr_wait_short, static_cast<uint64_t>(wait_asked_by(nak) / 1000),
@@ -70,11 +71,19 @@ void RequesterJudge::judge_rnr_waits() {
   }
 }
 
-void RequesterJudge::judge_open_nak() {
+// A requester that falls silent may have had the NAK, and no retry left. One that has ever sent a
+// packet again knows how to.
+void RequesterJudge::judge_open_nak(Nanoseconds end) {
   constexpr uint64_t telling_messages = 3;
+  constexpr uint64_t gap_and_nak = 2;
+  constexpr Nanoseconds past_usual_timeouts = 1'000'000'000;
   if (!gap_ || gap_->messages == 0) return;
+  const Nanoseconds went_on = gap_->latest.time - gap_->nak.time;
+  const bool is_still_at_it = went_on / 2 >= requester_.slowest_answer &&
+                              end - gap_->latest.time <= went_on &&
+                              requester_.direction->troubles_both_ways() <= gap_and_nak;
   if (gap_->messages < telling_messages || has_filled_gap_ || stream_.repeats != 0 ||
-      requester_.closed) {
+      requester_.closed || (!is_still_at_it && went_on < past_usual_timeouts)) {
     return findings_.doubt(Doubt::nak_unheeded, gap_->nak.frame);
   }
   const Refusal refusal{Reason::nak_ignored, gap_->nak.psn.value(), gap_->messages};
@@ -82,7 +91,7 @@ void RequesterJudge::judge_open_nak() {
     finding->remark = fmt::format(
         "The NAK is frame {}, {:.3f} ms before. This holds unless it was lost after the point of "
         "capture, or was still under way.",
-        gap_->nak.frame.text(), static_cast<double>(gap_->latest.time - gap_->nak.time) / 1e6);
+        gap_->nak.frame.text(), static_cast<double>(went_on) / 1e6);
   }
 }
 

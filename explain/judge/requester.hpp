@@ -17,7 +17,7 @@ class RequesterJudge {
   void on_response(const Frame& frame, const Event& event);
   // `is_new` if it lies past all earlier requests.
   void on_request(const Request& request, bool is_new);
-  void close();
+  void close(Nanoseconds end);
 
  private:
   // A NAK whose PSN has not been sent since.
@@ -31,10 +31,11 @@ class RequesterJudge {
   struct EarlyResend {
     Event nak{};
     Event resend{};
+    Position position = 0;
   };
 
   void judge_rnr_waits();
-  void judge_open_nak();
+  void judge_open_nak(Nanoseconds end);
 
   Flow& requester_;
   Stream& stream_;

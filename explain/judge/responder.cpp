@@ -243,7 +243,8 @@ void ResponderJudge::judge_nak(Answer& answer) {
   const uint8_t code = answer.frame.syndrome;
   if (code == syndrome::sequence_error) return judge_sequence_nak(answer);
   if (!answer.is_fatal) return;
-  if (!failure_) failure_ = {answer.position, requester_.totals.frames, answer.frame.msn, code};
+  if (!failure_ && has_audited_)
+    failure_ = {answer.position, requester_.totals.frames, answer.frame.msn, code};
   const Request* const request = answer.request;
   if (request == nullptr || !request->is_certain()) return;
 
@@ -298,7 +299,8 @@ void ResponderJudge::judge_sequence_nak(Answer& answer) {
   }
   if (!nak_run_) nak_run_ = {position, stream_.repeats};
   if (++nak_run_->naks > 1) findings_.doubt(Doubt::nak_again, answer.event.frame);
-  nak_run_->early = stream_.requests.end() - stream_.after(position);
+  // Only where the gap shows in the capture is it known which packets came after it.
+  nak_run_->early = named == nullptr ? stream_.requests.end() - stream_.after(position) : 0;
   nak_run_->latest = answer.event;
 }
 

@@ -24,6 +24,9 @@ constexpr auto doubt_table = std::to_array<DoubtInfo>({
      "for a Read or an atomic passed by later answers: the response was lost, or never sent"},
     {"resumed_in_middle", "resumed Read",
      "answered with no FIRST or ONLY: that is rxe's way, or a late part of the first answer"},
+    {"own_qpn", "connection",
+     "whose answers have the responder's own QPN, and are never taken: both QPs have that number "
+     "and the answers are lost, or they go to the wrong QP"},
     {"nak_again", "sequence NAK", "repeated: by the network, or by the responder"},
     {"rnr_resend_early", "request",
      "sent again within an RNR timer: the NAK was lost, the network made a copy, or the requester "
@@ -84,6 +87,9 @@ std::vector<PassedOver> passed_over(const Analysis& analysis) {
       "is reported between those hosts. Capture with no snap length.");
   add(analysis.leftovers().undecoded, "frame",
       "of a transport other than RC, UC and UD: only the ICRC is checked.");
+  add(analysis.leftovers().stray_responses, "response",
+      "that fit no request, or those of several QPs: the PSNs are wrong, the QPs run in step, or "
+      "the capture lacks the requests.");
   if (all.empty() && counts.rdma() == 0) {
     all.push_back({analysis.frames(),
                    counted(analysis.frames(), "frame") +

@@ -147,10 +147,12 @@ Json report_of(const Analysis& analysis, const std::vector<const Flow*>& connect
   json["duration"] = seconds(analysis.duration());
   json["warnings"] = Json::array();
   if (!analysis.warning().empty()) json["warnings"].push_back(analysis.warning());
-  json["not_judged"] = Json::array();
-  for (const PassedOver& part : passed_over(analysis))
-    json["not_judged"].push_back({{"frames", part.frames}, {"message", part.why}});
   json["notes"] = notes_on(analysis);
+  json["not_judged"] = Json::array();
+  for (const PassedOver& part : passed_over(analysis)) {
+    json["not_judged"].push_back({{"frames", part.frames}, {"message", part.why}});
+    json["notes"].push_back(part.why);
+  }
   json["doubt_counts"] = Json::object();
   for (const auto& [doubt, seen] : analysis.findings().doubts())
     json["doubt_counts"][id_of(doubt)] = seen.count;
@@ -251,6 +253,7 @@ void write_page(std::ostream& out, const Analysis& analysis, const std::string& 
     add_timeline(ends[1], connections[i]->peer, most_points);
   }
   Json report = report_of(analysis, connections, file);
+  report["notes"] = notes_on(analysis);
   report["kinds_of_frames"] = kinds_of_frames(analysis);
   report["pauses_over_time"] = json_of(analysis.pauses().over_time(), pause_bins);
   report["connection_count"] = connections.size();

@@ -73,6 +73,30 @@ class Browser:
         """Clicks the link that the JavaScript expression gives, and waits for the page to react."""
         self.value(f"new Promise(done => {{ onhashchange = () => done(); {link}.click(); }})")
 
+    def place(self, selector, dx=0):
+        """The middle of an element, on the screen."""
+        box = self.value(f"document.querySelector('{selector}').getBoundingClientRect().toJSON()")
+        return {"x": box["x"] + box["width"] / 2 + dx, "y": box["y"] + box["height"] / 2}
+
+    def drag(self, start, end):
+        for kind, place in (("mousePressed", start), ("mouseMoved", end), ("mouseReleased", end)):
+            self.call("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **place)
+
+    def click(self, place):
+        self.drag(place, place)
+
+    def _until(self, event, act):
+        self.value(f"void (window.done = new Promise(go => addEventListener('{event}', () => go())))")
+        act()
+        self.value("window.done")
+
+    def click_link(self, place):
+        self._until("hashchange", lambda: self.click(place))
+
+    def scroll(self, place, distance):
+        self._until("wheel", lambda: self.call("Input.dispatchMouseEvent", type="mouseWheel",
+                                               deltaX=0, deltaY=distance, **place))
+
     def seen(self, *methods):
         return [event["params"] for event in self.events if event["method"] in methods]
 

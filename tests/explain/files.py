@@ -8,7 +8,7 @@ from harness import ROOT, UROCE
 
 CAPTURES = ROOT / "tests/captures"
 CLEAN = sorted(path.name for path in CAPTURES.glob("rxe-*.pcap") if "refused" not in path.name)
-ETHERNET, RAW_IP, COOKED, COOKED2 = 1, 101, 113, 276
+ETHERNET, RAW_IP, COOKED, ERF, INFINIBAND, COOKED2 = 1, 101, 113, 197, 247, 276
 MS = 1_000_000
 
 
@@ -16,6 +16,7 @@ MS = 1_000_000
 class Record:
     time: int  # Nanoseconds.
     data: bytes
+    interface: int = 0
 
 
 def records(name):
@@ -43,7 +44,7 @@ def pcap(frames, link=ETHERNET, order="<", nano=False, snap=65535):
     return b"".join(parts)
 
 
-def pcapng(frames, order="<"):
+def pcapng(frames, order="<", links=(ETHERNET,)):
     def block(kind, layout, *fields, tail=b""):
         body = struct.pack(order + layout, *fields) + tail + bytes(-len(tail) % 4)
         length = struct.pack(order + "I", len(body) + 12)
@@ -52,9 +53,9 @@ def pcapng(frames, order="<"):
     in_nanoseconds = struct.pack(order + "HHB3xI", 9, 1, 9, 0)
     return b"".join([
         block(0x0A0D0D0A, "IHHq", 0x1A2B3C4D, 1, 0, -1),
-        block(1, "HHI", ETHERNET, 0, 65535, tail=in_nanoseconds),
-        *(block(6, "IIIII", 0, *divmod(frame.time, 2**32), len(frame.data), len(frame.data),
-                tail=frame.data) for frame in frames)])
+        *(block(1, "HHI", link, 0, 65535, tail=in_nanoseconds) for link in links),
+        *(block(6, "IIIII", frame.interface, *divmod(frame.time, 2**32), len(frame.data),
+                len(frame.data), tail=frame.data) for frame in frames)])
 
 
 def run(*arguments, data=None):
@@ -65,9 +66,9 @@ def run(*arguments, data=None):
 def explain(data, *arguments):
     """The JSON report on a capture's bytes. The exit status must agree with it."""
     result = run("--json", *arguments, "-", data=data)
-    assert result.returncode in (0, 1), result.stderr
+    assert result.stdout, result.stderr
     report = json.loads(result.stdout)
-    assert result.returncode == (1 if report["findings"] else 0)
+    assert result.returncode == (1 if report["findings"] else 2 if report["not_judged"] else 0)
     return report
 
 

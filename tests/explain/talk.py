@@ -30,13 +30,18 @@ def fetch_add(psn, address=ADDRESS):
     return request(Op.FETCH_ADD, psn, roce.atomic_eth(address, RKEY, 1))
 
 
-def answer(psn, syndrome=roce.ACK, opcode=Op.ACK, size=0, qpn=A_QPN):
-    headers = b"" if opcode == Op.READ_MIDDLE else roce.aeth(syndrome, 0)
-    return BACK.frame(roce.bth(opcode, qpn, psn, headers, bytes(size), ackreq=0))
+def answer(psn, syndrome=roce.ACK, opcode=Op.ACK, size=0, qpn=A_QPN, msn=0, **fields):
+    headers = b"" if opcode == Op.READ_MIDDLE else roce.aeth(syndrome, msn)
+    return BACK.frame(roce.bth(opcode, qpn, psn, headers, bytes(size), ackreq=0, **fields))
 
 
-def response(opcode, psn, size):
-    return answer(psn, opcode=opcode, size=size)
+def response(opcode, psn, size, msn=0):
+    return answer(psn, opcode=opcode, size=size, msn=msn)
+
+
+def atomic_answer(psn, value, msn):
+    headers = roce.aeth(roce.ACK, msn) + value.to_bytes(8, "big")
+    return BACK.frame(roce.bth(Op.ATOMIC_ACK, A_QPN, psn, headers, ackreq=0))
 
 
 def report_on(*frames, **timing):

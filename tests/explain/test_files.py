@@ -7,8 +7,8 @@ import zlib
 import pytest
 from scapy.all import ARP, IP, TCP, UDP, Ether, IPv6
 
-from explain.files import (CAPTURES, CLEAN, COOKED, COOKED2, MS, RAW_IP, Record, briefs, explain,
-                           pcap, pcapng, records, run)
+from explain.files import (CAPTURES, CLEAN, COOKED, COOKED2, ETHERNET, MS, RAW_IP, Record, briefs,
+                           explain, pcap, pcapng, records, run)
 from harness import ROOT
 
 EVERYTHING = CLEAN + ["rxe-rping-refused.pcap"]
@@ -59,6 +59,11 @@ FORMS = {
         twice(frames, cooked2, lambda f: cooked2(f, 3)), COOKED2),
     "other traffic": lambda frames: pcap(
         [Record(frame.time, data) for frame in frames for data in (*OTHER_TRAFFIC, frame.data)]),
+    "unlike interfaces": lambda frames: pcapng(
+        [Record(frame.time, (frame.data, frame.data[14:], cooked2(frame.data))[n % 3], n % 3)
+         for n, frame in enumerate(frames)], links=(ETHERNET, RAW_IP, COOKED2)),
+    "two sections": lambda frames: pcapng(frames[:1]) + pcapng(
+        changed(frames[1:], lambda f: f[14:]), order=">", links=(RAW_IP,)),
     "snap length 192": lambda frames: pcap(frames, snap=192),
 }
 
@@ -185,13 +190,6 @@ def test_a_file_that_is_no_capture_gets_an_error(tmp_path, data, words):
     result = run(tmp_path / "file")
     assert (result.returncode, result.stdout) == (2, b"")
     assert words in result.stderr and bytes(tmp_path / "file") in result.stderr
-
-
-def test_unlike_interfaces_are_refused_rather_than_called_clean():
-    start = pcapng([])
-    cooked_interface = start[28:36] + struct.pack("<H", COOKED) + start[38:]
-    result = run("-", data=start + cooked_interface + pcapng(records("rxe-ud.pcap"))[len(start):])
-    assert result.returncode == 2 and b"one at a time" in result.stderr
 
 
 def test_a_missing_file_is_bad_usage(tmp_path):

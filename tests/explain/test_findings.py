@@ -90,7 +90,7 @@ STORIES = {
     "a short cm message": (
         [request(roce.UD + Op.SEND_ONLY, 1, roce.deth(0x80010000, 1) + bytes([1, 7, 2, 3]), 20, 1)],
         [(1, "cm_malformed")]),
-    "another partition": ([write(1, pkey=0x8001), answer(1)], []),
+    "another partition": ([write(1, pkey=0x8001), answer(1, pkey=0x8001)], []),
     "one rnr nak": ([send(1), answer(1, RNR + 1), send(1), answer(1)],
                     [(2, "receiver_not_ready"), (3, "retransmitted")]),
     "a cnp": ([write(1), answer(1), BACK.frame(roce.bth(roce.CNP, A_QPN, 0, bytes(16)))],

@@ -43,7 +43,9 @@ def writes(*psns, size=8):
 
 
 def acks(*psns, syndrome=roce.ACK):
-    return [bth(Op.ACK, A_QPN, psn, roce.aeth(syndrome, 0), ackreq=0) for psn in psns]
+    """The MSNs are those of `talk`."""
+    return [bth(Op.ACK, A_QPN, psn, roce.aeth(syndrome, psn - 9 if 9 < psn < 99 else 1), ackreq=0)
+            for psn in psns]
 
 
 @pytest.fixture(scope="module")
