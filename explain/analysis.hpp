@@ -69,6 +69,7 @@ class Analysis {
     Flow* requester = nullptr;
     Event response{};
     Event request{};
+    Position position = 0;
   };
 
   // analysis.cpp

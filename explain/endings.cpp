@@ -82,12 +82,14 @@ void Analysis::suspect_address(Flow& flow, const Frame& frame, const Event& even
       continue;
     }
     const Responses* const usual = requester->peer->responses.get();
-    const bool is_from_responder = requester->qpn == frame.dest_qpn || usual == nullptr ||
-                                   usual->source_port == frame.source_port;
+    const bool is_from_responder = requester->qpn == frame.dest_qpn ||
+                                   (usual != nullptr ? usual->source_port == frame.source_port
+                                                     : requester->peer->first_psn.has_value());
     const Position position = requester->stream->locate(frame.psn);
     const Request* const request = requester->stream->find(position);
     if (is_from_responder && request != nullptr && position >= requester->stream->answered)
-      misaddressed_.try_emplace(flow.index, Misaddressed{requester, event, request->event});
+      misaddressed_.try_emplace(flow.index,
+                                Misaddressed{requester, event, request->event, position});
   }
 }
 
@@ -118,6 +120,8 @@ void Analysis::report_misaddressed() {
     Flow& flow = flows_.all()[index];
     const Flow& requester = *suspect.requester;
     if (flow.peer != nullptr || flow.stream || !requester.direction->unpaired.empty()) continue;
+    // Another number may be a connection's whose requests came before the capture.
+    if (flow.qpn != requester.qpn && requester.stream->answered > suspect.position) continue;
     const char* const whose = flow.qpn == requester.qpn ? "the responder's own number"
                                                         : "of which the capture has no other sign";
     const Refusal refusal{Reason::response_qpn_wrong, raw(requester.peer->qpn.value_or(Qpn{})),

@@ -33,6 +33,7 @@ struct Direction {
   uint64_t flows = 0;             // With a frame in the capture.
   uint64_t troubles = 0;          // Signs of a frame that was lost, late or repeated.
   FrameNumber latest_stray{};     // The last frame with a response that fits no single flow.
+  uint64_t latest_miss = 0;       // The last frame that shows the capture to have missed a request.
   Flow* latest_asker = nullptr;   // It sent the latest request.
   std::vector<Flow*> nameless{};  // Connected by the CM, but the message with their QPN is missing.
   // RC flows with requests and no peer, by their lowest PSN and their index.

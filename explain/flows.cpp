@@ -16,6 +16,17 @@ void take_off_list(Flow& flow) {
     flow.direction->unpaired.erase({*psn, flow.index});
 }
 
+bool can_answer(const Frame& response, const Request& request) {
+  return response.opcode == wire::op::acknowledge || transport::needs_response(request.operation());
+}
+
+bool may_belong_to(const Flow& flow, const Frame& frame) {
+  Stream* const asked = flow.peer->stream.get();
+  return !frame.info().is_response() ||
+         (asked != nullptr && asked->locate(frame.psn) < asked->frontier() &&
+          asked->locate(frame.psn) >= asked->first);
+}
+
 }  // namespace
 
 Direction& Flows::direction(const Hosts& hosts) {
@@ -48,8 +59,9 @@ Flow& Flows::of(const Frame& frame) {
   }
   const bool is_connected = !frame.info().carries(wire::has::deth) && !frame.is_damaged();
   // If another has turned up since the CM's messages, either may be the one.
-  const bool is_named_now =
-      is_connected && nameless.size() == 1 && nameless.front()->index >= way.newest_unpaired;
+  const bool is_named_now = is_connected && nameless.size() == 1 &&
+                            nameless.front()->index >= way.newest_unpaired &&
+                            may_belong_to(*nameless.front(), frame);
   Flow& flow = is_named_now ? *nameless.front() : add(way.hosts);
   if (is_connected && !is_named_now) way.newest_unpaired = flow.index;
   name(flow, frame.dest_qpn);
@@ -128,9 +140,13 @@ Flow* Flows::sole_asker(const Flow& flow, const Frame& response) {
       if (Psn(at->first).since(from) > before) break;
     }
   }
-  // If the MSN counts messages from before the capture, this may answer one of those.
-  if (match != nullptr)
+  if (match != nullptr) {
+    // Where the capture has other QPs, a response of the wrong kind is more likely theirs.
+    const Request* const request = match->stream->find(match->stream->locate(response.psn));
+    if (back->flows > 1 && request != nullptr && !can_answer(response, *request)) return nullptr;
+    // If the MSN counts messages from before the capture, this may answer one of those.
     return another_starts_later && response.msn > match->totals.frames ? nullptr : match;
+  }
 
   // Where only one flow asks, an answer with the wrong PSN is its own too.
   if (unpaired.size() != (flow.direction == back && flow.listed_psn ? 2 : 1)) return nullptr;

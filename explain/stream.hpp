@@ -44,7 +44,8 @@ struct Request {
   bool is_ambiguous = false;  // Its PSN has had another request, which may be what took effect.
 
   // The responder's judge keeps these.
-  bool has_response = false;  // Of its own kind.
+  uint32_t responses_in_order = 0;  // From its first on. After any other, UINT32_MAX.
+  bool has_response = false;        // Of its own kind.
   bool was_last_when_answered = false;
   std::optional<uint32_t> messages{};  // Those that are complete with it.
   std::optional<uint64_t> original{};  // What an atomic first returned.

@@ -60,21 +60,23 @@ bool Copies::is_copy(const Record& record, size_t ip_bytes) {
   Sighting& first = entry->second;
   if (!is_new && (first.rest_digest == now.rest_digest || first.rest_bytes != now.rest_bytes)) {
     // A copy passes before anything can answer the packet, or ask for it again.
-    const uint32_t distance =
-        info.is_response() ? psn.since(peer.latest_psn) : peer.latest_psn.since(psn);
+    const Latest& cause = info.is_response() ? peer.request : peer.response;
+    const uint32_t distance = info.is_response() ? psn.since(cause.psn) : cause.psn.since(psn);
     const bool was_provoked =
-        peer.latest_nak > first.serial || (peer.latest > first.serial && distance < nearby);
+        peer.latest_repair > first.serial || (cause.serial > first.serial && distance < nearby);
     if (is_second_sighting(first, record, sender, was_provoked)) {
       sender.copies += std::exchange(first.has_copy, true) ? 0 : 1;
       return true;
     }
   }
   first = now;
-  ++sender.packets;
-  sender.latest = serial_;
-  sender.latest_psn = psn;
-  if (info.carries(wire::has::aeth) && !rest.empty() && (rest[0] & wire::syndrome::kind_mask) != 0)
-    sender.latest_nak = serial_;
+  if (sender.packets++ == 0) sender.first_time = record.time;
+  const bool is_nak =
+      info.carries(wire::has::aeth) && !rest.empty() && (rest[0] & wire::syndrome::kind_mask) != 0;
+  if (is_nak ||
+      (!info.is_response() && sender.request.serial != 0 && sender.request.psn.since(psn) < nearby))
+    sender.latest_repair = serial_;
+  (info.is_response() ? sender.response : sender.request) = {serial_, psn};
   if (is_new) order_.push_back(key);
   if (order_.size() > remembered) {
     sightings_.erase(order_.front());
@@ -102,7 +104,11 @@ bool Copies::is_second_sighting(const Sighting& first, const Record& record, con
   if (is_elsewhere) return is_doubled || !was_provoked;
   if (first.has_copy) return false;
   if (is_doubled) return apart < (was_provoked ? through_a_switch : through_a_paused_switch);
-  return !was_provoked && apart < at_once && first.ordinal < opening_packets;
+  // The first few may lack theirs, which passed before the capture began.
+  const bool may_be_doubled =
+      sender.copies * 2 > first.ordinal ||
+      (first.ordinal < opening_packets && first.time - sender.first_time < through_a_switch);
+  return may_be_doubled && !was_provoked && apart < at_once;
 }
 
 }  // namespace uroce::explain

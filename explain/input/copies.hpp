@@ -27,13 +27,19 @@ class Copies {
     bool has_copy = false;
   };
 
+  struct Latest {
+    uint64_t serial = 0;
+    Psn psn{};
+  };
+
   // What one host sends to another. Pairs of hosts may share one, which only blurs it.
   struct Sender {
     uint64_t packets = 0;
     uint64_t copies = 0;
-    uint64_t latest = 0;  // These two are serials.
-    uint64_t latest_nak = 0;
-    Psn latest_psn{};
+    Nanoseconds first_time = 0;
+    Latest request{};
+    Latest response{};
+    uint64_t latest_repair = 0;  // The serial of a NAK, or of a request that goes back.
   };
 
   Sender& sender_of(Bytes source, Bytes destination);

@@ -84,7 +84,7 @@ void ResponderJudge::owe_response(const Request& request) {
 // part of the Read has been asked for again.
 void ResponderJudge::judge_read_response(Answer& answer) {
   const Frame& frame = answer.frame;
-  const Request& read = *answer.request;
+  Request& read = *answer.request;
   const wire::OpcodeInfo& info = frame.info();
   const auto invalid = [&](const char* field, uint64_t due, uint64_t actual) {
     Finding* finding = accuse(answer, Rule::read_answered,
@@ -97,6 +97,12 @@ void ResponderJudge::judge_read_response(Answer& answer) {
   const auto index = static_cast<uint64_t>(answer.position - read.position);
   const uint64_t bytes = read.is_read() ? read.event.bytes : 0;
   const uint64_t size = frame.payload.size();
+  // After a gap or a repeat, the capture may have missed the request for a part.
+  const bool is_in_order = index == read.responses_in_order;
+  read.responses_in_order = is_in_order ? read.responses_in_order + 1 : UINT32_MAX;
+  const bool may_be_split = read.is_split || !is_in_order || may_have_missed(answer);
+  const bool is_whole =
+      read.starts_whole && read.position >= heard_until_ && !may_have_missed(answer);
   if (read.is_split && !info.is_first() && index != 0 && resumed_at_ == answer.position)
     findings_.doubt(Doubt::resumed_in_middle, answer.event.frame);
   if (resumed_at_ == answer.position) resumed_at_.reset();
@@ -104,7 +110,7 @@ void ResponderJudge::judge_read_response(Answer& answer) {
     // No FIRST or MIDDLE has shown the MTU.
     if (read.is_split || index != 0 || !info.is_last()) return;
     if (size != bytes) invalid("length", bytes, size);
-    if (info.is_first() || !read.starts_whole) return;
+    if (info.is_first() || !is_whole) return;
   }
 
   const uint32_t mtu = requester_.mtu != 0 ? requester_.mtu : limits::mtu;
@@ -112,9 +118,8 @@ void ResponderJudge::judge_read_response(Answer& answer) {
   const bool is_first = index == 0;
   const bool is_last = index + 1 >= packets;
   const bool starts_rightly =
-      is_first ? info.is_first() || !read.starts_whole : !info.is_first() || read.is_split;
-  const bool ends_rightly =
-      is_last ? info.is_last() || !read.starts_whole : !info.is_last() || read.is_split;
+      is_first ? info.is_first() || !is_whole : !info.is_first() || may_be_split;
+  const bool ends_rightly = is_last ? info.is_last() || !is_whole : !info.is_last() || may_be_split;
   if (!starts_rightly || !ends_rightly) {
     accuse(answer, Rule::read_answered,
            {Reason::response_order_wrong, wire::op::read_response(is_first, is_last), frame.opcode,

@@ -30,7 +30,8 @@ std::optional<MsnLedger::Due> MsnLedger::check(uint32_t msn, Count count, bool i
     return std::nullopt;
   const Count due{known->least + count.least, known->most + count.most};
   const char* const bound = is_low ? "at least " : "at most ";
-  return Due{psn_at(is_low ? due.least : due.most).value(), due.least == due.most ? "" : bound};
+  return Due{psn_at(is_low ? due.least : due.most).value(), is_low,
+             due.least == due.most ? "" : bound};
 }
 
 }  // namespace uroce::explain

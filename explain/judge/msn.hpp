@@ -22,6 +22,7 @@ class MsnLedger {
 
   struct Due {
     uint32_t msn = 0;
+    bool is_higher = false;  // Than the one that came.
     const char* bound = "";  // "at least ", "at most ", or nothing if it is exact.
   };
 

@@ -56,6 +56,7 @@ ResponderJudge::ResponderJudge(Flow& requester, Stream& stream, Findings& findin
   if (!stream.starts_with_qp) return;
   ledger_.start_at_zero();
   fresh_offset_ = 0;
+  is_offset_sure_ = true;
 }
 
 void ResponderJudge::on_response(const Frame& frame, const Event& event) {
@@ -71,12 +72,15 @@ void ResponderJudge::on_response(const Frame& frame, const Event& event) {
       frame, event, position, stream_.find(position), is_nak, is_fatal, has_aeth && !is_fatal};
   if (answer.through() >= stream_.frontier()) {
     if (!is_nak) judge_unsent(answer);
+    if (!answer.is_accused) note_miss(answer);
     return;
   }
   if (!is_nak) judge_fit(answer);
   if (is_nak) judge_nak(answer);
   audit(answer);
   if (answer.has_msn) judge_msn(answer);
+  // An answer from before the gap shows that something there is repeated or late.
+  if (nak_run_ && position < nak_run_->position) nak_run_.reset();
   if (nak_run_ && position > nak_run_->position) end_nak_run();
 }
 
@@ -99,6 +103,29 @@ Finding* ResponderJudge::accuse(Answer& answer, Rule rule, const Refusal& refusa
   Finding* finding = findings_.accuse(rule, refusal, answer.event, *requester_.peer);
   if (finding != nullptr && request != nullptr) findings_.name_request(*finding, request->event);
   return finding;
+}
+
+void ResponderJudge::note_miss(const Answer& answer) {
+  requester_.direction->latest_miss = answer.event.frame.frame;
+  const Position beyond = answer.through() - stream_.frontier();
+  if (beyond >= 0 && beyond < far_psns) heard_until_ = std::max(heard_until_, answer.through() + 1);
+}
+
+bool ResponderJudge::may_have_missed(const Answer& answer) const {
+  constexpr uint64_t wary_for_frames = 4096;
+  const uint64_t miss = requester_.direction->latest_miss;
+  return miss != 0 && answer.event.frame.frame < miss + wary_for_frames;
+}
+
+// Of a Read whose own request the capture lacks, as it missed that or began later.
+bool ResponderJudge::may_be_part(const Request& request) const {
+  constexpr uint32_t opening_messages = 8;
+  if (!request.is_read()) return false;
+  const Request* const before = stream_.find(request.position - 1);
+  return request.position < heard_until_ ||
+         (!stream_.starts_with_qp && messages_ <= opening_messages && before != nullptr &&
+          before->is_read() &&
+          before->event.address + before->event.bytes == request.event.address);
 }
 
 // The answer's PSN lies past every request.
@@ -160,13 +187,16 @@ void ResponderJudge::audit(Answer& answer) {
       findings_.doubt(Doubt::ack_of_damaged, answer.event.frame);
       lose_count();
     }
+    if (may_be_part(*request)) lose_count();
     if (request->is_certain()) judge_executed(answer, *request);
     if (transport::needs_response(request->operation())) owe_response(*request);
   }
   audited_ = through + 1;
   if (missing) judge_gap(answer, *missing, holds_message);
   if (!answer.has_msn) return;
-  fresh_offset_ = (answer.frame.msn - messages_) & mask24;
+  const uint32_t offset = (answer.frame.msn - messages_) & mask24;
+  is_offset_sure_ = offset == 0 || offset == fresh_offset_;
+  fresh_offset_ = offset;
   was_offset_of_read_ = answer.frame.info().operation == wire::Operation::read_response;
 }
 
@@ -207,9 +237,12 @@ void ResponderJudge::judge_executed(Answer& answer, const Request& request) {
 void ResponderJudge::judge_gap(Answer& answer, Position missing, bool holds_message) {
   const Frame& frame = answer.frame;
   const bool is_forgotten = missing < stream_.counted_from;
+  const Request* const before = stream_.find(missing - 1);
+  const bool follows_part = before != nullptr && before->is_read() && !before->starts_whole;
   // A Read's response may leave that Read uncounted.
   const bool is_of_read = frame.info().operation == wire::Operation::read_response;
-  const bool is_proved = !is_forgotten && holds_message && answer.has_msn && frame.msn > 1 &&
+  const bool is_proved = !is_forgotten && !follows_part && !may_have_missed(answer) &&
+                         is_offset_sure_ && holds_message && answer.has_msn && frame.msn > 1 &&
                          fresh_offset_ == ((frame.msn - messages_) & mask24) &&
                          (!is_of_read || was_offset_of_read_);
   if (is_proved) {
@@ -217,6 +250,7 @@ void ResponderJudge::judge_gap(Answer& answer, Position missing, bool holds_mess
            answer.request);
   } else if (!is_forgotten) {
     findings_.doubt(Doubt::ack_of_unseen, answer.event.frame);
+    note_miss(answer);
   }
   ledger_.forget();
   fresh_offset_.reset();
@@ -234,9 +268,10 @@ void ResponderJudge::judge_msn(Answer& answer) {
                                   count + (stream_.frontier() - request->end())};
   const auto due = ledger_.check(answer.frame.msn, possible, is_of_read);
   if (!due) return;
+  counts_from_ = through;
+  if (!due->is_higher && may_have_missed(answer)) return ledger_.forget();
   accuse(answer, Rule::msn_counts, {Reason::msn_wrong, due->msn, answer.frame.msn, 0, due->bound},
          answer.request);
-  counts_from_ = through;
 }
 
 void ResponderJudge::judge_nak(Answer& answer) {
@@ -278,7 +313,7 @@ void ResponderJudge::judge_sequence_nak(Answer& answer) {
            {Reason::nak_psn_wrong, psn_at(named->end()).value(), answer.frame.psn.value(), 0, why},
            named);
   };
-  if (position == stream_.frontier() && has_audited_) {
+  if (position == stream_.frontier() && has_audited_ && !may_have_missed(answer)) {
     const Refusal refusal{Reason::nak_unfounded, 0, answer.frame.syndrome, 0,
                           "no request has come past the PSN that it asks for"};
     if (Finding* finding = accuse(answer, Rule::gap_nak, refusal, nullptr)) {

@@ -2,7 +2,8 @@
 //
 // Between the point of capture and either end, frames may be lost, repeated and reordered. So the
 // judge accuses only where no such mishap explains what it sees. It relies on one thing: a request
-// passes the point of capture before its answer does.
+// passes the point of capture before its answer does. Where a capture is seen to miss requests, it
+// draws nothing from their absence for a while.
 #pragma once
 
 #include "explain/findings.hpp"
@@ -65,6 +66,9 @@ class ResponderJudge {
 
   // responder.cpp
   Finding* accuse(Answer& answer, Rule rule, const Refusal& refusal, const Request* request);
+  void note_miss(const Answer& answer);
+  bool may_have_missed(const Answer& answer) const;
+  bool may_be_part(const Request& request) const;
   void judge_unsent(Answer& answer);
   void audit(Answer& answer);
   void judge_executed(Answer& answer, const Request& request);
@@ -87,6 +91,9 @@ class ResponderJudge {
   const FrameNumber unheard_until_;  // Answers before it may have gone unjudged.
 
   Position audited_ = 0;  // All before it is executed, and counted in `messages_`.
+  // Answers have come up to here for requests that the capture missed. What it has of those later
+  // may be parts.
+  Position heard_until_ = INT64_MIN;
   bool has_audited_ = false;
   uint32_t messages_ = 0;
   Position counts_from_ = INT64_MIN;  // Earlier requests' counts do not go with the ledger's.
@@ -94,6 +101,7 @@ class ResponderJudge {
   // The MSN less the count, at the latest answer that acknowledged something new.
   std::optional<uint32_t> fresh_offset_;
   bool was_offset_of_read_ = false;
+  bool is_offset_sure_ = false;  // A duplicate's answer, early in the capture, gives a wrong one.
 
   uint64_t fitting_acks_ = 0;
   uint64_t acks_ahead_ = 0;

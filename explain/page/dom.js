@@ -24,4 +24,3 @@ function replace(id, ...children) {
 }
 
 const endName = (end) => end.qpn === null ? end.ip : `${end.ip} qp 0x${end.qpn.toString(16)}`;
-

@@ -86,4 +86,3 @@ function headerTables({ headers, kind, label }) {
       fieldsOf(name, hex).map(([title, value]) => html("tr", {}, html("th", {}, title), html("td", {}, value))));
   });
 }
-

@@ -20,7 +20,8 @@ function frameLink(connection, packet) {
 function showFinding(finding) {
   const { connection, request, causes } = finding;
   return html("div", { class: "finding" },
-    html("p", {}, frameLink(connection, finding), " ", html("span", { class: "reason" }, finding.reason)),
+    html("p", {}, frameLink(connection, finding), " ", html("span", { class: "reason" }, finding.reason),
+      connection === null && ` from ${finding.source}`),
     html("p", {}, finding.message),
     request && html("p", {}, "The request is ", frameLink(connection, request), `: ${request.packet}.`),
     causes && html("p", {}, causes.length === 1 ? "Cause:" : "Causes still possible:"),
@@ -77,8 +78,8 @@ function ladder(connection) {
       html("span", {}, frame), html("span", {}, time.toFixed(6)),
       html("div", { class: `lane ${kind} ${style}` },
         html("div", { class: `arrow from${side}` }, resent ? `${label} (again)` : label)),
-      html("span", { class: "flags" }, flags),
-      found && html("span", { class: "reason" }, found.join(", "))));
+      html("div", {}, html("div", { class: "flags" }, flags),
+        found && html("div", { class: "reason" }, found.join(", ")))));
   }
   connection.ends.forEach((end, side) => skipTo(side, end.frames + 1));
   return rows;
@@ -103,13 +104,14 @@ function showFrame(chosen) {
   byId("frame").hidden = !chosen;
   if (!chosen) return;
   replace("frame",
-    html("a", { class: "close", href: `#c${shown.id}`, "aria-label": "Close" }, "✕"),
-    html("h2", {}, `Frame ${chosen.frame}`),
-    html("p", { class: "faint" }, `${chosen.time.toFixed(9)} s`),
+    html("div", { class: "title" },
+      html("a", { class: "close", href: `#c${shown.id}`, "aria-label": "Close" }, "✕"),
+      html("h2", {}, `Frame ${chosen.frame}`),
+      html("p", { class: "faint" }, `${chosen.time.toFixed(9)} s`)),
     chosen.headers === undefined
       ? html("p", {}, "The page has only this frame's PSN and time. Wireshark shows it under the same number.")
-      : [html("p", {}, chosen.label), headerTables(chosen)]);
-  byId("frame").querySelector("[data-header=BTH]")?.scrollIntoView({ block: "nearest" });
+      : headerTables(chosen));
+  byId("frame").querySelector("[data-header=BTH]")?.scrollIntoView();
 }
 
 // The address is #c2 for a connection, or #c2-f17 for a frame of it.

@@ -136,7 +136,7 @@ function throughputPlot({ ends }) {
   const signs = (kind, what, y, histograms) => svg("g", { class: kind },
     histograms.flatMap(stepsOf).map((step) => bar(step, y, 7, counted(step[2], what))));
   return figure("Throughput",
-    [...ends.flatMap((end, side) => end.bytes_over_time.bins.length ? [[`side${side}`, `■ ${endName(end)}`]] : []),
+    [...ends.flatMap((end, side) => end.bytes_over_time.bins.length ? [[`side${side}`, `■ from ${ends[0].ip === ends[1].ip ? endName(end) : end.ip}`]] : []),
       ["cnps", "▬ CNPs"], ["pauses", "▬ pauses"]],
     [0, 0.5, 1].map((share) => [0.8 * share, rateText(share * peak)]),
     [...rates, signs("cnps", "CNP", BOX.top, ends.map((end) => end.cnps_over_time)),
@@ -145,7 +145,7 @@ function throughputPlot({ ends }) {
 
 function drawPlots() {
   const asking = plots.connection.ends.filter((end) => pointsOf(end).length > 0);
-  const across = Math.min(asking.length + 1, Math.max(1, Math.floor(byId("plots").clientWidth / 360)));
+  const across = Math.min(asking.length + 1, Math.max(1, Math.floor(byId("plots").clientWidth / 260)));
   plots.width = Math.max(240, Math.floor((byId("plots").clientWidth - 16 * (across - 1)) / across));
   byId("plots").style.gridTemplateColumns = `repeat(${across}, minmax(0, 1fr))`;
   replace("plots", asking.map(psnPlot), throughputPlot(plots.connection));
@@ -174,4 +174,3 @@ function zoomButtons() {
     button("zoom-in", "+", "Zoom in", () => zoom(0.5)), button("zoom-out", "−", "Zoom out", () => zoom(2)),
     button("zoom-all", "All", "Show all", showAll));
 }
-

@@ -11,7 +11,7 @@
 namespace uroce::explain {
 namespace {
 
-// The build wraps each file of page/ in a string literal.
+// The build wraps the files of page/ in string literals.
 constexpr std::string_view page_html =
 #include "explain/page/page.html.inc"
     ;
@@ -19,10 +19,7 @@ constexpr std::string_view page_css =
 #include "explain/page/page.css.inc"
     ;
 constexpr std::string_view page_js =
-#include "explain/page/dom.js.inc"
-#include "explain/page/headers.js.inc"
 #include "explain/page/page.js.inc"
-#include "explain/page/plots.js.inc"
     ;
 
 double seconds(Nanoseconds time) { return static_cast<double>(time) / 1e9; }

@@ -33,6 +33,10 @@ STORIES = {
     "an ack past a middle packet, which the msn cannot tell": (
         [*done(0), write(1, 256, 520, opcode=Op.WRITE_FIRST), send(3, 8, Op.WRITE_LAST),
          answer(3, msn=2)], [], ["ack_of_unseen"]),
+    "a part of a read whose request the capture missed": (
+        [*done(0), response(FIRST, 1, 256, 2), response(LAST, 3, 256, 2),
+         read(2, 256, ADDRESS + 256), response(ONLY, 2, 256, 2), *done(4, first_msn=3)], [],
+        ["ack_of_unseen"]),
     "an msn that wraps": ([*done(0, first_msn=0xFFFFFF), *done(1, 2, first_msn=0)], [], []),
     "an msn that skips": ([*done(0, 1), *done(2, first_msn=4)], ["msn_counts"], []),
     "acks out of order": (
@@ -103,7 +107,7 @@ def test_a_story_breaks_these_rules_and_leaves_these_doubts(story):
     report = told(frames)
     assert [finding["rule"] for finding in report["findings"] if "rule" in finding] == rules
     assert list(report["doubt_counts"]) == doubts
-    assert "response_unexpected" not in report["finding_counts"]
+    assert ("response_unexpected" in report["finding_counts"]) == ("whose request" in story)
 
 
 def test_responses_out_of_order_are_told_and_blame_nobody():
