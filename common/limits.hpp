@@ -8,8 +8,7 @@ namespace uroce::limits {
 
 constexpr uint32_t message_bytes = 1U << 31;
 constexpr uint32_t mtu = 4096;
-constexpr uint32_t header_bytes =
-    84;  // The most that an IP packet has besides its payload, XRC aside.
+constexpr uint32_t header_bytes = 84;   // Of an IP packet, at most. XRC may have 4 more.
 constexpr uint32_t link_mtu = 4200;     // Room for the largest packet.
 constexpr uint32_t frame_bytes = 4352;  // Any frame at the largest MTU, with room to spare.
 constexpr uint32_t rd_atomic = 128;

@@ -88,6 +88,7 @@ enum class Reason : uint8_t {
   flush_failed,
   page_faulted,
   page_unmapped,
+  memory_slow,
   xrc_srq_unknown,
   // The requester.
   response_unexpected,

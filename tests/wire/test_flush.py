@@ -149,6 +149,7 @@ def test_a_requester_that_keeps_asking_is_told_to_wait_and_then_answered(target,
     rig = target.rig
     [told] = wait_until(lambda: rig.exchange(target.persist(100)), "an RNR NAK")
     assert (told.opcode, told.syndrome & 0xE0, told.psn) == (Op.ACK, RNR, 100)
+    assert "for the disk" in rig.daemon.why("memory_slow")[0]["explanation"]
     disk.answer()
     wait_until(lambda: flushed(100, 1) in rig.answers(target.persist(100)), "the answer")
     assert len(disk.asked()) == 1

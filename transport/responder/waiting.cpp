@@ -29,12 +29,10 @@ constexpr Duration patience = std::chrono::milliseconds(50);
     if (order == PsnOrder::expected && out.now - waiting_since_ >= patience) {
       held_.clear();
       const auto waited = (out.now - waiting_since_) / std::chrono::milliseconds(1);
-      Incident incident = context_.incident({.reason = Reason::page_faulted,
-                                             .actual = static_cast<uint64_t>(waited),
-                                             .field = stall_.is_for_pages() ? "pages" : "the disk"},
-                                            request);
-      incident.answer = Answer::rnr;
-      return refuse(incident, out);
+      const Refusal slow{.reason = Reason::memory_slow,
+                         .actual = static_cast<uint64_t>(waited),
+                         .field = stall_.is_for_pages() ? "pages" : "the disk"};
+      return refuse(context_.incident(slow, request), out);
     }
     // A packet that a fault refuses must come again, to meet its refusal in its turn.
     if (told_ == Told::not_ready || is_forced) return;
