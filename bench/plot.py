@@ -24,7 +24,8 @@ def read_bars(file: Path) -> list[Bar]:
     return [Bar(row["name"], row["ratio"], row["at_least"], row["met"]) if row["at_least"] else
             Bar(row["name"], 1 / row["ratio"], 1 / row["at_most"], row["met"])
             for row in json.loads(file.read_text())["rows"]
-            if row["ratio"] and row["ratio"] > 0 and row["met"] is not None]
+            if row["ratio"] and row["ratio"] > 0 and row["met"] is not None
+            and (row["at_least"] or row["at_most"])]
 
 
 def x_of(ratio: float) -> float:

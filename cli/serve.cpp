@@ -10,6 +10,7 @@
 #include "cli/doctor/checks.hpp"
 #include "cli/settings.hpp"
 #include "common/json.hpp"
+#include "emulator/net/port_checks.hpp"
 #include "emulator/runtime/log.hpp"
 #include "emulator/server/service_manager.hpp"
 #include "emulator/service.hpp"

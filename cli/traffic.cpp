@@ -58,8 +58,8 @@ void print_causes(std::FILE* stream, const Json& entries) {
 
 void stage(Client& client, const std::string& bytes) {
   constexpr size_t part = 256U << 10;
-  if (bytes.size() > longest_post)
-    throw UsageError("the message is too long: the limit is " + size_text(longest_post));
+  if (bytes.size() > limits::posted_bytes)
+    throw UsageError("the message is too long: the limit is " + size_text(limits::posted_bytes));
   for (size_t at = 0; at < bytes.size(); at += part) {
     client.call(
         {{"command", "post data"}, {"hex", boost::algorithm::hex_lower(bytes.substr(at, part))}});
@@ -80,7 +80,7 @@ int post_work(const CommonFlags& common, const PostFlags& flags) {
   if (flags.hex || flags.file) {
     request["data"] = true;
     stage(client, flags.hex ? from_hex(*flags.hex, "For other data use --file")
-                            : from_file(*flags.file, longest_post));
+                            : from_file(*flags.file, limits::posted_bytes));
   }
   bool has_told_of_waiting = false;
   for (uint64_t left = flags.count; left != 0; request = {{"command", "post more"}}) {

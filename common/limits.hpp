@@ -8,9 +8,10 @@ namespace uroce::limits {
 
 constexpr uint32_t message_bytes = 1U << 31;
 constexpr uint32_t mtu = 4096;
-constexpr uint32_t header_bytes = 84;   // Of an IP packet, at most. XRC may have 4 more.
-constexpr uint32_t link_mtu = 4200;     // Room for the largest packet.
-constexpr uint32_t frame_bytes = 4352;  // Any frame at the largest MTU, with room to spare.
+constexpr uint32_t posted_bytes = 64U << 20;  // A message that a static QP posts or keeps.
+constexpr uint32_t header_bytes = 84;         // Of an IP packet, at most. XRC may have 4 more.
+constexpr uint32_t link_mtu = 4200;           // Room for the largest packet.
+constexpr uint32_t frame_bytes = 4352;        // Any frame at the largest MTU, with room to spare.
 constexpr uint32_t rd_atomic = 128;
 constexpr uint32_t devices = 64;
 constexpr uint32_t lcores = 16;
@@ -58,8 +59,8 @@ constexpr uint32_t window_scale = 4;
 constexpr uint32_t long_window = 8192;  // By one QP, with those that a long link holds.
 constexpr uint32_t works_under_way = 1024;
 
-// Packets that came after a gap: how far ahead they may be, and how many a device keeps on an
-// lcore.
+// Packets that came after a gap or wait for memory: how far ahead they may be, and how many a
+// device keeps on an lcore.
 constexpr uint32_t kept_by_qp = long_window;
 constexpr uint32_t kept_by_lcore = 2 * kept_by_qp;
 

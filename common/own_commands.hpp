@@ -17,6 +17,53 @@ constexpr uint32_t no_handle = UINT32_MAX;
 // To the rxe provider an XRC_SEND QP is an RC QP, whose SRQ has this handle.
 constexpr uint32_t xrc_send_mark = UINT32_MAX;
 
+// rxe's, by which programs know how to drive its provider.
+constexpr uint32_t vendor_id = 0xffffff;
+
+// The flags of REREG_MR.
+namespace rereg {
+constexpr uint32_t translation = 1;
+constexpr uint32_t pd = 2;
+constexpr uint32_t paging = 1U << 16;  // The shim's own: the region becomes on demand, or pinned.
+constexpr uint32_t new_pages = translation | paging;
+}  // namespace rereg
+
+// Registered pages have gone or moved. It is answered once no lcore uses them as they were.
+struct AlterPages {
+  static constexpr uint32_t command = 0x7f;
+  static constexpr size_t most = 32;
+  // In place of a region: the pages that were brought in for those that are on demand.
+  static constexpr uint32_t on_demand = UINT32_MAX;
+
+  enum class ReleasedBy : uint32_t {
+    nothing,
+    munmap,
+    mmap,
+    mremap,
+    madvise,
+    shmdt,
+    shmat,
+    remap_file_pages,
+    brk,
+    free,
+    realloc,
+    malloc_trim,
+    dlclose,
+    thread_exit,
+    unseen_call,
+  };
+  struct Run {
+    uint32_t region;  // Its handle.
+    ReleasedBy released_by;
+    uint64_t start;
+    uint64_t end;
+    uint64_t shift;  // If not released: how far from their addresses the pages can be reached.
+  };
+
+  uint64_t count = 0;
+  Run runs[most]{};
+};
+
 // Ends an errand, or tells of pages that were brought in without one.
 struct FinishErrand {
   static constexpr uint32_t command = 0x7e;
@@ -109,6 +156,7 @@ struct ReportRefusal {
     missing_attribute,
     srq_type,
     xrc_receive_operations,
+    xrc_bind,
     rate_too_low,
     rate_too_high,
     dm_empty,
@@ -146,6 +194,9 @@ struct ReportRefusal {
       case srq_type: return {EOPNOTSUPP, unsupported, "ibv_create_srq_ex: srq_type"};
       case xrc_receive_operations:
         return {EOPNOTSUPP, unsupported, "ibv_create_qp_ex: for an XRC_RECV QP, comp_mask"};
+      case xrc_bind:
+        return {EINVAL, invalid,
+                "An XRC_SEND QP binds windows by ibv_wr_bind_mw alone, and qp_num"};
       case rate_too_low:
         return {EINVAL, invalid, "The least rate_limit is 1000 kb/s, and the QP's"};
       case rate_too_high: return {EINVAL, above, "The QP's rate_limit", limits::most_rate_limit};

@@ -65,42 +65,6 @@ struct Note {
   uint64_t value = 0;  // Those bits. CREATE_CQ: the channel's inode.
 };
 
-// One of the shim's own uverbs commands. It is answered once no lcore uses the pages as they were.
-struct AlterPages {
-  static constexpr uint32_t command = 0x7f;
-  static constexpr size_t most = 32;
-  // In place of a region: the pages that were brought in for those that are on demand.
-  static constexpr uint32_t on_demand = UINT32_MAX;
-
-  enum class ReleasedBy : uint32_t {
-    nothing,
-    munmap,
-    mmap,
-    mremap,
-    madvise,
-    shmdt,
-    shmat,
-    remap_file_pages,
-    brk,
-    free,
-    realloc,
-    malloc_trim,
-    dlclose,
-    thread_exit,
-    unseen_call,
-  };
-  struct Run {
-    uint32_t region;  // Its handle.
-    ReleasedBy released_by;
-    uint64_t start;
-    uint64_t end;
-    uint64_t shift;  // If not released: how far from their addresses the pages can be reached.
-  };
-
-  uint64_t count = 0;
-  Run runs[most]{};
-};
-
 constexpr uint32_t max_request_bytes = 1U << 20;
 constexpr size_t max_fds = 4;
 

@@ -89,6 +89,7 @@ enum class Reason : uint8_t {
   page_faulted,
   page_unmapped,
   memory_slow,
+  holding_full,
   xrc_srq_unknown,
   // The requester.
   response_unexpected,

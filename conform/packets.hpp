@@ -61,7 +61,7 @@ struct Answer : wire::Headers {
 
 Data frame_of(const wire::Route& route, const Request& request);
 
-// Such as "WRITE_ONLY psn 7, AckReq, addr 0x1000 rkey 0x12 length 4, 4 bytes".
+// Such as "WRITE_ONLY psn 7, AckReq, addr 0x1000 rkey 0x12 length 4, payload 4".
 std::string text_of(const Request& request);
 // Such as "NAK 0x60 (PSN sequence error) psn 7, msn 3".
 std::string text_of(const Answer& answer);

@@ -61,6 +61,8 @@ extern "C" int ioctl(int fd, unsigned long request, ...) noexcept {
   return static_cast<int>(syscall(SYS_ioctl, fd, request, argument));
 }
 
+#include "transport/wire/inet.hpp"
+
 namespace uroce::dpdk {
 namespace {
 
@@ -203,8 +205,8 @@ void AfPacketPort::tune_socket(const std::optional<Mac>& extra_mac) {
 // The kernel answers UDP for a closed port with ICMP. The claim is for this interface alone. If
 // the bind fails, something has the port already, which serves as well.
 void AfPacketPort::claim_udp_port() {
-  sockaddr_in6 any6{.sin6_family = AF_INET6, .sin6_port = htons(4791)};
-  sockaddr_in any4{.sin_family = AF_INET, .sin_port = htons(4791)};
+  sockaddr_in6 any6{.sin6_family = AF_INET6, .sin6_port = htons(wire::roce_port)};
+  sockaddr_in any4{.sin_family = AF_INET, .sin_port = htons(wire::roce_port)};
   udp_ = Fd(socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   const bool dual = static_cast<bool>(udp_);
   if (!dual) udp_ = Fd(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "cannot open a UDP socket");

@@ -1,4 +1,4 @@
-// What all kinds of port share: one of DPDK's Ethernet devices, and the steps that set it up.
+// What all ports but UDP share: one of DPDK's Ethernet devices, and the steps that set it up.
 #pragma once
 
 #include <rte_ethdev.h>

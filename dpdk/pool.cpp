@@ -13,6 +13,7 @@
 
 #include "common/limits.hpp"
 #include "dpdk/handover.hpp"
+#include "transport/wire/opcode.hpp"
 
 namespace uroce::dpdk {
 namespace {
@@ -21,9 +22,8 @@ constexpr unsigned cache_per_lcore = 256;
 constexpr uint16_t data_room = RTE_PKTMBUF_HEADROOM + limits::frame_bytes;
 // Most payloads follow just these headers, and the kernel copies a fifth faster from the start of
 // a cache line.
-constexpr uint16_t bth_bytes = 12;
 constexpr uint16_t headroom = RTE_PKTMBUF_HEADROOM - sizeof(rte_ether_hdr) - sizeof(rte_ipv4_hdr) -
-                              sizeof(rte_udp_hdr) - bth_bytes;
+                              sizeof(rte_udp_hdr) - wire::bth_bytes;
 
 }  // namespace
 

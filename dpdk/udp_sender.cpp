@@ -15,12 +15,10 @@ MutableBytes ip_packet_of(const nic::Frame& frame) {
   return {frame.data + wire::ethernet_bytes, frame.length - wire::ethernet_bytes};
 }
 
-size_t ip_header_bytes(Bytes ip) { return ip[0] >> 4 == 4 ? wire::ipv4_bytes : wire::ipv6_bytes; }
-
 // Have they the same traffic class, hop limit and addresses?
 bool go_one_way(Bytes a, Bytes b) {
   if (load<uint16_t>(&a[0]) != load<uint16_t>(&b[0])) return false;
-  return ip_header_bytes(a) == wire::ipv4_bytes
+  return wire::ip_header_bytes(a) == wire::ipv4_bytes
              ? a[8] == b[8] && std::memcmp(&a[12], &b[12], 8) == 0
              : std::memcmp(&a[7], &b[7], 33) == 0;
 }
@@ -29,7 +27,7 @@ bool go_one_way(Bytes a, Bytes b) {
 size_t run_length(std::span<const nic::Frame> frames) {
   constexpr size_t most_segments = 64;
   const Bytes first = ip_packet_of(frames[0]);
-  const size_t headers = ip_header_bytes(first) + wire::udp_bytes;
+  const size_t headers = wire::ip_header_bytes(first) + wire::udp_bytes;
   // With its Ethernet header, the whole must stay below 64 KiB, or the kernel cuts it up at once.
   size_t total = wire::ethernet_bytes + wire::vlan_bytes + first.size();
   size_t count = 1;
@@ -110,7 +108,7 @@ void UdpSender::seal(const nic::Frame& frame, uint16_t id) const {
   const bool is_rxes = !frame.is_trusted() && wire::is_rxe_flush(ip, crc_);
   const uint32_t damage =
       frame.is_trusted() ? 0 : load<uint32_t>(icrc) ^ wire::compute_icrc(ip, crc_);
-  const size_t header = ip_header_bytes(ip);
+  const size_t header = wire::ip_header_bytes(ip);
   if (header == wire::ipv4_bytes) store_be16(&ip[wire::ipv4_id_at], id);
   store_be16(&ip[header], wire::roce_port);
   if (is_rxes) return wire::seal_as_rxe_flush(ip, crc_);
@@ -120,7 +118,7 @@ void UdpSender::seal(const nic::Frame& frame, uint16_t id) const {
 void UdpSender::prepare(size_t index, std::span<const nic::Frame> run, iovec* segments) {
   wire::Packet first;
   wire::parse(run[0].bytes(), first);
-  const size_t headers = wire::ethernet_bytes + ip_header_bytes(first.ip) + wire::udp_bytes;
+  const size_t headers = wire::ethernet_bytes + wire::ip_header_bytes(first.ip) + wire::udp_bytes;
   for (size_t i = 0; i < run.size(); ++i) {
     seal(run[i], static_cast<uint16_t>(i));
     segments[i] = {run[i].data + headers, run[i].length - headers};

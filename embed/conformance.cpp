@@ -1,5 +1,7 @@
 #include "embed/conformance.hpp"
 
+#include "qp/static_keys.hpp"
+
 namespace uroce::embed {
 
 conform::Settings conformance_settings(const char* text, Runner& runner) {
@@ -30,15 +32,15 @@ conform::Settings conformance_settings(const char* text, Runner& runner) {
   out.rkey = Rkey{static_cast<uint32_t>(in.number("rkey", 0, UINT32_MAX))};
   out.length = in.size("length", uint64_t{1} << 60);
   if (in.has("supports")) out.supports = conform::parse_operations(in.text("supports"));
-  out.mtu = in.mtu();
-  if (in.has("depth")) out.depth = static_cast<unsigned>(in.number("depth", 1, limits::rd_atomic));
+  out.mtu = qp::read_mtu(in);
+  if (in.has("depth")) out.depth = static_cast<unsigned>(in.number("depth", 1, UINT8_MAX));
   if (in.has("receive_size"))
     out.receive_bytes = static_cast<uint32_t>(in.size("receive_size", limits::message_bytes));
   if (in.has("receives"))
     out.receives = static_cast<unsigned>(in.number("receives", 0, limits::queue_depth));
-  out.wrap_reach = in.number_or("wrap_reach", 0, mask24, out.wrap_reach);
-  out.only = in.list("only");
-  out.skip = in.list("skip");
+  out.wrap_reach = in.number_or("wrap_reach", 0, mask24 + 1, out.wrap_reach);
+  out.only = in.list("only").value_or(out.only);
+  out.skip = in.list("skip").value_or(out.skip);
   // A simulator spends real time on each cycle of a wait.
   out.timeout = in.duration_or("timeout", std::chrono::milliseconds(1));
   out.quiet = in.duration_or("quiet", std::chrono::microseconds(50));

@@ -46,8 +46,8 @@ DrivenQp::DrivenQp(Runner& runner, mr::KeyTable& keys, const QpConfig& config)
     : runner_(runner),
       config_(config),
       header_room_(config.type == QpType::ud ? wire::grh_bytes : 0),
-      receive_memory_(config.receives * (header_room_ + config.receive_bytes)),
-      queues_(config.peer.is_unspecified() ? 0 : send_depth, config.receives, Pd{},
+      receive_memory_(config.recv_depth * (header_room_ + config.recv_size)),
+      queues_(config.peer.is_unspecified() ? 0 : send_depth, config.recv_depth, Pd{},
               qp::Observer::nobody()),
       endpoint_(queues_.attached_to({.type = config.type,
                                      .qpn = config.qpn,
@@ -59,7 +59,7 @@ DrivenQp::DrivenQp(Runner& runner, mr::KeyTable& keys, const QpConfig& config)
 void DrivenQp::start() {
   runner_.engine().add(endpoint_);
   runner_.engine().configure(endpoint_, config_.attributes, {.destination = config_.peer});
-  for (uint32_t index = 0; index < config_.receives; ++index) post_receive(index);
+  for (uint32_t index = 0; index < config_.recv_depth; ++index) post_receive(index);
 }
 
 void DrivenQp::check(const uroce_work& work) const {
@@ -126,7 +126,7 @@ std::optional<uroce_completion> DrivenQp::poll() {
 }
 
 MutableBytes DrivenQp::receive_buffer(uint64_t index) const {
-  const size_t size = header_room_ + config_.receive_bytes;
+  const size_t size = header_room_ + config_.recv_size;
   return receive_memory_.bytes().subspan(index * size, size);
 }
 
@@ -135,7 +135,7 @@ void DrivenQp::post_receive(uint64_t index) {
 }
 
 std::optional<uroce_completion> DrivenQp::receive() {
-  if (config_.receives == 0) reject("QP {:#x} needs recv=keep to receive", raw(config_.qpn));
+  if (config_.recv_depth == 0) reject("QP {:#x} needs recv=keep to receive", raw(config_.qpn));
   auto done = queues_.poll_receive();
   // The caller never posted these, so their flush is no news.
   while (done && done->status == WcStatus::flushed) done = queues_.poll_receive();

@@ -15,8 +15,8 @@ struct QpConfig {
   uint8_t dscp = 0;
   qp::Attributes attributes{};
   qp::Leniency leniency{};
-  uint32_t receives = 0;  // 0 unless it keeps messages.
-  uint32_t receive_bytes = 0;
+  uint32_t recv_depth = 0;  // 0 unless it keeps messages.
+  uint32_t recv_size = 0;
 };
 
 }  // namespace uroce::embed

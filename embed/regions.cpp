@@ -2,6 +2,7 @@
 
 #include "common/limits.hpp"
 #include "nic/faults/rule.hpp"
+#include "qp/static_keys.hpp"
 
 namespace uroce::embed {
 
@@ -11,25 +12,12 @@ Zeros::Zeros(size_t size)
   if (!data_) reject("this machine cannot give it {} of memory", size_text(size));
 }
 
-Access access_of(const Settings& settings) {
-  if (!settings.has("access")) return rights::remote;
-  if (lowered(settings.text("access")) == "none") return 0;
-  Access access = 0;
-  for (const std::string& word : settings.list("access")) {
-    const auto* right = std::ranges::find(rights::configurable, lowered(word), rights::name);
-    if (right == rights::configurable.end())
-      settings.fail("access", "none, or a list of write, read, atomic and flush");
-    access |= *right;
-  }
-  return access;
-}
-
 Rkey Regions::add(const char* text) {
   const Settings settings(text, {"size", "addr", "rkey", "access"});
   const uint64_t size = settings.size("size", limits::static_region_bytes);
   const auto address = settings.number_or<uint64_t>("addr", 0, UINT64_MAX - (size - 1), 0x10000000);
-  if (address % 8 != 0) settings.fail("addr", "a multiple of 8");
-  const Access access = access_of(settings);
+  if (address % 8 != 0) settings.must_be("addr", "a multiple of 8");
+  const Access access = qp::read_access(settings);
   Rkey key = settings.number_or("rkey", 0, UINT32_MAX, Rkey{});
   if (settings.has("rkey") && entries_.contains(key))
     reject("a region has the rkey {:#x} already", raw(key));

@@ -22,9 +22,6 @@ class Zeros {
   size_t size_;
 };
 
-// The key "access", of a region or a QP.
-Access access_of(const Settings& settings);
-
 class Regions {
  public:
   explicit Regions(uint64_t seed) : draws_(seed) {}

@@ -9,14 +9,14 @@ nic::PortState port_of(const Settings& settings) {
   nic::PortState port{.link_mtu = limits::link_mtu};
   const auto cidr = Cidr::parse(settings.text("ip"));
   if (!cidr || cidr->ip.is_multicast() || cidr->ip.is_unspecified())
-    settings.fail("ip", "a host's IP address, such as 10.0.0.1/24");
+    settings.must_be("ip", "a host's IP address, such as 10.0.0.1/24");
   port.gids.push_back({*cidr});
   const uint8_t* const tail = cidr->ip.v4();
   port.mac = port.kernel_mac =
       settings.has("mac") ? settings.mac("mac") : Mac{{2, 0, tail[0], tail[1], tail[2], tail[3]}};
   port.vlan = settings.number_or("vlan", 0, 4094, port.vlan);
   port.pkey = settings.number_or("pkey", 1, 0xffff, port.pkey);
-  if (port.pkey == wire::full_member) settings.fail("pkey", "one that names a partition");
+  if (port.pkey == wire::full_member) settings.must_be("pkey", "one that names a partition");
   port.icrc = static_cast<nic::IcrcPolicy>(settings.choice("icrc", {"check", "warn", "ignore"}));
   return port;
 }
@@ -32,8 +32,8 @@ transport::Tuning tuning_of(const Settings& settings) {
 uint64_t rate_of(const Settings& settings) {
   if (!settings.has("rate")) return 0;
   const auto rate = parse_rate(settings.text("rate"));
-  if (!rate || rate->bits < 1000 || rate->bits > 1'000'000'000'000)
-    settings.fail("rate", "a rate from 1kb/s to 1Tb/s");
+  if (!rate || rate->is_in_bytes || rate->bits < 1000 || rate->bits > 1'000'000'000'000)
+    settings.must_be("rate", "a rate in bits, from 1kb/s to 1Tb/s");
   return rate->bits;
 }
 

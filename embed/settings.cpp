@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <sstream>
 
-#include "common/limits.hpp"
-
 namespace uroce::embed {
 
 Settings::Settings(const char* text, const Words& keys) {
@@ -20,7 +18,7 @@ Settings::Settings(const char* text, const Words& keys) {
   }
 }
 
-void Settings::fail(const std::string& key, const std::string& due) const {
+void Settings::must_be(const std::string& key, const std::string& due) const {
   reject("{} is \"{}\", but must be {}", key, excerpt(text(key)), due);
 }
 
@@ -32,55 +30,49 @@ const std::string& Settings::text(const std::string& key) const {
 uint64_t Settings::number(const std::string& key, uint64_t least, uint64_t most) const {
   const auto value = parse_number(text(key));
   if (!value || *value < least || *value > most)
-    fail(key, fmt::format("a number from {} to {}", least, most));
+    must_be(key, fmt::format("a number from {} to {}", least, most));
   return *value;
 }
 
 uint64_t Settings::size(const std::string& key, uint64_t most) const {
   const auto value = parse_size(text(key));
-  if (!value || *value == 0 || *value > most) fail(key, "a size from 1 B to " + size_text(most));
+  if (!value || *value == 0 || *value > most) must_be(key, "a size from 1 B to " + size_text(most));
   return *value;
 }
 
 Ip Settings::ip(const std::string& key) const {
   const auto value = Ip::parse(text(key));
   if (!value || value->is_multicast() || value->is_unspecified())
-    fail(key, "a host's IP address, such as 10.0.0.2");
+    must_be(key, "a host's IP address, such as 10.0.0.2");
   return *value;
 }
 
 Mac Settings::mac(const std::string& key) const {
   const auto value = Mac::parse(text(key));
-  if (!value || value->is_group()) fail(key, "a host's MAC address, such as 02:00:00:00:00:02");
+  if (!value || value->is_group()) must_be(key, "a host's MAC address, such as 02:00:00:00:00:02");
   return *value;
 }
 
 Duration Settings::duration_or(const std::string& key, Duration fallback) const {
   if (!has(key)) return fallback;
   const auto value = parse_duration(text(key), std::chrono::hours(1));
-  if (!value) fail(key, "a time of up to 1h, such as 50us");
+  if (!value) must_be(key, "a time of up to 1h, such as 50us");
   return *value;
 }
 
 size_t Settings::choice(const std::string& key, const Words& values) const {
   if (!has(key)) return 0;
   const auto found = std::ranges::find(values, lowered(text(key)));
-  if (found == values.end()) fail(key, "one of: " + joined(values));
+  if (found == values.end()) must_be(key, "one of: " + joined(values));
   return found - values.begin();
 }
 
-Settings::Words Settings::list(const std::string& key) const {
+std::optional<Settings::Words> Settings::list(const std::string& key) const {
+  if (!has(key)) return std::nullopt;
   Words parts;
-  std::istringstream rest(has(key) ? text(key) : "");
+  std::istringstream rest(text(key));
   for (std::string part; std::getline(rest, part, ',');) parts.push_back(part);
   return parts;
-}
-
-uint32_t Settings::mtu() const {
-  const uint64_t bytes = has("mtu") ? parse_size(text("mtu")).value_or(0) : 1024;
-  if (bytes < 256 || bytes > limits::mtu || !std::has_single_bit(bytes))
-    fail("mtu", "256, 512, 1024, 2048 or 4096");
-  return static_cast<uint32_t>(bytes);
 }
 
 }  // namespace uroce::embed

@@ -37,15 +37,19 @@ class Settings {
   T number_or(const std::string& key, uint64_t least, uint64_t most, T fallback) const {
     return has(key) ? static_cast<T>(number(key, least, most)) : fallback;
   }
+  uint64_t size_or(const std::string& key, uint64_t most, uint64_t fallback) const {
+    return has(key) ? size(key, most) : fallback;
+  }
   Duration duration_or(const std::string& key, Duration fallback) const;
   // The index of its value. The first is the default.
   size_t choice(const std::string& key, const Words& values) const;
   // Its parts between commas.
-  Words list(const std::string& key) const;
-  // A path MTU, 1024 by default.
-  uint32_t mtu() const;
+  std::optional<Words> list(const std::string& key) const;
 
-  [[noreturn]] void fail(const std::string& key, const std::string& due) const;
+  [[noreturn]] void must_be(const std::string& key, const std::string& due) const;
+  [[noreturn]] static void fail(const std::string& /*key*/, const std::string& sentence) {
+    reject("{}", sentence);
+  }
 
  private:
   std::map<std::string, std::string> values_;

@@ -33,6 +33,12 @@ class Memory {
   virtual size_t copy(Direction direction, std::span<const iovec> buffers,
                       std::span<const iovec> ranges) = 0;
 
+  // The same, but a page's protection stops it, wherever that can be told.
+  virtual size_t copy_within_protection(Direction direction, std::span<const iovec> buffers,
+                                        std::span<const iovec> ranges) {
+    return copy(direction, buffers, ranges);
+  }
+
   // Applies `op` to the 64-bit word at `address`, and puts what it held in `original`. False if it
   // cannot be reached. (GCC writes a returned optional in parts and reads it whole, which stalls.)
   [[nodiscard]] virtual bool apply(uint64_t address, const AtomicOp& op, uint64_t& original) = 0;

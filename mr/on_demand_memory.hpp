@@ -21,9 +21,10 @@ class OnDemandMemory final : public Memory {
   std::optional<Errand> missing(uint64_t address, uint64_t length, uint64_t ahead,
                                 Direction direction) const;
 
+  // A page may lose its protection between the look at it and the copy.
   size_t copy(Direction direction, std::span<const iovec> buffers,
               std::span<const iovec> ranges) override {
-    return space_.copy(direction, buffers, ranges);
+    return space_.copy_within_protection(direction, buffers, ranges);
   }
   bool apply(uint64_t address, const AtomicOp& op, uint64_t& original) override {
     return space_.apply(address, op, original);

@@ -14,18 +14,29 @@ size_t ProcessMemory::copy(Direction direction, std::span<const iovec> buffers,
   }
   size_t done = 0;
   if (thread_ != 0) {
-    const auto call = direction == Direction::read ? process_vm_readv : process_vm_writev;
-    const ssize_t result =
-        call(thread_, buffers.data(), buffers.size(), ranges.data(), ranges.size(), 0);
-    // Denied, or gone: the number may come to name another thread.
-    if (result < 0 && errno != EFAULT && errno != ENOMEM) thread_ = 0;
-    done = result < 0 ? 0 : static_cast<size_t>(result);
+    done = copy_by_call(direction, buffers, ranges);
     size_t wanted = 0;
     for (const iovec& range : ranges) wanted += range.iov_len;
     if (done == wanted) return done;
   }
   // The call stops at a page's protection. The file passes it, as a NIC does.
   return copy_through_file(direction, buffers, ranges, done);
+}
+
+size_t ProcessMemory::copy_within_protection(Direction direction, std::span<const iovec> buffers,
+                                             std::span<const iovec> ranges) {
+  const size_t done = thread_ != 0 ? copy_by_call(direction, buffers, ranges) : 0;
+  return thread_ != 0 ? done : copy_through_file(direction, buffers, ranges);
+}
+
+size_t ProcessMemory::copy_by_call(Direction direction, std::span<const iovec> buffers,
+                                   std::span<const iovec> ranges) {
+  const auto call = direction == Direction::read ? process_vm_readv : process_vm_writev;
+  const ssize_t result =
+      call(thread_, buffers.data(), buffers.size(), ranges.data(), ranges.size(), 0);
+  // Denied, or gone: the number may come to name another thread.
+  if (result < 0 && errno != EFAULT && errno != ENOMEM) thread_ = 0;
+  return result < 0 ? 0 : static_cast<size_t>(result);
 }
 
 // The first `skip` bytes count as copied.

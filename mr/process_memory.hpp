@@ -25,10 +25,14 @@ class ProcessMemory : public Memory {
 
   size_t copy(Direction direction, std::span<const iovec> buffers,
               std::span<const iovec> ranges) override;
+  size_t copy_within_protection(Direction direction, std::span<const iovec> buffers,
+                                std::span<const iovec> ranges) override;
   bool apply(uint64_t address, const AtomicOp& op, uint64_t& original) override;
   void expect_shared_words() override { has_shared_words_ = true; }
 
  private:
+  size_t copy_by_call(Direction direction, std::span<const iovec> buffers,
+                      std::span<const iovec> ranges);
   size_t copy_through_file(Direction direction, std::span<const iovec> buffers,
                            std::span<const iovec> ranges, size_t skip = 0) const;
 

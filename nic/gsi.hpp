@@ -16,7 +16,6 @@ class Gsi {
       : host_(host), manager_(std::move(manager)), crc_(crc), send_(std::move(send)) {}
 
   cm::Manager& manager() { return manager_; }
-  const cm::Manager& manager() const { return manager_; }
   // The packet has passed screening.
   void receive(Time now, const wire::Packet& packet, bool looped, const Mac& own_mac);
   // Sends the manager's messages, reports its incidents, and returns its events.

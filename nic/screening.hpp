@@ -92,10 +92,9 @@ Incident screening_incident(const Refusal& refusal, const wire::Packet& packet,
 
 // IGMP and MLD come with IP options, at which wire::parse() stops.
 inline bool may_be_group_query(const wire::Envelope& frame) {
-  constexpr uint8_t igmp = 2;
-  constexpr uint8_t hop_by_hop = 0;
   return frame.destination.is_multicast() &&
-         (frame.is_ipv4() ? frame.ip[9] == igmp : frame.ip[6] == hop_by_hop);
+         (frame.is_ipv4() ? frame.ip[9] == wire::ip_protocol::igmp
+                          : frame.ip[6] == wire::ip_protocol::hop_by_hop);
 }
 
 inline bool is_for_neighbours(const wire::Envelope& frame) {

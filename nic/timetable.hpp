@@ -19,7 +19,6 @@ class LinkClock {
   // In bits a second. With 0, sending takes no time.
   explicit LinkClock(uint64_t rate = 0) : rate_(rate) {}
 
-  uint64_t rate() const { return rate_; }
   Time free_at() const { return free_at_; }
   Duration time_for(uint64_t bytes) const;
   void stay_busy_until(Time time) { free_at_ = std::max(free_at_, time); }

@@ -1,5 +1,5 @@
-// What a NIC sends on and receives from: a queue of a DPDK port, a port of the switch, or a
-// simulator's network. One thread uses it, and no call waits.
+// What a NIC sends on and receives from: a queue of a DPDK port, a UDP socket, a port of the
+// switch, or a simulator's network. One thread uses it, and no call waits.
 #pragma once
 
 #include <functional>

@@ -15,7 +15,7 @@ struct Step {
   uint32_t optional;
 };
 
-// What each service has no use for. The steps below are written for all three at once.
+// What each service has no use for. The steps below are written for all at once.
 uint32_t foreign_to(QpType type) {
   constexpr uint32_t reliable =
       timeout | retry_count | rnr_retry | max_rd_atomic | max_dest_rd_atomic | min_rnr_timer;

@@ -28,7 +28,11 @@ Burst::Burst(Outlet& outlet, const Tuning& settings)
 
 void Burst::cancel_frame() {
   copies.flush();  // Some may aim at its buffer.
-  outlet_.discard(frames_[--frame_count_]);
+  const Frame& frame = frames_[--frame_count_];
+  const wire::Draft& draft = frame.draft;
+  --frame.sender->counters.tx_packets;
+  frame.sender->counters.tx_bytes -= draft.payload_bytes();
+  outlet_.discard(frame);
 }
 
 void Burst::seal_for_rxe() {

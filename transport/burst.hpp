@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "mr/copy_batch.hpp"
-#include "transport/early_packets.hpp"
+#include "transport/kept_packets.hpp"
 #include "transport/qp_context.hpp"
 #include "transport/requester/dropped_answers.hpp"
 #include "transport/tuning.hpp"

@@ -1,4 +1,4 @@
-"""Rows for stock verbs programs: on one daemon, between two, and under loss."""
+"""Rows for stock verbs programs: on one daemon, and between two."""
 from .baselines import (bare_port, copy_ceiling, relay, tcp_bandwidth, tcp_latency, ucx,
                         veth_limit)
 from .perftest import BULK, Test, loopback, two_daemons

@@ -8,6 +8,7 @@
 #include "dpdk/memlock.hpp"
 #include "emulator/daemon/daemon.hpp"
 #include "emulator/net/interface.hpp"
+#include "emulator/net/port_checks.hpp"
 
 namespace uroce::cli::doctor {
 namespace {

@@ -26,7 +26,8 @@ class CommandLine : Commands {
   int run(int argc, char** argv) {
     // What follows "--" belongs to EAL or to the program to run, whatever it looks like.
     char** const end = argv + argc;
-    char** const dashes = std::find(argv + 1, end, std::string_view("--"));
+    char** const dashes =
+        passes_words_on(argv + 1, end) ? std::find(argv + 1, end, std::string_view("--")) : end;
     has_dashes_ = dashes != end;
     if (has_dashes_) rest_.assign(dashes + 1, end);
     try {
@@ -45,6 +46,15 @@ class CommandLine : Commands {
   }
 
  private:
+  bool passes_words_on(char** word, char** end) {
+    for (; word != end; ++word) {
+      const std::string name = *word;
+      if (!app.get_subcommands([&](CLI::App* known) { return known->check_name(name); }).empty())
+        return name == "run" || name == "serve" || name == "doctor";
+    }
+    return false;
+  }
+
   static void add_link_flags(CLI::App& command, LinkFlags& link) {
     command.add_option("--rate", link.rate, "Of each device's link to the switch, such as 1Gb/s")
         ->type_name("RATE");

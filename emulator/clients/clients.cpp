@@ -120,6 +120,7 @@ void Clients::on_port_change(const nic::PortState& before) {
 
 // A close that comes later ends after these tasks, so their context is still there.
 void Clients::on_removal() {
+  xrc_domains().forget_files();
   for (Open& open : contexts_) {
     if (open.is_closing || std::exchange(open.is_cut_off, true)) continue;
     if (!open.is_moving) cut_off(open.context);

@@ -113,6 +113,7 @@ void add_qp(const Command& command) {
   LateTable table = table_of(command);
   Device& device = device_for(command, table);
   const QpConfig config = read_late_qp(table, device.config(), command.daemon.devices().configs());
+  device.warn_of_large_mtu(config);
   device.targets().add_qp(config, answer_with_qp(command, device, config.name));
 }
 
@@ -129,6 +130,7 @@ void set_qp(const Command& command) {
   const auto replaced = std::ranges::find(device->config().qps, qp->config().qpn, &QpConfig::qpn);
   const QpConfig config =
       read_late_qp(table, device->config(), command.daemon.devices().configs(), &*replaced);
+  device->warn_of_large_mtu(config);
   device->targets().change_qp(
       config, {.responder = given.contains("psn"), .requester = given.contains("send_psn")},
       answer_with_qp(command, *device, config.name));

@@ -36,14 +36,14 @@ Section::Forms forms() {
 }
 
 DaemonConfig read_daemon(const Section& section) {
-  DaemonConfig daemon{.lcores = number_or(section, "lcores", 1, limits::lcores, 1U),
+  DaemonConfig daemon{.lcores = section.number_or("lcores", 1, limits::lcores, 1U),
                       .busy_poll = section.choice("poll", {"auto", "busy"}) == 1,
-                      .time_scale = number_or(section, "time_scale", 1, limits::time_scale, 1U)};
+                      .time_scale = section.number_or("time_scale", 1, limits::time_scale, 1U)};
   if (const auto name = section.scalar("group")) {
     if (const group* entry = getgrnam(name->c_str())) {
       daemon.group = entry->gr_gid;
     } else if (parse_number(*name)) {
-      daemon.group = number_or<gid_t>(section, "group", 0, UINT32_MAX - 1, 0);
+      daemon.group = section.number_or<gid_t>("group", 0, UINT32_MAX - 1, 0);
     } else {
       section.fail("group", "there is no group \"" + *name + "\"");
     }

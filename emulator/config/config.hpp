@@ -85,8 +85,6 @@ struct QpConfig : TargetConfig {
   Fields fields;            // What all that was read from, for `uroce qp set`.
 };
 
-constexpr uint64_t longest_post = 64U << 20;  // In bytes.
-
 struct ListenerConfig : TargetConfig {
   std::optional<Ip> ip;
   uint16_t port = 0;

@@ -51,6 +51,13 @@ class Section {
                                     const std::string& wanted = "a number") const;
   std::optional<uint64_t> number(const std::string& key, uint64_t least, uint64_t most) const;
   std::optional<uint64_t> size(const std::string& key, uint64_t most) const;
+  template <class T>
+  T number_or(const std::string& key, uint64_t least, uint64_t most, T fallback) const {
+    return static_cast<T>(number(key, least, most).value_or(fallback));
+  }
+  uint64_t size_or(const std::string& key, uint64_t most, uint64_t fallback) const {
+    return size(key, most).value_or(fallback);
+  }
   // Nothing if the key is absent, or is anything but true or false, bare or in quotes.
   std::optional<bool> boolean(const std::string& key) const;
   // "never" gives Duration::max().
@@ -78,11 +85,5 @@ class Section {
 
   std::shared_ptr<const Table> table_;
 };
-
-template <class T>
-T number_or(const Section& section, const std::string& key, uint64_t least, uint64_t most,
-            T fallback) {
-  return static_cast<T>(section.number(key, least, most).value_or(fallback));
-}
 
 }  // namespace uroce::emulator

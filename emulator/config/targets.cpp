@@ -3,13 +3,14 @@
 #include "common/values.hpp"
 #include "emulator/config/unique.hpp"
 #include "nic/qp_directory.hpp"
+#include "qp/static_keys.hpp"
 
 namespace uroce::emulator {
 namespace {
 
 Section::Keys with_target_keys(Section::Keys keys) {
-  keys.insert(keys.end(), {"name", "pd", "mr", "access", "max_dest_rd_atomic", "min_rnr_timer",
-                           "recv", "psn_check", "on_error", "device"});
+  keys.insert(keys.end(), {"name", "pd", "mr", "device"});
+  keys.insert(keys.end(), qp::responder_keys.begin(), qp::responder_keys.end());
   return keys;
 }
 
@@ -20,28 +21,13 @@ std::string read_name(const Section& section, Unique<std::string>& names) {
   return name;
 }
 
-Access read_access(const Section& section) {
-  const auto words = section.list("access");
-  if (!words) return rights::remote;
-  Access access = 0;
-  for (const std::string& word : *words) {
-    if (lowered(word) == "none" && words->size() == 1) break;
-    const auto* right = std::ranges::find(rights::configurable, lowered(word), rights::name);
-    if (right == rights::configurable.end())
-      section.fail("access",
-                   "access has \"" + word + "\", but takes only write, read, atomic and flush");
-    access |= *right;
-  }
-  return access;
-}
-
 RegionConfig read_region(const Section& section, Unique<std::string>& names) {
   RegionConfig region{.origin = section.origin("size"),
                       .file_origin = section.origin("file"),
                       .name = read_name(section, names),
                       .pd = section.text("pd").value_or(""),
                       .address = section.number("addr", 0, UINT64_MAX),
-                      .access = read_access(section),
+                      .access = qp::read_access(section),
                       .file = section.path("file")};
   section.require("size");
   region.size = *section.size("size", limits::static_region_bytes);
@@ -81,13 +67,7 @@ class TargetReader {
     target.origin = section.origin();
     target.name = read_name(section, names_);
     target.pd = section.text("pd").value_or("");
-    target.attributes = {.access = read_access(section),
-                         .min_rnr_timer = number_or<uint8_t>(section, "min_rnr_timer", 0, 31, 12),
-                         .max_dest_rd_atomic = number_or<uint8_t>(section, "max_dest_rd_atomic", 0,
-                                                                  limits::rd_atomic, 16)};
-    target.leniency = {.sink = section.choice("recv", ways_to_receive) == 0,
-                       .resync = section.choice("psn_check", {"strict", "resync"}) == 1,
-                       .continue_on_error = section.choice("on_error", {"halt", "continue"}) == 1};
+    qp::read_responder_keys(section, ways_to_receive, target);
 
     target.region = section.text("mr").value_or("");
     if (target.region.empty() && needs_region) {
@@ -122,52 +102,8 @@ class TargetReader {
   Unique<std::string> names_;
 };
 
-void read_qp_wire(const Section& section, QpConfig& qp) {
-  constexpr std::array types{QpType::rc, QpType::uc, QpType::ud};
-  qp.type = types[section.choice("type", {"rc", "uc", "ud"})];
-  qp::Attributes& attributes = qp.attributes;
-  attributes.dest_qpn = Qpn{number_or(section, "peer_qpn", 0, mask24, raw(qp.qpn))};
-  attributes.rq_psn = Psn(number_or(section, "psn", 0, mask24, 0U));
-  attributes.qkey = number_or(section, "qkey", 0, UINT32_MAX, 0x11111111U);
-  const uint64_t mtu = section.size("mtu", UINT32_MAX).value_or(1024);
-  if (mtu < 256 || mtu > limits::mtu || !std::has_single_bit(mtu)) {
-    section.fail("mtu",
-                 "mtu is " + std::to_string(mtu) + ", but must be 256, 512, 1024, 2048 or 4096");
-  }
-  attributes.mtu = static_cast<uint32_t>(mtu);
-  if (const auto peer = section.text("peer_ip"))
-    qp.peer = section.parsed<Cidr>("peer_ip", *peer, Section::an_ip).ip;
-  qp.leniency.any_peer = qp.peer.is_unspecified();
-  qp.leniency.reply_to_sender = true;
-}
-
-void read_qp_requester(const Section& section, QpConfig& qp) {
-  qp::Attributes& attributes = qp.attributes;
-  attributes.sq_psn = Psn(number_or(section, "send_psn", 0, mask24, 0U));
-  attributes.timeout = number_or<uint8_t>(section, "timeout", 0, 31, 14);
-  attributes.retry_count = number_or<uint8_t>(section, "retry_cnt", 0, 7, 7);
-  attributes.rnr_retry = number_or<uint8_t>(section, "rnr_retry", 0, 7, 7);
-  attributes.max_rd_atomic = number_or<uint8_t>(section, "max_rd_atomic", 1, limits::rd_atomic, 1);
-  qp.dscp = number_or<uint8_t>(section, "dscp", 0, 63, 0);
-  qp.can_post = !qp.peer.is_unspecified() && section.has("peer_qpn");
-}
-
-void read_qp_keeping(const Section& section, QpConfig& qp) {
-  constexpr uint64_t most_bytes = uint64_t{4} << 30;
-  const auto depth = number_or(section, "recv_depth", 1, 65536, 1024U);
-  const uint64_t size = section.size("recv_size", longest_post).value_or(64U << 10);
-  if (lowered(section.text("recv").value_or("")) != "keep") return;
-  if (depth * size > most_bytes) {
-    section.fail(section.has("recv_size") ? "recv_size" : "recv_depth",
-                 "recv_depth times recv_size is " + size_text(depth * size) +
-                     ", and the limit is " + size_text(most_bytes) + ": lower one of them");
-  }
-  qp.recv_depth = depth;
-  qp.recv_size = static_cast<uint32_t>(size);
-}
-
 // QP 0 and 1 are for management, and the last number is for multicast.
-Qpn qpn_in(const Section& section) { return Qpn{number_or(section, "qpn", 2, mask24 - 1, 0U)}; }
+Qpn qpn_in(const Section& section) { return Qpn{section.number_or("qpn", 2, mask24 - 1, 0U)}; }
 
 std::filesystem::path folder_of(const QpConfig& qp) {
   return (qp.metadata_dir / "").lexically_normal();
@@ -180,9 +116,10 @@ QpConfig read_qp(const Section& section, const DeviceConfig& device, TargetReade
   qp.qpn = qpn;
   qp.metadata_dir = section.path("metadata_dir");
   targets.read(section, device, !qp.metadata_dir.empty(), {"sink", "none", "keep"}, qp);
-  read_qp_wire(section, qp);
-  read_qp_requester(section, qp);
-  read_qp_keeping(section, qp);
+  if (const auto peer = section.text("peer_ip"))
+    qp.peer = section.parsed<Cidr>("peer_ip", *peer, Section::an_ip).ip;
+  qp::read_connection_keys(section, 14, qp);
+  qp.can_post = !qp.peer.is_unspecified() && section.has("peer_qpn");
   qp.fields = section.fields(keys);
   if (qp.attributes.access == 0) qp.fields["access"] = "none";
   if (!qp.metadata_dir.empty()) {
@@ -220,8 +157,8 @@ void read_listeners(const Section& file, const DeviceReader& devices, TargetRead
     if (!section.has("pd")) listener.pd = targets.pd_of(listener.region);
     section.require("port");
     listener.origin = section.origin("port");
-    listener.port = number_or<uint16_t>(section, "port", 1, UINT16_MAX, 0);
-    listener.max_connections = number_or(section, "max_connections", 1, limits::static_qps, 1024U);
+    listener.port = section.number_or<uint16_t>("port", 1, UINT16_MAX, 0);
+    listener.max_connections = section.number_or("max_connections", 1, limits::static_qps, 1024U);
     listener.reclaim_after =
         section.duration_or_never("reclaim_after").value_or(listener.reclaim_after);
     if (const auto text = section.text("ip")) {
@@ -265,10 +202,9 @@ Section::Form region_form() {
 }
 
 Section::Form qp_form() {
-  return {"qp", limits::static_qps,
-          with_target_keys({"type", "qpn", "peer_ip", "peer_qpn", "psn", "mtu", "qkey",
-                            "metadata_dir", "send_psn", "timeout", "retry_cnt", "rnr_retry",
-                            "max_rd_atomic", "dscp", "recv_depth", "recv_size"})};
+  Section::Keys keys = qp::connection_keys;
+  keys.emplace_back("metadata_dir");
+  return {"qp", limits::static_qps, with_target_keys(keys)};
 }
 
 Section::Form listener_form() {

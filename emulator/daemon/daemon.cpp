@@ -6,6 +6,7 @@
 
 #include "dpdk/devargs.hpp"
 #include "emulator/clients/context_session.hpp"
+#include "emulator/net/port_checks.hpp"
 #include "emulator/runtime/log.hpp"
 
 namespace uroce::emulator {

@@ -55,10 +55,7 @@ void Device::appear() {
   shared_.cm.add_device(number(), cm_access_);
 }
 
-void Device::set_down(bool down) {
-  is_down_ = down;
-  host_.interface().disable(down);
-}
+void Device::set_down(bool down) { host_.interface().disable(down); }
 
 // Programs learn of the removal, and not of a link that goes down before it.
 void Device::remove() {
@@ -108,14 +105,20 @@ void Device::on_port_change(const nic::PortState& before) {
 }
 
 // Small requests still work on such a QP, and the link's MTU may yet be raised.
-void Device::warn_of_large_mtus() {
+bool Device::warn_of_large_mtu(const QpConfig& qp) const {
   const nic::PortState& port = host_.state();
-  const auto large = std::ranges::find_if(
-      config_.qps, [&](const QpConfig& qp) { return qp.attributes.mtu > port.rdma_mtu(); });
-  if (large == config_.qps.end()) return;
+  if (qp.attributes.mtu <= port.rdma_mtu()) return false;
   log::warning(fmt::format(
       "QP \"{}\" has mtu {}, but a link MTU of {} carries only {}: full packets will be lost",
-      large->name, large->attributes.mtu, port.link_mtu, port.rdma_mtu()));
+      qp.name, qp.attributes.mtu, port.link_mtu, port.rdma_mtu()));
+  return true;
+}
+
+// One warning is enough.
+void Device::warn_of_large_mtus() const {
+  for (const QpConfig& qp : config_.qps) {
+    if (warn_of_large_mtu(qp)) return;
+  }
 }
 
 explain::Surroundings Device::surroundings() {

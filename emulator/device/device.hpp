@@ -26,9 +26,10 @@ class Device {
   void start();
 
   bool is_present() const { return is_present_; }
-  bool is_down() const { return is_down_; }
   void set_down(bool down);
   void remove();
+  // Returns whether the link is too small for the QP, and says so in the log.
+  bool warn_of_large_mtu(const QpConfig& qp) const;
   // It comes back up.
   void bring_back();
   // Undoes set_down() or remove(), for programs that start after it.
@@ -48,7 +49,7 @@ class Device {
   void appear();
   void come_back_as(uint8_t generation);
   void on_port_change(const nic::PortState& before);
-  void warn_of_large_mtus();
+  void warn_of_large_mtus() const;
 
   const Shared shared_;
   DeviceConfig config_;  // `targets_` keeps its QPs and regions up to date.
@@ -59,7 +60,6 @@ class Device {
   HwCounters hw_counters_;
   uint8_t generation_ = 0;
   bool is_present_ = false;
-  bool is_down_ = false;
 };
 
 }  // namespace uroce::emulator

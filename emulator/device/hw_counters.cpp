@@ -71,7 +71,8 @@ HwCounters::Values HwCounters::standard(const NicSnapshot& snapshot) const {
   };
   uint64_t bad_icrcs = 0;
   for (const ReasonInfo& info : all_reasons()) {
-    if (std::string_view(info.id).starts_with("icrc_")) bad_icrcs += times(info.reason);
+    if (std::string_view(info.id).starts_with("icrc_") && info.reason != Reason::icrc_ignored)
+      bad_icrcs += times(info.reason);
   }
   return {{"port_xmit_packets", all.tx_frames + all.looped_frames},
           {"port_rcv_packets", all.rx_frames + all.looped_frames},

@@ -94,9 +94,8 @@ void NicHost::start() {
     log::warning(interface_.name() + " " + shortfall);
 }
 
-void NicHost::start_receiving(Callback done) {
-  lcores().post_to_all([this](Lcore&, unsigned index) { nic_.pipeline(index).start_receiving(); },
-                       std::move(done));
+void NicHost::start_receiving() {
+  lcores().post_to_all([this](Lcore&, unsigned index) { nic_.pipeline(index).start_receiving(); });
 }
 
 std::optional<nic::QueueCounters> NicHost::queue_counters() const {

@@ -38,7 +38,7 @@ class NicHost final : nic::Host {
   NicHost(const Shared& shared, const DeviceConfig& config, Handlers handlers);
   void start();
   // Until then, frames wait in the port.
-  void start_receiving(Callback done = {});
+  void start_receiving();
 
   unsigned number() const { return config_.number; }
   bool is_on_switch() const { return switch_port_ != nullptr; }

@@ -10,8 +10,6 @@ namespace uroce::emulator {
 
 class Lcores {
  public:
-  using Work = std::function<void(Lcore&)>;
-
   // `ports` is how many devices have a DPDK port.
   static unsigned buffers_needed(unsigned lcores, unsigned ports);
 

@@ -10,17 +10,6 @@
 
 namespace uroce::emulator {
 
-// Empty if the port has no kernel interface.
-std::string kernel_name_of(const dpdk::PortOptions& options);
-
-// The first of the addresses that the config gives which the kernel does not have on that link.
-std::optional<Cidr> address_unknown_to(Netlink& netlink, const KernelLink& link,
-                                       const PortConfig& config);
-
-// Checks that the port's kernel interface exists, before DPDK starts. An af_packet vdev becomes
-// that interface, so that it gets the settings it needs.
-void check_port(PortConfig& config);
-
 class Interface {
  public:
   struct Handlers {

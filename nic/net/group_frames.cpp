@@ -5,9 +5,9 @@ namespace uroce::nic {
 namespace {
 
 using namespace std::chrono_literals;
+using wire::ip_protocol::hop_by_hop;
+using wire::ip_protocol::igmp;
 
-constexpr uint8_t igmp = 2;  // IP protocols.
-constexpr uint8_t hop_by_hop = 0;
 constexpr uint8_t igmp_query = 0x11;
 constexpr uint8_t mld_query = 130;
 constexpr size_t igmp_bytes = 8;  // Of each message of the older versions.

@@ -16,7 +16,8 @@
 // clang-format off
 #define VERBS(extended, plain, compat, hidden)                                                    \
   extended(advise_mr) extended(alloc_dm) extended(alloc_null_mr) extended(alloc_parent_domain)    \
-  extended(alloc_td) extended(close_xrcd) compat(create_cq) INTRUDER(hidden) hidden(create_cq_ex) \
+  extended(alloc_td) plain(bind_mw) extended(close_xrcd)                                          \
+  compat(create_cq) INTRUDER(hidden) hidden(create_cq_ex)                                         \
   extended(ibv_create_flow) compat(create_qp) extended(create_qp_ex) compat(create_srq)           \
   extended(create_srq_ex) extended(dealloc_td) compat(dereg_mr) compat(destroy_cq)                \
   compat(destroy_qp) compat(destroy_srq) extended(free_dm) extended(get_srq_num)                  \

@@ -18,8 +18,8 @@ std::pair<WcStatus, const char*> meaning_of_nak(uint8_t syndrome) {
 }
 
 const char* ack_in_place_of_response(const Work& work) {
-  return work.is_atomic() ? "a plain ACK, where an ATOMIC_ACK was due"
-                          : "a plain ACK, where a Read response was due";
+  return work.is_read_modify_write() ? "a plain ACK, where an ATOMIC_ACK was due"
+                                     : "a plain ACK, where a Read response was due";
 }
 
 }  // namespace
@@ -190,9 +190,9 @@ Objection Completer::check_response(const wire::Packet& response, const Work& wo
   const auto index = static_cast<uint32_t>(flow_.window.acked() - work.first);
   const bool first = work.place_in_piece(index) == 0;
   const bool last = flow_.window.acked() + 1 == work.end || work.place_in_piece(index + 1) == 0;
-  const uint8_t right = work.is_atomic()        ? wire::op::atomic_acknowledge
-                        : work.needs_response() ? wire::op::read_response(first, last)
-                                                : wire::op::acknowledge;
+  const uint8_t right = work.is_read_modify_write() ? wire::op::atomic_acknowledge
+                        : work.needs_response()     ? wire::op::read_response(first, last)
+                                                    : wire::op::acknowledge;
   const uint8_t opcode = wire::op::without_service(response.opcode);
   const auto wrong_opcode = [&] {
     return invalid("opcode", wire::op::service(qp_.type) | right, response.opcode);
@@ -224,7 +224,7 @@ void Completer::on_data(const wire::Packet& response, Burst& out) {
 
   const auto offset = static_cast<uint32_t>(flow_.window.acked() - work.first) * qp_.attributes.mtu;
   Bytes bytes = response.payload;
-  if (work.is_atomic()) {
+  if (work.is_read_modify_write()) {
     work.original = response.operand;
     bytes = bytes_of(work.original);
   }

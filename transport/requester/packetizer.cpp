@@ -52,7 +52,7 @@ Piece piece_of(const Work& work, Sequence at, const qp::QueuePair& qp, Sequence 
               .offset = index * mtu};
   wire::Headers& headers = piece.headers;
 
-  if (work.is_atomic()) {
+  if (work.is_read_modify_write()) {
     fill_atomic(work, headers);
   } else if (work.opcode() == WrOpcode::read) {
     piece.packets = std::min(work.read_piece - work.place_in_piece(index),

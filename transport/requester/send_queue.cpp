@@ -124,10 +124,10 @@ Objection SendQueue::check(Work& work, const WqeData& data, const uint8_t* sourc
 Objection SendQueue::check_sges(Work& work) const {
   // The WQE's own total is not used: some versions of the provider get it wrong.
   const uint64_t total = mr::total_length(work.sges());
-  if (total > limits::message_bytes || (work.is_atomic() && total < 8)) {
+  if (total > limits::message_bytes || (work.is_read_modify_write() && total < 8)) {
     return invalid(work, "length", total, WcStatus::local_length);
   }
-  work.length = work.is_atomic() ? 8 : static_cast<uint32_t>(total);
+  work.length = work.is_read_modify_write() ? 8 : static_cast<uint32_t>(total);
   // As on a NIC, the SGEs of a Read or an atomic are first looked at when its response arrives.
   if (work.needs_response()) return std::nullopt;
   auto refusal = mr::walk(context_.qp.local_keys(), context_.qp.pd, 0, work.sges(), 0, work.length,

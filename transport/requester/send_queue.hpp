@@ -29,12 +29,12 @@ struct Work {
     return opcode() == WrOpcode::send || opcode() == WrOpcode::send_immediate ||
            opcode() == WrOpcode::send_invalidate;
   }
-  bool is_atomic() const {
+  bool is_read_modify_write() const {
     return opcode() == WrOpcode::compare_swap || opcode() == WrOpcode::fetch_add;
   }
   bool needs_response() const {
     return opcode() == WrOpcode::read || opcode() == WrOpcode::atomic_write ||
-           opcode() == WrOpcode::flush || is_atomic();
+           opcode() == WrOpcode::flush || is_read_modify_write();
   }
   bool is_inline() const {
     return opcode() == WrOpcode::atomic_write || (has(send_flag::inlined) && !needs_response());

@@ -55,6 +55,8 @@ class Responder {
   bool keeps_packets(const Burst& out) const {
     return is_selective(out) && told_ != Told::not_ready;
   }
+
+  // sequence.cpp.
   bool accept_reliable_psn(const wire::Packet& request, bool is_forced, Burst& out);
   bool accept_unreliable_psn(const wire::Packet& request, Burst& out);
   uint32_t count_missing(Psn psn);
@@ -69,7 +71,8 @@ class Responder {
 
   // waiting.cpp. Unless await() refuses the request, `is_waiting_` says whether it must be left.
   Objection await(wire::Packet request, const mr::Errand& errand, Burst& out);
-  void hold(wire::Packet request, bool is_forced, Burst& out);
+  void hold(wire::Packet request, const Refusal* forced, Burst& out);
+  bool is_out_of_patience(Time now);
   void stop_waiting();
   Objection await_pages(const wire::Packet& request, mr::Place place, uint64_t length,
                         uint64_t ahead, mr::Direction direction, Burst& out);
@@ -115,7 +118,12 @@ class Responder {
   Receiver receiver_{context_, stream_};
   Stall stall_;
   HeldPackets held_;
-  Time waiting_since_{};
+  struct Wait {
+    Psn psn;
+    Time since;
+    uint32_t repeats = 0;
+  };
+  std::optional<Wait> wait_;  // The latest request that had to wait, perhaps for several errands.
 };
 
 }  // namespace uroce::transport

@@ -78,7 +78,7 @@ bool Responses::answer_at_once(const wire::Packet& request, uint32_t msn, mr::Pl
   const bool sent = operation == wire::Operation::read
                         ? send_data(context_.route, wire::op::read_only, request.psn, msn, place,
                                     request.length, out)
-                        : send_atomic(context_.route, operation, request.psn, msn, original, out);
+                        : send_result(context_.route, operation, request.psn, msn, original, out);
   if (sent) save(request, 1, original);
   return sent;
 }
@@ -140,7 +140,7 @@ std::optional<Responses::Lapse> Responses::send(Burst& out) {
     Response& response = detour_.owed ? detour_ : oldest_owed();
     const wire::Route& route = route_with(response.marking, spare);
     if (response.operation != wire::Operation::read) {
-      response.owed = !send_atomic(route, response.operation, response.next, response.msn,
+      response.owed = !send_result(route, response.operation, response.next, response.msn,
                                    response.original, out);
     } else if (auto refusal = send_read(route, response, budget, out)) {
       return Lapse{*refusal, response.next};
@@ -202,7 +202,7 @@ bool Responses::send_acknowledgement(const wire::Route& route,
   return out.frame(context_, stream_, route, headers, 0) != nullptr;
 }
 
-bool Responses::send_atomic(const wire::Route& route, wire::Operation operation, Psn psn,
+bool Responses::send_result(const wire::Route& route, wire::Operation operation, Psn psn,
                             uint32_t msn, uint64_t original, Burst& out) {
   // An Atomic Write or a Flush is answered like a Read of no bytes.
   const bool has_no_result =

@@ -83,7 +83,7 @@ class Responses {
   const wire::Route& route_with(wire::Marking wanted, std::optional<wire::Route>& spare) const;
   bool send_acknowledgement(const wire::Route& route, const Acknowledgement& acknowledgement,
                             Burst& out);
-  bool send_atomic(const wire::Route& route, wire::Operation operation, Psn psn, uint32_t msn,
+  bool send_result(const wire::Route& route, wire::Operation operation, Psn psn, uint32_t msn,
                    uint64_t original, Burst& out);
   bool send_data(const wire::Route& route, uint8_t opcode, Psn psn, uint32_t msn, mr::Place from,
                  uint32_t size, Burst& out);

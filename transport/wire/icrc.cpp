@@ -35,7 +35,7 @@ uint32_t crc_of_start(Bytes start, const CrcWay& crc) {
 // The start is as short as the masks allow, which leaves a full packet's payload whole. With a step
 // less, ISA-L would end in a loop that adds over a third to its time.
 size_t start_of_long(Bytes covered) {
-  const size_t masked = (is_ipv4(covered) ? ipv4_bytes : ipv6_bytes) + udp_bytes + bth_bytes;
+  const size_t masked = ip_header_bytes(covered) + udp_bytes + bth_bytes;
   return masked + (covered.size() - masked) % crc_step;
 }
 
@@ -48,7 +48,7 @@ constexpr size_t flush_bytes = info(op::flush).header_bytes;
 
 // The transport headers, if the packet is a Flush with nothing more. Otherwise it is empty.
 Bytes flush_headers(Bytes ip) {
-  const size_t bth = (is_ipv4(ip) ? ipv4_bytes : ipv6_bytes) + udp_bytes;
+  const size_t bth = ip_header_bytes(ip) + udp_bytes;
   const bool is_flush = ip.size() == bth + flush_bytes + icrc_bytes && ip[bth] == op::flush;
   return is_flush ? ip.subspan(bth, flush_bytes) : Bytes();
 }

@@ -32,11 +32,9 @@ struct Recipe {
   size_t claimed_length = 0;  // What the IP and UDP lengths said, if not what they say.
 };
 
-size_t udp_offset(bool is_ipv4) { return is_ipv4 ? ipv4_bytes : ipv6_bytes; }
-
 uint32_t cook(Bytes ip, bool is_ipv4, const Recipe& recipe) {
   constexpr size_t prefix_bytes = 8;
-  const size_t udp = udp_offset(is_ipv4);
+  const size_t udp = ip_header_bytes(is_ipv4);
   const size_t headers = udp + udp_bytes + bth_bytes;
   std::array<uint8_t, prefix_bytes + ipv6_bytes + udp_bytes + bth_bytes> copy;
   copy.fill(0xff);
@@ -105,7 +103,7 @@ Objection high_bit_first(const Suspect& packet) {
 }
 
 Objection without_padding(const Suspect& packet) {
-  const size_t bth = udp_offset(packet.is_ipv4) + udp_bytes;
+  const size_t bth = ip_header_bytes(packet.is_ipv4) + udp_bytes;
   const size_t pad = packet.ip[bth + 1] >> 4 & 3;
   if (pad == 0 || packet.ip.size() < bth + bth_bytes + pad + icrc_bytes ||
       !packet.has(packet.by({.left_out = pad}))) {
@@ -181,7 +179,7 @@ Objection check_icrc(Bytes ip, bool is_ipv4) {
 }
 
 Objection check_lengths_count_icrc(Bytes held, bool is_ipv4) {
-  const size_t udp = udp_offset(is_ipv4);
+  const size_t udp = ip_header_bytes(is_ipv4);
   const size_t least = udp + udp_bytes + bth_bytes + icrc_bytes;
   if (held.size() < least) return std::nullopt;
   const size_t by_ip = is_ipv4 ? load_be16(&held[2]) : ipv6_bytes + load_be16(&held[4]);
@@ -201,15 +199,6 @@ Objection check_lengths_count_icrc(Bytes held, bool is_ipv4) {
                                                     : "the UDP length ends before it");
   refusal.length = length;
   return refusal;
-}
-
-void set_lengths(uint8_t* ip, bool is_ipv4, size_t length) {
-  const size_t udp = udp_offset(is_ipv4);
-  store_be16(ip + udp + 4, static_cast<uint16_t>(length - udp));
-  if (!is_ipv4) return store_be16(ip + 4, static_cast<uint16_t>(length - udp));
-  store_be16(ip + 2, static_cast<uint16_t>(length));
-  store_be16(ip + 10, 0);
-  store(ip + 10, checksum_finish(checksum_add({ip, ipv4_bytes})));
 }
 
 Refusal SlipFinder::name(Bytes ip, bool is_ipv4, Time now) {

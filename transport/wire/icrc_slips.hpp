@@ -18,9 +18,6 @@ Objection check_icrc(Bytes ip, bool is_ipv4);
 // packet's, with the ICRC.
 Objection check_lengths_count_icrc(Bytes held, bool is_ipv4);
 
-// Writes the IP and UDP lengths of a packet of `length` bytes, and the IPv4 checksum.
-void set_lengths(uint8_t* ip, bool is_ipv4, size_t length);
-
 // check_icrc() for a live port. A search takes a dozen passes over the packet, so searches are
 // rationed. The slip that was last found is always tried, as a sender repeats its own.
 class SlipFinder {

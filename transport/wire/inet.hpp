@@ -13,6 +13,7 @@ constexpr size_t udp_bytes = 8;
 constexpr size_t icrc_bytes = 4;
 constexpr size_t grh_bytes = 40;
 constexpr size_t ipv4_id_at = 4;
+constexpr uint16_t ipv4_fragment_bits = 0x3fff;
 
 constexpr uint16_t roce_port = 4791;
 constexpr uint16_t default_pkey = 0xffff;
@@ -27,7 +28,9 @@ constexpr uint16_t roce_v1 = 0x8915;
 }  // namespace ether_type
 
 namespace ip_protocol {
+constexpr uint8_t hop_by_hop = 0;
 constexpr uint8_t icmp = 1;
+constexpr uint8_t igmp = 2;
 constexpr uint8_t udp = 17;
 constexpr uint8_t ipv6_fragment = 44;
 constexpr uint8_t icmpv6 = 58;
@@ -35,6 +38,10 @@ constexpr uint8_t icmpv6 = 58;
 
 // A VLAN tag's priority and id, or this for an untagged frame.
 constexpr uint32_t untagged = 0x10000;
+
+// Of a header with no options.
+constexpr size_t ip_header_bytes(bool is_ipv4) { return is_ipv4 ? ipv4_bytes : ipv6_bytes; }
+inline size_t ip_header_bytes(Bytes ip) { return ip_header_bytes(ip[0] >> 4 == 4); }
 
 // Sums stay in the wire's byte order: store the result with store(), not store_be16().
 inline uint64_t checksum_add(Bytes bytes, uint64_t sum = 0) {
@@ -57,6 +64,15 @@ inline void renew_ipv4_checksum(uint8_t* ip) {
 
 inline void set_ipv4_id(uint8_t* ip, uint16_t id) {
   store_be16(ip + ipv4_id_at, id);
+  renew_ipv4_checksum(ip);
+}
+
+// Writes the IP and UDP lengths of a packet of `length` bytes, and the IPv4 checksum.
+inline void set_lengths(uint8_t* ip, bool is_ipv4, size_t length) {
+  const size_t udp = ip_header_bytes(is_ipv4);
+  store_be16(ip + udp + 4, static_cast<uint16_t>(length - udp));
+  if (!is_ipv4) return store_be16(ip + 4, static_cast<uint16_t>(length - udp));
+  store_be16(ip + 2, static_cast<uint16_t>(length));
   renew_ipv4_checksum(ip);
 }
 

@@ -18,8 +18,6 @@ constexpr size_t segment_step = 4;  // Payloads are padded to this.
 
 using SegmentSizes = boost::container::static_vector<size_t, 6>;
 
-size_t ip_header_bytes(Bytes ip) { return ip[0] >> 4 == 4 ? ipv4_bytes : ipv6_bytes; }
-
 bool is_mergeable(Bytes ip) {
   if (ip.empty() || (ip[0] != 0x45 && ip[0] >> 4 != 6)) return false;
   const size_t udp = ip_header_bytes(ip);
@@ -30,14 +28,13 @@ bool is_mergeable(Bytes ip) {
 // The frame as a datagram of one segment. Its segments get new lengths and a new checksum, so a
 // fault in those must be left for the parser to name.
 std::optional<LongDatagram> as_one_segment(Bytes frame, size_t ip_offset) {
-  constexpr uint16_t fragment_bits = 0x3fff;
   const Bytes ip = frame.subspan(ip_offset);
   if (!is_mergeable(ip)) return std::nullopt;
   const size_t udp = ip_header_bytes(ip);
   const size_t length = load_be16(&ip[udp + 4]);
   const bool is_sound = udp == ipv6_bytes ? load_be16(&ip[4]) == length
                                           : load_be16(&ip[2]) == udp + length &&
-                                                (load_be16(&ip[6]) & fragment_bits) == 0 &&
+                                                (load_be16(&ip[6]) & ipv4_fragment_bits) == 0 &&
                                                 checksum_finish(checksum_add(ip.first(udp))) == 0;
   if (!is_sound || length < udp_bytes + 2 * shortest_segment) return std::nullopt;
   const size_t total = length - udp_bytes;
@@ -55,6 +52,7 @@ SegmentSizes stated_sizes(Bytes packet) {
   constexpr size_t mad_bytes = 256;
   const OpcodeInfo& opcode = info(packet[0]);
   const size_t bare = opcode.header_bytes + icrc_bytes;
+  const size_t reth = bth_bytes + (opcode.carries(has::xrceth) ? xrceth_bytes : 0);
   if (!opcode.is_last()) return {bare + 256, bare + 512, bare + 1024, bare + 2048, bare + 4096};
   switch (opcode.operation) {
     case Operation::read:
@@ -65,8 +63,8 @@ SegmentSizes stated_sizes(Bytes packet) {
     case Operation::atomic_acknowledge: return {bare};
     case Operation::write:
     case Operation::atomic_write:
-      if (!opcode.carries(has::reth) || packet.size() < bth_bytes + reth_bytes) return {};
-      return {bare + (size_t{load_be32(&packet[bth_bytes + 12])} + 3) / 4 * 4};
+      if (!opcode.carries(has::reth) || packet.size() < reth + reth_bytes) return {};
+      return {bare + (size_t{load_be32(&packet[reth + 12])} + 3) / 4 * 4};
     default:
       if (Qpn{load_be32(&packet[4]) & mask24} != gsi_qpn) return {};
       return {bare + mad_bytes};

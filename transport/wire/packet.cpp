@@ -39,7 +39,6 @@ Objection cut_to_length(Envelope& out, size_t length) {
 
 Objection parse_ipv4(Envelope& out) {
   constexpr uint8_t plain_header = 0x45;
-  constexpr uint16_t fragment_bits = 0x3fff;
   if (out.ip.size() < ipv4_bytes) return truncated("IPv4 header", ipv4_bytes, out.ip.size());
   const uint8_t* ip = out.ip.data();
   out.source = Ip::from_v4(ip + 12);
@@ -57,7 +56,7 @@ Objection parse_ipv4(Envelope& out) {
   }
   const size_t length = load_be16(ip + 2);
   if (length < ipv4_bytes) return bad_ip("total length", out.ip.size(), length);
-  if ((load_be16(ip + 6) & fragment_bits) != 0) return Refusal{Reason::ip_fragment};
+  if ((load_be16(ip + 6) & ipv4_fragment_bits) != 0) return Refusal{Reason::ip_fragment};
   out.protocol = ip[9];
   return cut_to_length(out, length);
 }

@@ -73,6 +73,9 @@ struct Draft {
   MutableBytes frame() const { return {data, length}; }
   MutableBytes ip() const { return frame().subspan(ip_offset); }
   uint8_t* payload() const { return data + payload_offset; }
+  size_t payload_bytes() const {
+    return length - payload_offset - (data[bth_offset + 1] >> 4 & 3) - icrc_bytes;
+  }
   uint8_t opcode() const { return data[bth_offset]; }
   Psn psn() const { return Psn(load_be32(data + bth_offset + 8)); }
   void request_ack() const { data[bth_offset + 8] |= 0x80; }

@@ -60,7 +60,7 @@ bool OwnThread::start(void* (*run)(void*), void* argument) {
 }
 
 // One more than its own, for inside the last thread's exit() the count is already 0.
-void OwnThread::expect_end() const { count_threads(is_started() ? 2 : 0); }
+void OwnThread::expect_end() const { count_threads(2); }
 
 void OwnThread::join() {
   pthread_join(thread_, nullptr);

@@ -132,12 +132,11 @@ int exchange(File& file, Bytes command, Answer& answer) {
       return register_region(file, command, field<ib_uverbs_reg_mr>(body), std::nullopt, true,
                              answer);
     case IB_USER_VERBS_CMD_REREG_MR: {
-      constexpr uint32_t changes_pages = 1;
       const auto again = field<ib_uverbs_rereg_mr>(body);
       const ib_uverbs_reg_mr request{
           .start = again.start, .length = again.length, .access_flags = again.access_flags};
       return register_region(file, command, request, again.mr_handle,
-                             (again.flags & changes_pages) != 0, answer);
+                             (again.flags & protocol::rereg::new_pages) != 0, answer);
     }
     case IB_USER_VERBS_CMD_DEREG_MR: {
       Pins pins;

@@ -9,31 +9,18 @@
 
 #include <ctime>
 
-#include "common/rings.hpp"
 #include "verbs/shim/file.hpp"
 #include "verbs/shim/libc.hpp"
+#include "verbs/shim/ring_view.hpp"
 
 namespace uroce::shim {
 namespace {
 
-struct RingView {
-  RingView(uint8_t* arena, RingPlace place)
-      : header(*reinterpret_cast<RingHeader*>(arena + place.offset)) {}
-
-  uint8_t* slot(uint32_t index) const {
-    return reinterpret_cast<uint8_t*>(&header + 1) +
-           (size_t{index & header.index_mask} << header.log2_slot_bytes);
-  }
-  uint32_t after(uint32_t index) const { return (index + 1) & header.index_mask; }
-
-  RingHeader& header;
-};
-
 // Send and receive WQEs both start with their wr_id. What does not fit the CQ yet, waits.
 void flush(uint8_t* arena, RingPlace work_ring, RingPlace cq_ring, Qpn qpn, WcOpcode opcode) {
   if (work_ring.bytes == 0 || cq_ring.bytes == 0) return;
-  const RingView work(arena, work_ring);
-  const RingView cq(arena, cq_ring);
+  const RingView work{*reinterpret_cast<RingHeader*>(arena + work_ring.offset)};
+  const RingView cq{*reinterpret_cast<RingHeader*>(arena + cq_ring.offset)};
   while (work.header.consumer != work.header.producer &&
          cq.after(cq.header.producer) != cq.header.consumer) {
     const auto wr_id = load<uint64_t>(work.slot(work.header.consumer));

@@ -12,9 +12,8 @@ Call::Resolution Call::resolve(const ib_uverbs_global_route& route, uint8_t serv
   const auto& gids = context.host.port().gids;
   if (route.sgid_index >= gids.size() || gids[route.sgid_index].ip == Ip{}) {
     const int error = route.sgid_index < limits::gids ? ENODATA : EINVAL;
-    throw Refused(
-        error, Refused::invalid("No GID has that index: ah_attr.grh.sgid_index", route.sgid_index)
-                   .refusal);
+    throw Refused::invalid("No GID has that index: ah_attr.grh.sgid_index", route.sgid_index,
+                           error);
   }
   return {{}, context, route, service_level};
 }

@@ -55,7 +55,7 @@ Job query_device(Call& call) {
   device.node_guid = device.sys_image_guid = load<uint64_t>(call.context.host.port().guid.data());
   device.max_mr_size = UINT64_MAX;
   device.page_size_cap = 0xfffff000;
-  device.vendor_id = 0xffffff;  // rxe's, by which programs know how to drive its provider.
+  device.vendor_id = protocol::vendor_id;
   device.device_cap_flags = capability::all;
   device.max_qp = device.max_cq = device.max_pd = device.max_ah = device.max_srq = limits::objects;
   device.max_mr = device.max_mw = limits::keys;

@@ -77,19 +77,19 @@ Job reg_mr(Call& call) {
 // The shim fills in the address, length and rights that stay, too. The key stays, and the region is
 // swapped between two passes, so no request finds it missing.
 Job rereg_mr(Call& call) {
-  constexpr uint32_t changes_pages = 1, changes_pd = 2;
+  namespace rereg = protocol::rereg;
   Context& context = call.context;
   const auto& request = call.request<ib_uverbs_rereg_mr>();
   InDomain<mr::Region>& old = context.regions.at(request.mr_handle, "ibv_rereg_mr: the handle");
   require(old.value.place.memory != &context.null_memory,
           "ibv_rereg_mr: it is the null region, whose handle", request.mr_handle);
   require(request.flags != 0, "ibv_rereg_mr: flags", request.flags);
-  ProtectionDomain& domain = (request.flags & changes_pd) != 0
+  ProtectionDomain& domain = (request.flags & rereg::pd) != 0
                                  ? context.pds.at(request.pd_handle, "ibv_rereg_mr: pd")
                                  : *old.domain.get();
-  const bool keeps_pages = (request.flags & changes_pages) == 0;
+  const bool keeps_pages = (request.flags & rereg::new_pages) == 0;
   const bool keeps_iova =
-      request.start == old.value.place.address && (old.value.access & rights::zero_based) == 0;
+      (request.flags & rereg::translation) == 0 && (old.value.access & rights::zero_based) == 0;
   auto made = [&] {
     const ib_uverbs_reg_mr wanted{.start = request.start,
                                   .length = request.length,

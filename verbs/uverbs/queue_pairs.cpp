@@ -90,10 +90,8 @@ void check_qkey(const Call& call, uint32_t qkey) {
   const bool privileged =
       (call.note.value & protocol::Note::net_raw) != 0 && (uid == 0 || uid == geteuid());
   if ((qkey & controlled) == 0 || privileged) return;
-  throw Refused(EPERM,
-                Refused::invalid(
-                    "ibv_modify_qp: a Q_Key with its top bit set needs CAP_NET_RAW, and qkey", qkey)
-                    .refusal);
+  throw Refused::invalid("ibv_modify_qp: a Q_Key with its top bit set needs CAP_NET_RAW, and qkey",
+                         qkey, EPERM);
 }
 
 // The checks that do not depend on the QP's state.

@@ -11,8 +11,8 @@ namespace uroce::verbs {
 struct Refused : std::exception {
   Refused(int errno_value, Objection why) : error(errno_value), refusal(why) {}
 
-  static Refused invalid(const char* field, uint64_t value) {
-    return {EINVAL, Refusal{Reason::verb_invalid, 0, value, 0, field}};
+  static Refused invalid(const char* field, uint64_t value, int error = EINVAL) {
+    return {error, Refusal{Reason::verb_invalid, 0, value, 0, field}};
   }
   static Refused unsupported(const char* field, uint64_t value) {
     return {EOPNOTSUPP, Refusal{Reason::verb_unsupported, 0, value, 0, field}};

@@ -17,7 +17,7 @@ std::shared_ptr<XrcDomain> domain_of(Call& call, const ib_uverbs_open_xrcd& requ
   struct statx status {};
   if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO, &status) != 0 ||
       (fcntl(fd, F_GETFL) & O_PATH) != 0) {
-    throw Refused(EBADF, Refused::invalid("ibv_open_xrcd: fd", request.fd).refusal);
+    throw Refused::invalid("ibv_open_xrcd: fd", request.fd, EBADF);
   }
   Host& host = call.context.host;
   const XrcDomains::FileId id{makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino};
@@ -27,10 +27,8 @@ std::shared_ptr<XrcDomain> domain_of(Call& call, const ib_uverbs_open_xrcd& requ
     return domain;
   }
   if ((request.oflags & O_CREAT) == 0) {
-    throw Refused(EAGAIN, Refused::invalid(
-                              "ibv_open_xrcd: the file has no domain, and without O_CREAT oflags",
-                              request.oflags)
-                              .refusal);
+    throw Refused::invalid("ibv_open_xrcd: the file has no domain, and without O_CREAT oflags",
+                           request.oflags, EAGAIN);
   }
   auto domain = std::make_shared<XrcDomain>();
   domain->descriptor_lease = host.lease_descriptor(call.context.owner);

@@ -54,6 +54,8 @@ class XrcDomains {
 
   std::shared_ptr<XrcDomain> find(FileId file) const;
   void add(FileId file, const std::shared_ptr<XrcDomain>& domain);
+  // Those that are open stay with their programs, and the files get new ones.
+  void forget_files() { by_file_.clear(); }
   // They go round all domains, so that a request to the wrong domain finds no SRQ.
   uint32_t next_srq_number() { return latest_srq_ = latest_srq_ % mask24 + 1; }
 

@@ -106,15 +106,16 @@ long breaking(uint64_t end, Make make) {
 }
 
 long protecting(Span span, uint64_t protection, Make make) {
-  if ((protection & PROT_WRITE) == 0 || (protection & PROT_READ) == 0) {
-    if (Pins pins; pins.touch(span)) {
-      pins.forget_on_demand(span);
-      each_area(span, [&](const Area& area) {
-        if (area.shared) pins.alias(area.span & span);
-      });
-    }
+  if ((protection & PROT_WRITE) != 0 && (protection & PROT_READ) != 0) return make();
+  if (Pins pins; pins.touch(span)) {
+    pins.forget_on_demand(span);
+    each_area(span, [&](const Area& area) {
+      if (area.shared) pins.alias(area.span & span);
+    });
   }
-  return make();
+  const long result = make();
+  Pins().forget_on_demand(span);  // A transfer may have brought some in again meanwhile.
+  return result;
 }
 
 // Makes a libc function's call as the system call `number` with those arguments.

@@ -40,7 +40,7 @@ int bring_in(File& file, const ErrandOrder& order, uint64_t number) {
   if (error != 0) span = {};
   Answer answer;
   file.ask(protocol::FinishErrand{number, span.start, span.end, to_write, error}, answer);
-  pins.add(file, protocol::AlterPages::on_demand, span);
+  pins.add_on_demand(file, span);
   return error;
 }
 

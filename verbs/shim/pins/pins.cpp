@@ -73,11 +73,28 @@ bool Pins::reserve() {
   if (locked_ && index_ == nullptr) {
     if (void* memory = map_own(sizeof(PieceIndex))) index_ = the_index = new (memory) PieceIndex;
   }
+  if (locked_) exist_ = true;
   return index_ != nullptr && index_->reserve();
 }
 
 void Pins::add(File& file, uint32_t region, Span span) {
   if (!span.empty()) index_->add({&file, region, span});
+}
+
+void Pins::add_on_demand(File& file, Span span) {
+  if (span.empty()) return;
+  bool is_known = false;
+  index_->each_in(span, [&](Piece& piece) {
+    if (piece.file != &file || piece.region != AlterPages::on_demand || piece.leaving != nullptr)
+      return;
+    const uint64_t common = (piece.span & span).bytes();
+    if (common == span.bytes()) {
+      is_known = true;
+    } else if (common == piece.span.bytes()) {
+      discard(*index_, piece);
+    }
+  });
+  if (!is_known) add(file, AlterPages::on_demand, span);
 }
 
 void Pins::remove(File& file, uint32_t first_region, uint32_t last_region) {

@@ -2,7 +2,7 @@
 // it tells the daemon, and waits until no lcore uses them.
 #pragma once
 
-#include "common/protocol.hpp"
+#include "common/own_commands.hpp"
 #include "verbs/shim/libc.hpp"
 #include "verbs/shim/pins/span.hpp"
 
@@ -26,9 +26,11 @@ class Pins {
   Pins(const Pins&) = delete;
   ~Pins();
 
-  // Makes sure that add() has memory.
+  // Makes sure that add() has memory, and that the hooks wait for this lock from now on.
   bool reserve();
   void add(File& file, uint32_t region, Span span);
+  // Adds pages that have been brought in, unless they are known already.
+  void add_on_demand(File& file, Span span);
   void remove(File& file, uint32_t region) { remove(file, region, region); }
   void remove(File& file) { remove(file, 0, UINT32_MAX); }
 

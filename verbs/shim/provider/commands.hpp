@@ -30,6 +30,11 @@ int ask(const ibv_context* context, const Own& body, Response* response = nullpt
   return ask(context, Own::command, body, response);
 }
 
+// With that variable, libibverbs takes an object of a dead device for destroyed.
+inline bool is_destroyed(int error) {
+  return error == 0 || (error == EIO && std::getenv("RDMAV_ALLOW_DISASSOC_DESTROY") != nullptr);
+}
+
 inline int refuse(const ibv_context* context, Which which, uint64_t value) {
   ask(context, protocol::ReportRefusal{which, value});
   return errno = protocol::ReportRefusal::meaning_of(which).error;

@@ -20,8 +20,9 @@ ibv_td* alloc_td(ibv_context* context, ibv_td_init_attr* attributes) {
 
 int dealloc_td(ibv_td* td) {
   const int error = ask(td->context, protocol::DeallocTd{static_cast<ThreadDomain*>(td)->handle});
-  if (error == 0) std::free(td);
-  return error;
+  if (!is_destroyed(error)) return error;
+  std::free(td);
+  return 0;
 }
 
 ibv_pd* alloc_parent_domain(ibv_context* context, ibv_parent_domain_init_attr* attributes) {

@@ -1,5 +1,4 @@
-// QPs. One that is destroyed or reset takes its completions with it, as on mlx5: programs free
-// what those wr_ids point to, and go on polling the CQ for other QPs.
+// QPs: their life, their rate limit, ECE, and the order of their writes.
 #include "verbs/shim/provider/commands.hpp"
 #include "verbs/shim/provider/verbs.hpp"
 
@@ -10,7 +9,8 @@ Stock<ibv_qp*(ibv_context*, ibv_qp_init_attr_ex*)> stock_create_qp_ex;
 Stock<int(ibv_qp*, ibv_qp_attr*, int)> stock_modify_qp;
 Stock<int(ibv_qp*)> stock_destroy_qp;
 
-// Where a QP's completions are. It outlasts the QP.
+// Where a QP's completions are. One that is destroyed or reset takes them with it, as on mlx5:
+// programs free what those wr_ids point to, and go on polling the CQ for other QPs.
 struct Completions {
   explicit Completions(const ibv_qp& qp)
       : sends(qp.send_cq), receives(qp.recv_cq), qpn(qp.qp_num) {}
@@ -55,10 +55,8 @@ int modify_qp_rate_limit(ibv_qp* qp, ibv_qp_rate_limit_attr* attributes) {
 }
 
 // The device has no option to agree on, so every offer comes down to none.
-int query_ece(ibv_qp* qp, ibv_ece* ece) {
-  constexpr uint32_t vendor_id = 0xffffff;
-  if (ece->comp_mask != 0) return refuse(qp->context, Which::comp_mask, ece->comp_mask);
-  *ece = {.vendor_id = vendor_id};
+int query_ece(ibv_qp* /*qp*/, ibv_ece* ece) {
+  *ece = {.vendor_id = protocol::vendor_id};
   return 0;
 }
 

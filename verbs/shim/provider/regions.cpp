@@ -23,8 +23,7 @@ int rereg_mr(Region* region, int flags, ibv_pd* pd, void* address, size_t length
   const auto start = reinterpret_cast<uint64_t>(moves ? address : region->addr);
   const Access rights =
       (flags & IBV_REREG_MR_CHANGE_ACCESS) != 0 ? static_cast<Access>(access) : region->access;
-  if (((rights ^ region->access) & rights::on_demand) != 0)
-    flags |= IBV_REREG_MR_CHANGE_TRANSLATION;
+  if (((rights ^ region->access) & rights::on_demand) != 0) flags |= protocol::rereg::paging;
   const bool has_pd =
       (flags & IBV_REREG_MR_CHANGE_PD) != 0 && pd != nullptr && pd->context == region->context;
   const ib_uverbs_rereg_mr request{.mr_handle = region->handle,

@@ -35,8 +35,9 @@ ibv_xrcd* open_xrcd(ibv_context* context, ibv_xrcd_init_attr* attributes) {
 
 int close_xrcd(ibv_xrcd* xrcd) {
   const int error = ask(xrcd->context, IB_USER_VERBS_CMD_CLOSE_XRCD, handle_of(xrcd));
-  if (error == 0) std::free(xrcd);
-  return error;
+  if (!is_destroyed(error)) return error;
+  std::free(xrcd);
+  return 0;
 }
 
 // libibverbs fills these in only for the objects of its older verbs.

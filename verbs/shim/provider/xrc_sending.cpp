@@ -2,6 +2,7 @@
 // number to each work request.
 #include "verbs/shim/provider/commands.hpp"
 #include "verbs/shim/provider/verbs.hpp"
+#include "verbs/shim/ring_view.hpp"
 
 namespace uroce::shim::provider {
 namespace {
@@ -29,6 +30,7 @@ std::atomic<size_t> batch_offset = 0;
 
 Stock<ibv_qp*(ibv_pd*, ibv_qp_init_attr*)> stock_create_qp;
 Stock<int(ibv_qp*, ibv_send_wr*, ibv_send_wr**)> stock_post_send;
+Stock<int(ibv_qp*, ibv_mw*, ibv_mw_bind*)> stock_bind_mw;
 
 template <class Part>
 Part& part_of(ibv_qp_ex& qp, size_t offset) {
@@ -72,9 +74,7 @@ void set_xrc_srqn(ibv_qp_ex* qp, uint32_t srq) {
   const auto& queue = part_of<PrivateSendQueue>(*qp, send_queue_offset);
   const auto& batch = part_of<PrivateBatch>(*qp, batch_offset);
   if (batch.error != 0) return;
-  const size_t index = (batch.next_index - 1) & queue.ring->index_mask;
-  auto* request = reinterpret_cast<SendRequest*>(reinterpret_cast<char*>(queue.ring + 1) +
-                                                 (index << queue.ring->log2_slot_bytes));
+  auto* request = reinterpret_cast<SendRequest*>(RingView{*queue.ring}.slot(batch.next_index - 1));
   request->flags = flags_for_srq(request->flags, srq);
 }
 
@@ -83,7 +83,10 @@ void set_xrc_srqn(ibv_qp_ex* qp, uint32_t srq) {
     ibv_send_wr alone = *request;
     alone.next = nullptr;
     alone.send_flags = flags_for_srq(request->send_flags, request->qp_type.xrc.remote_srqn);
-    if (const int error = stock_post_send(qp, &alone, bad)) {
+    const int error = alone.opcode == IBV_WR_BIND_MW
+                          ? refuse(qp->context, Which::xrc_bind, qp->qp_num)
+                          : stock_post_send(qp, &alone, bad);
+    if (error != 0) {
       *bad = request;
       return error;
     }
@@ -95,6 +98,12 @@ int post_send(ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** bad) {
   if (qp->qp_type == IBV_QPT_XRC_SEND && list != nullptr && bad != nullptr) [[unlikely]]
     return post_xrc(qp, list, bad);
   return stock_post_send(qp, list, bad);
+}
+
+// The provider knows the QP's type here, and would refuse it with no word of why.
+int bind_mw(ibv_qp* qp, ibv_mw* window, ibv_mw_bind* bind) {
+  return qp->qp_type == IBV_QPT_XRC_SEND ? refuse(qp->context, Which::xrc_bind, qp->qp_num)
+                                         : stock_bind_mw(qp, window, bind);
 }
 
 // With an SRQ, the provider expects no receive ring.
@@ -135,6 +144,7 @@ bool add_xrc_setter(ibv_qp_ex& qp, const ibv_qp_cap& sizes) {
 void supply_xrc_sending_verbs(Operations& operations) {
   operations.wrap(operations.slot(&ibv_context_ops::_compat_create_qp), create_qp, stock_create_qp);
   operations.wrap(operations.slot(&ibv_context_ops::post_send), post_send, stock_post_send);
+  operations.wrap(operations.slot(&ibv_context_ops::bind_mw), bind_mw, stock_bind_mw);
 }
 
 }  // namespace uroce::shim::provider

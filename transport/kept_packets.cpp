@@ -1,4 +1,4 @@
-#include "transport/early_packets.hpp"
+#include "transport/kept_packets.hpp"
 
 #include <algorithm>
 #include <cstdlib>
@@ -78,10 +78,7 @@ Objection HeldPackets::copy(const wire::Packet& packet, PacketStore& store, Kept
   if (held_.size() < limits::kept_by_qp && packet.payload.size() <= limits::mtu)
     kept = store.copy(packet);
   if (kept != nullptr) return std::nullopt;
-  return Refusal{.reason = Reason::keeping_full,
-                 .expected = (is_empty() ? packet : held_.front().packet).psn.value(),
-                 .actual = packet.psn.value(),
-                 .field = "the QP waits for memory, and has no room for it"};
+  return Refusal{.reason = Reason::holding_full, .actual = packet.psn.value()};
 }
 
 Objection HeldPackets::push_front(const wire::Packet& packet, PacketStore& store) {

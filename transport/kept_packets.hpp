@@ -20,7 +20,7 @@ struct KeptPacket : boost::intrusive::set_base_hook<PlainLink>,
   std::array<uint8_t, limits::mtu> payload;
 };
 
-// The room for the early packets of all QPs of one engine. It is allocated as losses need it.
+// The room for those of all QPs of one engine. It is allocated as it is needed.
 class PacketStore {
  public:
   PacketStore() = default;

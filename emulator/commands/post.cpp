@@ -1,12 +1,10 @@
-// `post` and `recv`. Each request is answered within a second, if only with nothing, so a client
-// that has gone is soon noticed.
+// `post`: a static QP makes a request.
 #include <fmt/format.h>
 
 #include <numeric>
 
 #include "common/values.hpp"
-#include "emulator/commands/report_fields.hpp"
-#include "emulator/commands/request.hpp"
+#include "emulator/commands/waiting.hpp"
 
 namespace uroce::emulator {
 
@@ -18,26 +16,6 @@ struct Posted {
 };
 
 namespace {
-
-constexpr Duration longest_wait = std::chrono::seconds(1);
-
-std::string in_error(const StaticQp& qp, const Cause& cause, Device& device) {
-  return fmt::format("\"{0}\" is in ERR, after {1} `uroce qp reset {0}` revives it",
-                     qp.config().name, explain::in_words(cause, device.surroundings()));
-}
-
-// Like Bell::wait(), but an exception becomes the command's answer.
-void wait_on(Device& device, const Command& command, Duration patience, Bell::Attempt attempt) {
-  device.targets().qps().bell().wait(
-      patience, [attempt = std::move(attempt), refuse = command.refuse](bool is_last) {
-        try {
-          return attempt(is_last);
-        } catch (const std::exception& error) {
-          refuse(error);
-          return true;
-        }
-      });
-}
 
 // Throws unless the request has all of `needed`, and of the other fields only `allowed`.
 void check_fields(const Json& request, std::initializer_list<std::string_view> needed,
@@ -66,7 +44,7 @@ std::vector<uint8_t> payload_of(const Json& request, std::vector<uint8_t> staged
   if (!request.contains("data")) {
     if (!request.contains("length") && !request.contains("imm"))
       throw UsageError("say what to send: data, a file or a length");
-    staged.resize(number_in(request, "length", longest_post));
+    staged.resize(number_in(request, "length", limits::posted_bytes));
     std::iota(staged.begin(), staged.end(), uint8_t{0});
   } else if (request.contains("length")) {
     throw UsageError("give the data or a length, not both");
@@ -94,7 +72,7 @@ Post post_of(const Json& request, std::vector<uint8_t> staged) {
   } else if (operation == "read") {
     check_fields(request, {"addr", "rkey", "length"}, {});
     work.opcode = WrOpcode::read;
-    post.answer_bytes = static_cast<uint32_t>(number_in(request, "length", longest_post));
+    post.answer_bytes = static_cast<uint32_t>(number_in(request, "length", limits::posted_bytes));
   } else if (operation == "fetch-add") {
     check_fields(request, {"addr", "rkey"}, {"value"});
     work.opcode = WrOpcode::fetch_add;
@@ -177,38 +155,6 @@ std::string no_way_to(const Ip& peer, int error) {
              : "there is no route to " + peer.text() + "; `uroce why` has more";
 }
 
-Json received_json(const Outcome& message) {
-  const Completion& completion = message.completion;
-  Json json{{"status", name(completion.status)}};
-  if (completion.status != WcStatus::success) return json;
-  const bool is_send = completion.opcode == WcOpcode::receive;
-  const size_t grh = (completion.flags & wc_flag::grh) != 0 ? wire::grh_bytes : 0;
-  json["operation"] = is_send ? "send" : "write";
-  json["length"] = completion.length - grh;
-  if (is_send) json["data"] = hex_of(Bytes(message.bytes).subspan(grh));
-  if ((completion.flags & wc_flag::immediate) != 0) json["imm"] = be32toh(completion.immediate);
-  if (grh != 0) {
-    // An IPv4 header fills the GRH's second half.
-    const uint8_t* const header = message.bytes.data();
-    json["source_ip"] =
-        (header[0] == 0 ? Ip::from_v4(header + 32) : Ip::from_v6(header + 8)).text();
-    json["source_qpn"] = raw(completion.source_qpn);
-  }
-  return json;
-}
-
-Json oldest_of(const std::deque<Outcome>& messages, uint64_t most) {
-  constexpr size_t most_bytes = 256U << 10;
-  Json batch = Json::array();
-  size_t bytes = 0;
-  for (const Outcome& message : messages) {
-    if (batch.size() == std::min<uint64_t>(most, 1024) || bytes >= most_bytes) break;
-    batch.push_back(received_json(message));
-    bytes += message.bytes.size();
-  }
-  return batch;
-}
-
 }  // namespace
 
 // A request is too small for a long message, so its bytes come first, in parts.
@@ -216,8 +162,8 @@ void stage_post(const Command& command) {
   command.require_trust();
   const std::vector<uint8_t> part = bytes_in(command.request);
   std::vector<uint8_t>& staged = command.conversation.staged;
-  if (staged.size() + part.size() > longest_post)
-    throw UsageError("the message is too long: the limit is " + size_text(longest_post));
+  if (staged.size() + part.size() > limits::posted_bytes)
+    throw UsageError("the message is too long: the limit is " + size_text(limits::posted_bytes));
   staged.insert(staged.end(), part.begin(), part.end());
   command.answer(true);
 }
@@ -257,43 +203,6 @@ void await_post(const Command& command) {
             daemon.lcores().when_caught_up([=, &daemon] {
               answer({{"completions", completions}, {"why", why_of(*posted, daemon)}});
             });
-            return true;
-          });
-}
-
-// Messages are forgotten only when the reader's next request says that it has them, so a reader
-// that dies loses none.
-void receive_messages(const Command& command) {
-  const Json& request = command.request;
-  const auto [device, qp] = static_qp_of(command);
-  Conversation& conversation = command.conversation;
-  if (!conversation.read_qp) {
-    conversation.read_qp = qp;
-    conversation.reader = ++qp->readers;
-  }
-  if (conversation.read_qp != qp) throw std::runtime_error("the QP was removed");
-  const uint64_t reader = conversation.reader;
-  if (reader == qp->readers) qp->forget_messages(request.value("taken", size_t{0}));
-  const auto most = request.at("most").get<uint64_t>();
-  if (most == 0) return command.answer(Json::array());
-
-  const Duration patience =
-      std::chrono::microseconds(request.value("wait_us", uint32_t{1'000'000}));
-  wait_on(*device, command, std::min(patience, longest_wait),
-          [device = device, qp = qp, reader, most, answer = command.answer](bool is_last) {
-            const QpConfig& config = qp->config();
-            if (qp->has_ended()) throw std::runtime_error("the QP was removed");
-            if (reader != qp->readers)
-              throw std::runtime_error("another reader has taken the QP's messages over");
-            const Json batch = oldest_of(qp->messages(), most);
-            if (batch.empty() && config.recv_depth == 0) {
-              throw UsageError(fmt::format(
-                  "\"{0}\" keeps no messages: `uroce qp set {0} recv=keep`", config.name));
-            }
-            if (batch.empty() && !is_last) return false;
-            if (const auto cause = batch.empty() ? qp->failure() : std::nullopt)
-              throw std::runtime_error(in_error(*qp, *cause, *device));
-            answer(batch);
             return true;
           });
 }
