@@ -94,8 +94,9 @@ def main() -> None:
         capture = Path(folder) / "flows.pcap"
         generate_flows(capture, options.flows)
         print(f"{options.flows} flows in {capture.stat().st_size / 1e6:.1f} MB:")
-        for flags in ([], ["--json"], ["--html"]):
-            measure(" ".join(["uroce explain", *flags]), uroce, "explain", *flags, capture)
+        measure("uroce explain", uroce, "explain", capture)
+        for flag in ("--json", "--html"):
+            measure(f"uroce explain {flag}", uroce, "explain", flag, capture)
 
 
 if __name__ == "__main__":

@@ -115,6 +115,7 @@ void Analysis::restart(Flow& flow, Position position) {
     flow.former = std::move(flow.stream);
   }
   flow.stream = std::make_unique<Stream>(position);
+  flow.direction->latest_miss = 0;  // The new start is the likelier cause of what seemed one.
 }
 
 // Requests that were too old to be compared have drawn an MSN that counts them alone. So they were

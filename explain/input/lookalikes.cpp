@@ -48,11 +48,10 @@ bool hides_roce(const Record& record) {
   constexpr size_t deepest = 192;
   constexpr uint8_t tcp = 6;
   // ICMP quotes packets, and a TCP stream may be a capture on its way.
-  const auto protocol = protocol_of(record);
+  const uint8_t protocol = protocol_of(record).value_or(0);
   if (protocol == tcp || protocol == wire::ip_protocol::icmp ||
-      protocol == wire::ip_protocol::icmpv6) {
+      protocol == wire::ip_protocol::icmpv6)
     return false;
-  }
   const Bytes bytes = record.bytes;
   for (size_t at = 0; at + 2 <= std::min(bytes.size(), deepest); ++at) {
     const uint16_t word = load_be16(&bytes[at]);

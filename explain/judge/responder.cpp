@@ -239,6 +239,7 @@ void ResponderJudge::judge_gap(Answer& answer, Position missing, bool holds_mess
   const bool is_forgotten = missing < stream_.counted_from;
   const Request* const before = stream_.find(missing - 1);
   const bool follows_part = before != nullptr && before->is_read() && !before->starts_whole;
+  const bool is_of_new_qp = answer.has_msn && frame.msn <= 1 && stream_.latest_msn >= 1U;
   // A Read's response may leave that Read uncounted.
   const bool is_of_read = frame.info().operation == wire::Operation::read_response;
   const bool is_proved = !is_forgotten && !follows_part && !may_have_missed(answer) &&
@@ -248,7 +249,7 @@ void ResponderJudge::judge_gap(Answer& answer, Position missing, bool holds_mess
   if (is_proved) {
     accuse(answer, Rule::gap_nak, {Reason::ack_past_gap, psn_at(missing).value(), frame.msn},
            answer.request);
-  } else if (!is_forgotten) {
+  } else if (!is_forgotten && !is_of_new_qp) {
     findings_.doubt(Doubt::ack_of_unseen, answer.event.frame);
     note_miss(answer);
   }

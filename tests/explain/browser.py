@@ -86,7 +86,7 @@ class Browser:
         self.drag(place, place)
 
     def _until(self, event, act):
-        self.value(f"void (window.done = new Promise(go => addEventListener('{event}', () => go())))")
+        self.value(f"window.done = new Promise(go => addEventListener('{event}', () => go())); 0")
         act()
         self.value("window.done")
 

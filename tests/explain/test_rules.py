@@ -43,7 +43,8 @@ STORIES = {
         [*map(write, range(3)), answer(2, msn=3), answer(0, msn=1), answer(1, msn=2)], [], []),
     "the ack of an unseen duplicate": ([*done(0, 1, 2), answer(0, msn=3)], [], []),
     "a capture that begins among repeated reads": (
-        [frame for psn in range(8) for frame in (read(psn, 8), response(ONLY, psn, 8, 90))], [], []),
+        [frame for psn in range(8) for frame in (read(psn, 8), response(ONLY, psn, 8, 90))],
+        [], []),
     "a qp that is reset": ([*done(0, 1, 2), filled(0, b"x"), answer(0, msn=1)], [], []),
     "a qp that is reset to a forgotten psn, and then breaks a rule": (
         [*done(*range(200)), *done(50, 51), write(52), response(ONLY, 52, 8, 3)],

@@ -66,7 +66,8 @@ int main(int argc, char** argv) {
                            ->excludes(seeds_option, first_option);
   std::string folder;
   bool explains = false;
-  auto* explain_option = app.add_flag("--explain", explains, "Judge captures from both ends and from the middle");
+  auto* explain_option =
+      app.add_flag("--explain", explains, "Judge captures from both ends and from the middle");
   app.add_option("--captures", folder, "Also write those captures to this folder")
       ->needs(explain_option)
       ->check(CLI::ExistingDirectory);
