@@ -28,7 +28,7 @@ void Analysis::finish() {
 void Analysis::close(Stream* stream, Nanoseconds end) {
   if (stream == nullptr || !stream->responder) return;
   stream->responder->close();
-  stream->requester->close(end);
+  if (stream->requester) stream->requester->close(end);
 }
 
 void Analysis::report_unanswered(Flow& flow, Nanoseconds end) {

@@ -200,6 +200,7 @@ void Analysis::take_new_request(Flow& flow, const Frame& frame, const Event& eve
   const Position position = request.position;
   const bool is_forgotten = position < stream.counted_from;
   request.event = event;
+  if (!flow.timeline) request.event.headers.reset();
   request.is_ambiguous |= is_forgotten;
   request.follows_seen = stream.message_next == position;
   request.starts_whole = request.follows_seen || stream.find(position - 1) != nullptr;

@@ -116,12 +116,12 @@ void Analysis::judge_response(Flow& requester, const Frame& frame, const Event& 
     if (stream.find(stream.locate(frame.psn)) != nullptr)
       close(std::exchange(requester.former, {}).get(), frame.time);
   }
-  if (!stream.responder) {
+  if (!stream.responder)
     stream.responder = std::make_unique<ResponderJudge>(requester, stream, findings_);
+  if (!stream.requester && (frame.syndrome & syndrome::kind_mask) != 0)
     stream.requester = std::make_unique<RequesterJudge>(requester, stream, findings_);
-  }
   stream.responder->on_response(frame, event);
-  stream.requester->on_response(frame, event);
+  if (stream.requester) stream.requester->on_response(frame, event);
   if (has_msn) stream.latest_msn = frame.msn;
 }
 

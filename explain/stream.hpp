@@ -119,7 +119,7 @@ struct Stream {
   bool resending = false;
   bool owes_resend = false;  // Nothing has been sent again for that NAK yet.
 
-  // From the first answer on.
+  // From the first answer on, and from the first NAK on.
   std::unique_ptr<ResponderJudge> responder;
   std::unique_ptr<RequesterJudge> requester;
 };

@@ -333,7 +333,7 @@ void ResponderJudge::judge_sequence_nak(Answer& answer) {
     if (nak_run_->position == position) nak_run_->early = 0;
     end_nak_run();
   }
-  if (!nak_run_) nak_run_ = {position, stream_.repeats};
+  if (!nak_run_) nak_run_ = std::make_unique<NakRun>(NakRun{position, stream_.repeats});
   if (++nak_run_->naks > 1) findings_.doubt(Doubt::nak_again, answer.event.frame);
   // Only where the gap shows in the capture is it known which packets came after it.
   nak_run_->early = named == nullptr ? stream_.requests.end() - stream_.after(position) : 0;
@@ -344,10 +344,11 @@ void ResponderJudge::judge_sequence_nak(Answer& answer) {
 // of order. Neither makes exactly one for each packet, at every gap.
 void ResponderJudge::end_nak_run() {
   constexpr uint64_t telling = 3;
-  const std::optional<NakRun> run = std::exchange(nak_run_, std::nullopt);
+  std::unique_ptr<NakRun> run = std::move(nak_run_);
   if (!run || run->early < 2) return;
   naks_once_ |= run->naks < run->early;
-  if (run->naks == run->early && run->naks >= telling && !nak_for_each_) nak_for_each_ = run;
+  if (run->naks == run->early && run->naks >= telling && !nak_for_each_)
+    nak_for_each_ = std::move(run);
 }
 
 void ResponderJudge::close() {

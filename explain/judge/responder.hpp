@@ -110,8 +110,8 @@ class ResponderJudge {
   std::optional<uint16_t> partition_;
   std::map<Position, Owed> owed_;
   std::optional<Failure> failure_;
-  std::optional<NakRun> nak_run_;
-  std::optional<NakRun> nak_for_each_;
+  std::unique_ptr<NakRun> nak_run_;
+  std::unique_ptr<NakRun> nak_for_each_;
   bool naks_once_ = false;
 };
 

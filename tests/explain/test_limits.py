@@ -38,10 +38,10 @@ def test_200_000_flows_take_under_300_mb(tmp_path, flags):
 
 
 def test_each_of_very_many_answers_finds_its_qp(tmp_path):
-    (tmp_path / "many").write_bytes(pcap([]) + frames_to_many_qps(send(0, 0), 50_000)
-                                    + frames_to_many_qps(answer(0, msn=1), 50_000))
-    status, output, _ = output_and_peak(tmp_path / "many")
-    assert status == 0 and output.count(b" <-> ") == 50_000
+    (tmp_path / "many").write_bytes(pcap([]) + frames_to_many_qps(send(0, 0), 100_000)
+                                    + frames_to_many_qps(answer(0, msn=1), 100_000))
+    status, output, peak = output_and_peak(tmp_path / "many")
+    assert status == 0 and output.count(b" <-> ") == 100_000 and peak < 300
 
 
 def test_it_stops_past_500_000_flows(tmp_path):

@@ -194,7 +194,8 @@ Data scripted_capture(Input in) {
         Bytes(frame).first(std::min<size_t>(in.byte() < 224 ? 0xffff : in.byte(), frame.size()));
     // A switch's cut leaves no mark, and a retry or a mirror repeats the frame.
     const auto length = static_cast<uint32_t>(in.below(2) == 0 ? frame.size() : held.size());
-    for (unsigned copies = 1 + in.mostly<uint8_t>(0) % 72; copies != 0; --copies)
+    for (unsigned copies = 1 + in.mostly<uint8_t>(0) % (held.size() < 128 ? 110 : 3); copies != 0;
+         --copies)
       file.add(time += steps[in.below(steps.size())], held, length, framing == infiniband);
   }
   return std::move(file.bytes);
