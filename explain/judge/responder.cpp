@@ -239,6 +239,7 @@ void ResponderJudge::judge_gap(Answer& answer, Position missing, bool holds_mess
   const bool is_forgotten = missing < stream_.counted_from;
   const Request* const before = stream_.find(missing - 1);
   const bool follows_part = before != nullptr && before->is_read() && !before->starts_whole;
+  const bool is_of_new_qp = answer.has_msn && frame.msn <= 1 && stream_.latest_msn >= 1U;
   // A Read's response may leave that Read uncounted.
   const bool is_of_read = frame.info().operation == wire::Operation::read_response;
   const bool is_proved = !is_forgotten && !follows_part && !may_have_missed(answer) &&
@@ -248,7 +249,7 @@ void ResponderJudge::judge_gap(Answer& answer, Position missing, bool holds_mess
   if (is_proved) {
     accuse(answer, Rule::gap_nak, {Reason::ack_past_gap, psn_at(missing).value(), frame.msn},
            answer.request);
-  } else if (!is_forgotten) {
+  } else if (!is_forgotten && !is_of_new_qp) {
     findings_.doubt(Doubt::ack_of_unseen, answer.event.frame);
     note_miss(answer);
   }
@@ -332,7 +333,7 @@ void ResponderJudge::judge_sequence_nak(Answer& answer) {
     if (nak_run_->position == position) nak_run_->early = 0;
     end_nak_run();
   }
-  if (!nak_run_) nak_run_ = {position, stream_.repeats};
+  if (!nak_run_) nak_run_ = std::make_unique<NakRun>(NakRun{position, stream_.repeats});
   if (++nak_run_->naks > 1) findings_.doubt(Doubt::nak_again, answer.event.frame);
   // Only where the gap shows in the capture is it known which packets came after it.
   nak_run_->early = named == nullptr ? stream_.requests.end() - stream_.after(position) : 0;
@@ -343,10 +344,11 @@ void ResponderJudge::judge_sequence_nak(Answer& answer) {
 // of order. Neither makes exactly one for each packet, at every gap.
 void ResponderJudge::end_nak_run() {
   constexpr uint64_t telling = 3;
-  const std::optional<NakRun> run = std::exchange(nak_run_, std::nullopt);
+  std::unique_ptr<NakRun> run = std::move(nak_run_);
   if (!run || run->early < 2) return;
   naks_once_ |= run->naks < run->early;
-  if (run->naks == run->early && run->naks >= telling && !nak_for_each_) nak_for_each_ = run;
+  if (run->naks == run->early && run->naks >= telling && !nak_for_each_)
+    nak_for_each_ = std::move(run);
 }
 
 void ResponderJudge::close() {
