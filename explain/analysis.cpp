@@ -14,6 +14,7 @@ const char* type_of(uint8_t opcode) {
     case wire::op::rc: return "RC";
     case wire::op::uc: return "UC";
     case wire::op::ud: return "UD";
+    case wire::op::xrc: return "XRC";
     default: return nullptr;
   }
 }

@@ -15,8 +15,8 @@ std::vector<PossibleCause> causes_of(uint8_t syndrome, const Request* request,
   const auto may_carry = [&](uint16_t trait) {
     return request == nullptr || wire::info(request->event.opcode).carries(trait);
   };
-  const bool is_keyed = may_be(write, read, compare_swap, fetch_add, atomic_write);
-  const bool needs_response = may_be(read, compare_swap, fetch_add, atomic_write);
+  const bool is_keyed = may_be(write, read, compare_swap, fetch_add, atomic_write, flush);
+  const bool needs_response = may_be(read, compare_swap, fetch_add, atomic_write, flush);
   const bool is_untried = request == nullptr || !has_done(request->operation());
 
   std::vector<PossibleCause> causes;
@@ -34,11 +34,14 @@ std::vector<PossibleCause> causes_of(uint8_t syndrome, const Request* request,
         "the QP's max_dest_rd_atomic is 0");
     add(needs_response, Reason::rd_atomic_depth_exceeded,
         "more Reads and atomics were outstanding than max_dest_rd_atomic");
+    add(request != nullptr && may_carry(wire::has::xrceth), Reason::xrc_srq_unknown,
+        "the QP's XRC domain has no SRQ of that number");
     add(may_be(send), Reason::receive_too_small, "the posted receive is too small");
     add(may_be(send, write) && (request == nullptr || request->event.bytes >= least_mtu),
         Reason::mtu_mismatch, "the responder has another path MTU");
     add(may_carry(wire::has::ieth), Reason::invalidate_refused, "the key cannot be invalidated");
-    add(is_untried && (may_be(compare_swap, fetch_add, atomic_write) || may_carry(wire::has::ieth)),
+    add(is_untried &&
+            (may_be(compare_swap, fetch_add, atomic_write, flush) || may_carry(wire::has::ieth)),
         Reason::opcode_unsupported, "the responder does not have this operation");
     add(request != nullptr && may_carry(wire::has::immediate) && !stream->has_taken_immediate,
         Reason::opcode_unsupported, "the responder takes no immediates");
@@ -61,6 +64,7 @@ std::vector<PossibleCause> causes_of(uint8_t syndrome, const Request* request,
   } else if (syndrome == wire::syndrome::operational_error) {
     add(may_be(send) || may_carry(wire::has::immediate), Reason::receive_invalid,
         "the posted receive has a bad SGE");
+    add(request != nullptr && may_be(flush), Reason::flush_failed, "the disk failed");
     add(true, Reason::memory_released, "the responder's program has released the registered pages");
     add(true, Reason::memory_fault, "the responder could not reach its memory, or failed inside");
   }

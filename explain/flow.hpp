@@ -49,6 +49,7 @@ struct Totals {
   uint64_t writes = 0;
   uint64_t reads = 0;
   uint64_t atomics = 0;
+  uint64_t flushes = 0;
   uint64_t bytes = 0;  // Of payload, Read responses included.
   uint64_t retransmitted = 0;
   uint64_t acks = 0;

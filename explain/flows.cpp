@@ -17,7 +17,8 @@ void take_off_list(Flow& flow) {
 }
 
 bool can_answer(const Frame& response, const Request& request) {
-  return response.opcode == wire::op::acknowledge || transport::needs_response(request.operation());
+  return response.info().operation == wire::Operation::acknowledge ||
+         transport::needs_response(request.operation());
 }
 
 bool may_belong_to(const Flow& flow, const Frame& frame) {

@@ -130,7 +130,9 @@ void Analysis::advance(Handshake& own, const cm::Message& message, const Event& 
   };
   switch (message.type) {
     case Type::req:
-      flow.type = back.type = message.service == cm::Service::uc ? "UC" : "RC";
+      flow.type = back.type = message.service == cm::Service::uc         ? "UC"
+                              : message.service == cm::Service::extended ? "XRC"
+                                                                         : "RC";
       if (message.mtu >= 1 && message.mtu <= 5) flow.set_mtu(mtu_bytes(message.mtu));
       return set_state(flow, "requested");
     case Type::sidr_req: flow.type = back.type = "UD"; return set_state(flow, "requested");

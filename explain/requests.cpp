@@ -6,6 +6,7 @@
 #include "explain/analysis.hpp"
 #include "explain/judge/requester.hpp"
 #include "explain/judge/responder.hpp"
+#include "transport/wire/icrc.hpp"
 
 namespace uroce::explain {
 namespace {
@@ -22,6 +23,7 @@ uint64_t* count_of_messages(Totals& totals, const wire::OpcodeInfo& info) {
     case Operation::send: return &totals.sends;
     case Operation::write: return &totals.writes;
     case Operation::read: return &totals.reads;
+    case Operation::flush: return &totals.flushes;
     default: return nullptr;
   }
 }
@@ -55,6 +57,12 @@ bool is_overtaken(const Stream& stream, const Event& request) {
   const Position position = stream.locate(request.psn);
   return position + 1 < stream.answered ||
          (stream.owes_resend && position < stream.locate(stream.latest_nak->psn));
+}
+
+// uroce follows a Flush with a copy that has rxe's ICRC. rxe's own never have MigReq.
+bool is_copy_for_rxe(const Frame& frame) {
+  return frame.opcode == wire::op::flush && frame.whole && frame.has_mig_req() &&
+         wire::is_rxe_flush(frame.ip);
 }
 
 // Empty for a Read that is asked for again as a whole, and for any other request.
@@ -275,6 +283,11 @@ void Analysis::take_repeat(Flow& flow, const Frame& frame, Event& event, const R
                            Request& earlier) {
   Stream& stream = *flow.stream;
   const Position position = request.position;
+  if (is_copy_for_rxe(frame)) {
+    ++earlier.tries;
+    if (stream.responder) stream.responder->on_repeat(request);
+    return;
+  }
   // A selective repair skips to the last packet in flight, and that belongs to the same finding.
   const bool skips_to_nak = position > stream.cursor && stream.is_asked_for(frame.psn);
   if (position < stream.cursor || !stream.resending || skips_to_nak)
@@ -347,6 +360,8 @@ Objection Analysis::check_request(Flow& flow, const Frame& frame, Position posit
   if (!fault && is_known) fault = transport::check_length(frame, stream.message);
   if (!fault && frame.has_headers && transport::is_atomic(info.operation))
     fault = transport::check_alignment(frame);
+  if (!fault && frame.has_headers && info.operation == Operation::flush)
+    fault = transport::check_feth(wire::Feth::of(frame.immediate));
   if (fault) return fault;
 
   if (info.is_last()) {

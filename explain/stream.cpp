@@ -22,8 +22,9 @@ Request Request::of(const Frame& frame, const Event& event, Position position) {
           .first_ordinal = event.ordinal,
           .first_time = event.time,
           .silent_since = event.time,
-          .operands = digest_of(bytes_of(
-              std::array{frame.operand, frame.compare, uint64_t{frame.immediate} << 32 | length})),
+          .operands = digest_of(
+              bytes_of(std::array{frame.operand, frame.compare,
+                                  uint64_t{frame.immediate} << 32 | length, uint64_t{frame.srq}})),
           .payload = digest_of(frame.payload.first(frame.payload_held)),
           .payload_held = static_cast<uint16_t>(frame.payload_held),
           .pkey = frame.pkey,
@@ -64,7 +65,7 @@ const char* Request::difference(const Request& again, uint32_t mtu) const {
   }
   if (event.address != again.event.address) return "address";
   if (event.bytes != again.event.bytes) return "length";
-  if (operands != again.operands) return "operand, immediate or DMA length";
+  if (operands != again.operands) return "operand, immediate, SRQ or DMA length";
   return payload_held == again.payload_held && payload != again.payload ? "payload" : nullptr;
 }
 

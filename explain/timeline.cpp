@@ -39,7 +39,8 @@ Event Event::of(const Frame& frame, uint64_t ordinal) {
 std::string Event::label() const {
   if (cm_name != nullptr) return fmt::format("CM {}", cm_name);
   if (opcode == wire::op::cnp) return "CNP";
-  const bool is_answer = opcode == wire::op::acknowledge && has_headers;
+  const bool is_answer =
+      wire::info(opcode).operation == wire::Operation::acknowledge && has_headers;
   return fmt::format("{} psn {}{}", is_answer ? answer_name(syndrome) : wire::opcode_name(opcode),
                      psn.value(), bytes == 0 ? "" : fmt::format(", {} B", bytes));
 }

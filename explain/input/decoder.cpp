@@ -60,6 +60,8 @@ void add_transport_headers(const Frame& frame, Bytes held, Headers& headers) {
   if (!frame.parsed) return;
   const wire::OpcodeInfo& info = frame.info();
   if (info.carries(has::deth)) add("DETH", wire::deth_bytes);
+  if (info.carries(has::xrceth)) add("XRCETH", wire::xrceth_bytes);
+  if (info.carries(has::feth)) add("FETH", wire::feth_bytes);
   if (info.carries(has::reth)) add("RETH", wire::reth_bytes);
   if (info.carries(has::atomic_eth)) add("AtomicETH", wire::atomic_eth_bytes);
   if (info.carries(has::aeth)) add("AETH", wire::aeth_bytes);

@@ -4,8 +4,8 @@
 namespace uroce::explain {
 namespace {
 
-// The first response that a request needs.
-uint8_t opcode_due(const Request& request) {
+// The first response that a request needs, on RC.
+uint8_t plain_opcode_due(const Request& request) {
   if (request.is_read()) return wire::op::read_response(true, request.span == 1);
   if (request.info().carries(wire::has::atomic_eth)) return wire::op::atomic_acknowledge;
   // The others that need a response are answered like a Read of no bytes.
@@ -13,9 +13,19 @@ uint8_t opcode_due(const Request& request) {
                                                         : wire::op::acknowledge;
 }
 
+uint8_t in_service_of(const Request& request, uint8_t plain_opcode) {
+  const bool is_xrc = (request.event.opcode & wire::op::service_mask) == wire::op::xrc;
+  return is_xrc ? plain_opcode | wire::op::xrc : plain_opcode;
+}
+
+uint8_t opcode_due(const Request& request) {
+  return in_service_of(request, plain_opcode_due(request));
+}
+
 Rule rule_for(uint8_t opcode_due) {
-  if (opcode_due == wire::op::acknowledge) return Rule::acknowledged;
-  return opcode_due == wire::op::atomic_acknowledge ? Rule::atomic_answered : Rule::read_answered;
+  const wire::Operation kind = wire::info(opcode_due).operation;
+  if (kind == wire::Operation::acknowledge) return Rule::acknowledged;
+  return kind == wire::Operation::atomic_acknowledge ? Rule::atomic_answered : Rule::read_answered;
 }
 
 }  // namespace
@@ -122,7 +132,8 @@ void ResponderJudge::judge_read_response(Answer& answer) {
   const bool ends_rightly = is_last ? info.is_last() || !is_whole : !info.is_last() || may_be_split;
   if (!starts_rightly || !ends_rightly) {
     accuse(answer, Rule::read_answered,
-           {Reason::response_order_wrong, wire::op::read_response(is_first, is_last), frame.opcode,
+           {Reason::response_order_wrong,
+            in_service_of(read, wire::op::read_response(is_first, is_last)), frame.opcode,
             index + 1, "opcode", packets},
            &read);
   }

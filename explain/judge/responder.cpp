@@ -132,7 +132,8 @@ bool ResponderJudge::may_be_part(const Request& request) const {
 void ResponderJudge::judge_unsent(Answer& answer) {
   const Frame& frame = answer.frame;
   const Request& last = stream_.requests.back();
-  const bool is_next_ack = frame.opcode == wire::op::acknowledge && answer.position == last.end();
+  const bool is_next_ack =
+      frame.info().operation == wire::Operation::acknowledge && answer.position == last.end();
 
   const Flow* const other = requester_.direction->latest_asker;
   if (is_next_ack && other != nullptr && other->peer == nullptr && other->totals.frames == 1 &&
@@ -365,7 +366,7 @@ void ResponderJudge::close() {
       findings_.doubt(Doubt::response_unseen, owed.request.frame);
       continue;
     }
-    const bool is_atomic = owed.opcode == wire::op::atomic_acknowledge;
+    const bool is_atomic = wire::info(owed.opcode).operation == wire::Operation::atomic_acknowledge;
     Finding* finding = findings_.accuse(
         is_atomic ? Rule::atomic_answered : Rule::read_answered,
         {Reason::response_kind_wrong, owed.opcode, owed.plain_ack->opcode, 0, "opcode"},

@@ -27,6 +27,8 @@ const LAYOUTS = {
   "BTH": "Opcode:8:x,Solicited:1,MigReq:1,Pad count:2,Version:4,P_Key:16:x,FECN:1,BECN:1,Reserved:6," +
     "Destination QP:24:x,AckReq:1,Reserved:7,PSN:24",
   "DETH": "Q_Key:32:x,Reserved:8,Source QP:24:x",
+  "XRCETH": "Reserved:8,SRQ:24:x",
+  "FETH": "Reserved:26,Selectivity:2,Placement type:4",
   "RETH": "Address:64:x,R_Key:32:x,DMA length:32",
   "AtomicETH": "Address:64:x,R_Key:32:x,Swap or add:64:x,Compare:64:x",
   "AETH": "Syndrome:8:x,MSN:24",

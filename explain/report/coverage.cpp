@@ -86,7 +86,7 @@ std::vector<PassedOver> passed_over(const Analysis& analysis) {
       "cut by the snap length: the packets behind the cut are not examined, and no gap or silence "
       "is reported between those hosts. Capture with no snap length.");
   add(analysis.leftovers().undecoded, "frame",
-      "of a transport other than RC, UC and UD: only the ICRC is checked.");
+      "of a transport other than RC, UC, UD and XRC: only the ICRC is checked.");
   add(analysis.leftovers().stray_responses, "response",
       "that fit no request, or those of several QPs: the PSNs are wrong, the QPs run in step, or "
       "the capture lacks the requests.");

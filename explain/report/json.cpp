@@ -45,12 +45,12 @@ std::string end_as_json(const Ip& ip, const Flow* out, const Flow* in) {
   const std::optional<Qpn> qpn = in != nullptr ? in->qpn : std::nullopt;
   return fmt::format(
       R"({{"ip": "{}", "qpn": {}, "frames": {}, "sends": {}, "writes": {}, "reads": {}, )"
-      R"("atomics": {}, "payload_bytes": {}, "retransmitted": {}, "acks": {}, "naks": {}, )"
-      R"("rnr_naks": {}, "cnps": {}, "ecn_marked": {}, "summary": "{}"}})",
+      R"("atomics": {}, "flushes": {}, "payload_bytes": {}, "retransmitted": {}, "acks": {}, )"
+      R"("naks": {}, "rnr_naks": {}, "cnps": {}, "ecn_marked": {}, "summary": "{}"}})",
       address_text(ip), or_null(qpn.has_value(), raw(qpn.value_or(Qpn{}))), totals.frames,
-      totals.sends, totals.writes, totals.reads, totals.atomics, totals.bytes, totals.retransmitted,
-      totals.acks, totals.naks, totals.rnr_naks, totals.cnps, totals.ecn_marked,
-      summary_of(totals));
+      totals.sends, totals.writes, totals.reads, totals.atomics, totals.flushes, totals.bytes,
+      totals.retransmitted, totals.acks, totals.naks, totals.rnr_naks, totals.cnps,
+      totals.ecn_marked, summary_of(totals));
 }
 
 // A tree of Json for each of very many connections would take most of a run's time. None of these

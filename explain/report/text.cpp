@@ -75,6 +75,8 @@ std::string summary_of(const Totals& totals) {
   add(totals.writes, "Write");
   add(totals.reads, "Read");
   add(totals.atomics, "atomic");
+  if (totals.flushes != 0)
+    text += fmt::format(", {} Flush{}", totals.flushes, totals.flushes == 1 ? "" : "es");
   add(totals.bytes, "payload byte");
   add(totals.retransmitted, "retransmission");
   add(totals.acks, "ACK");
