@@ -38,6 +38,7 @@ def test_it_calls_no_dpdk_thread_clock_socket_or_source_of_randomness():
     (lambda nic: new_nic("224.0.0.1"), "must be a host's IP address"),
     (lambda nic: new_nic(rate="fast"), 'rate is "fast"'),
     (lambda nic: new_nic(mac="ff:ff:ff:ff:ff:ff"), "must be a host's MAC"),
+    (lambda nic: new_nic(rate="1GB/s"), "a rate in bits"),
     (lambda nic: nic.add_qp(psm=1), 'no key "psm" here. The keys are: .*psn'),
     (lambda nic: nic.add_qp(qpn=0x11), "a QP 0x11 already"),
     (lambda nic: nic.add_qp(qpn=1), "from 2 to 16777214"),

@@ -57,7 +57,7 @@ def test_a_bad_command_line_is_explained(rig, command, complaint):
 def test_faults_are_listed_and_cleared_one_or_all(daemon):
     first, second, _ = (add(daemon, words)["id"] for words in ("ecn", "drop --psn +3", "rnr"))
     assert re.search(rf"{second} +drop +psn=\+3 +all +0 +0", daemon.uroce("fault", "list").stdout)
-    daemon.uroce("fault", "clear", first)
+    daemon.uroce("fault", "clear", "--", first)
     assert [fault["action"] for fault in listed(daemon)] == ["drop", "rnr"]
     assert f"no fault {first}" in daemon.uroce("fault", "clear", first, status=1).stderr
     assert daemon.json("fault", "clear") == {"removed": 2}

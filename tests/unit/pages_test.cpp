@@ -1,6 +1,7 @@
 // Pages that a program has released or protected, and atomics that lcores make at once.
 #include <future>
 
+#include "common/own_commands.hpp"
 #include "mr/word_claim.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/verbs_device.hpp"

@@ -124,3 +124,10 @@ def test_a_flood_of_one_slip_is_all_counted_under_its_name(network):
         rig.exchange()
     wait_until(lambda: rig.daemon.reasons().get("icrc_without_prefix") == sent, rig.daemon.reasons)
     assert "icrc_mismatch" not in rig.daemon.reasons()
+
+
+def test_an_icrc_that_is_ignored_is_no_receive_error(network):
+    rig = Rig.on_veth(network, TARGET + '[port]\nicrc = "ignore"')
+    assert rig.answers(Requests().write(100)) == [ack(100, 1)]
+    errors = "/sys/class/infiniband/rxe0/ports/1/counters/port_rcv_errors"
+    assert programs.run(rig.daemon, "cat", errors) == "0\n"

@@ -68,3 +68,9 @@ def test_a_third_daemon_is_refused_and_the_last_one_tidies_up(network, host, lin
     for end in ends:
         end.stop()
     assert not list(Path("/dev/shm").glob(f"uroce-link-*-{link}"))
+
+
+def test_a_qp_that_is_added_with_too_large_an_mtu_is_warned_of(network):
+    daemon = Rig.on_veth(network, TARGET).daemon
+    daemon.uroce("qp", "add", "wide", "mtu=4096")
+    wait_until(lambda: 'QP "wide" has mtu 4096' in daemon.log, "the warning")

@@ -108,6 +108,22 @@ void unreliable_receives_lose_nothing(ibv_qp_type type) {
   }
 }
 
+// The Read is under way for as long as its peer is not ready.
+void protection_stops_a_late_response() {
+  const Device device;
+  const Paged paged(device, page);
+  Region source(device.pd, page);
+  source.fill();
+  End asking(device, {.timeout = 16}), answering(device, {});
+  asking.connect(answering.qp->qp_num);
+  post(asking.qp, aimed(request(IBV_WR_RDMA_READ, paged.sge(0, page)), source));
+  expect(wait_until([&] { return paged.resident_pages() == 1; }), "the page was not brought in");
+  must(mprotect(paged.pages.bytes.data(), page, PROT_READ), "mprotect");
+  answering.connect(asking.qp->qp_num);
+  expect_completion(asking.sends, 0, IBV_WC_LOC_PROT_ERR);
+  expect_zeros(paged.pages.bytes);
+}
+
 void region_follows_the_mappings() {
   const Device device;
   const Paged paged(device, 4 * page);
@@ -236,6 +252,7 @@ Cases paging_cases() {
                      {"paged_uc", [] { unreliable_receives_lose_nothing(IBV_QPT_UC); }},
                      {"paged_ud", [] { unreliable_receives_lose_nothing(IBV_QPT_UD); }},
                      {"paged_follows_mappings", region_follows_the_mappings},
+                     {"paged_protected_late", protection_stops_a_late_response},
                      {"paged_prefetch", prefetch_takes_the_pages}});
 }
 

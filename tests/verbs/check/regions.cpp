@@ -49,6 +49,24 @@ void rereg_changes_each_part() {
   write(new_pages.bytes, IBV_WC_SUCCESS);
 }
 
+void only_new_pages_reset_the_iova() {
+  constexpr uint64_t iova = 0x7000'0000;
+  const Device device;
+  Region source(device.pd, page);
+  source.fill();
+  const Pages pages(page);
+  const Mr mr(ibv_reg_mr_iova2(device.pd, pages.bytes.data(), page, iova, all_access),
+              "ibv_reg_mr");
+  const auto write = [&](uint64_t address, ibv_wc_status status) {
+    Link(device).run(aimed(request(IBV_WR_RDMA_WRITE, source.whole()), address, mr->rkey), status);
+  };
+  reregister(mr, IBV_REREG_MR_CHANGE_ACCESS, nullptr, {}, all_access | IBV_ACCESS_ON_DEMAND);
+  write(iova, IBV_WC_SUCCESS);
+  reregister(mr, IBV_REREG_MR_CHANGE_TRANSLATION, nullptr, pages.bytes, 0);
+  write(iova, IBV_WC_REM_ACCESS_ERR);
+  write(reinterpret_cast<uint64_t>(pages.bytes.data()), IBV_WC_SUCCESS);
+}
+
 void refused_rereg_changes_nothing() {
   const Device device;
   Region source(device.pd, 64);
@@ -158,6 +176,7 @@ void device_memory_has_its_limits() {
 
 Cases region_cases() {
   return beyond_rxe({{"rereg_bytes", rereg_changes_each_part},
+                     {"rereg_iova", only_new_pages_reset_the_iova},
                      {"rereg_refused", refused_rereg_changes_nothing},
                      {"null_bytes", null_region_discards_and_gives_zeros},
                      {"dm_bytes", device_memory_takes_every_operation},

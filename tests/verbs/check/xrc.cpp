@@ -245,6 +245,7 @@ void xrc_verbs_refuse() {
   const Qp target = member.make_target();
   const Sender sender(target);
   expect_errno(try_post(target, request(IBV_WR_SEND, {})), EINVAL, "a Send on an XRC_RECV QP");
+  expect_errno(try_post(sender.end.qp, request(IBV_WR_BIND_MW, {})), EINVAL, "a posted bind");
   ibv_recv_wr receive{};
   ibv_recv_wr* bad = nullptr;
   for (ibv_qp* qp : std::initializer_list<ibv_qp*>{target, sender.end.qp})

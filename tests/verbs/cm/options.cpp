@@ -2,6 +2,7 @@
 #include <arpa/inet.h>
 
 #include <numeric>
+#include <utility>
 
 #include "tests/verbs/cm/cm.hpp"
 
