@@ -12,6 +12,8 @@ constexpr size_t frames_per_pass = 64;
 
 bool is_of_service(const wire::Packet& packet, QpType type) {
   const uint8_t service = packet.opcode & wire::op::service_mask;
+  if (type == QpType::rc) [[likely]]
+    return service == wire::op::rc;
   if (service != wire::op::service(type)) return false;
   return service != wire::op::xrc || packet.info().is_response() == (type == QpType::xrc_send);
 }
@@ -25,8 +27,7 @@ Endpoint* Engine::find(Qpn qpn) const {
 
 Endpoint* Engine::receive(const wire::Packet& packet, wire::Reach from, const Refusal* forced) {
   if (Endpoint* endpoint = find(packet.dest_qpn)) [[likely]] {
-    return deliver(*endpoint, packet, from, forced) && !packet.met_congestion() ? endpoint
-                                                                                : nullptr;
+    return deliver(*endpoint, packet, from, forced) ? endpoint : nullptr;
   }
   deliver_to_group_or_drop(packet, from, forced);
   return nullptr;
@@ -48,16 +49,18 @@ Endpoint* Engine::receive(const wire::Packet& packet, wire::Reach from, const Re
                  .address = packet.destination});
 }
 
+// Returns whether a train may follow the packet.
 bool Engine::deliver(Endpoint& endpoint, const wire::Packet& packet, wire::Reach from,
                      const Refusal* forced) {
   ++endpoint.counters.rx_packets;
   endpoint.counters.rx_bytes += packet.payload.size();
   if (!admits(endpoint, packet)) return false;
-  if (packet.met_congestion()) notify_congestion(endpoint, packet, from);
+  const bool is_marked = packet.met_congestion();
+  if (is_marked) notify_congestion(endpoint, packet, from);
   touch(endpoint);
   if (packet.info().is_response()) {
     endpoint.requester_.on_response(packet, burst_);
-    return true;
+    return !is_marked;
   }
 
   qp::QueuePair& qp = endpoint.qp;
@@ -70,7 +73,7 @@ bool Engine::deliver(Endpoint& endpoint, const wire::Packet& packet, wire::Reach
     qp.observer->on_event(AsyncEvent::communication_established);
   }
   endpoint.responder_.on_request(packet, burst_, forced);
-  return true;
+  return !is_marked;
 }
 
 [[gnu::cold, gnu::noinline]] void Engine::aim_at_sender(Endpoint& endpoint,
@@ -89,23 +92,20 @@ bool Engine::admits(Endpoint& endpoint, const wire::Packet& packet) {
   const qp::QueuePair& qp = endpoint.qp;
   const Ip& peer = endpoint.route.path().destination;
   const bool checks_peer = !qp.leniency.any_peer && !peer.is_unspecified();
-  Refusal refusal;
-  if (packet.opcode == wire::op::cnp) {
-    refusal = take_cnp(endpoint, !checks_peer || packet.source == peer);
-  } else if (!is_of_service(packet, qp.type)) {
-    refusal = {
-        .reason = Reason::transport_mismatch, .actual = packet.opcode, .field = name(qp.type)};
-  } else if (qp.state() == QpState::error) {
-    refusal = {Reason::qp_in_error};
-  } else if (packet.info().is_response() ? !qp.can_send() : !qp.can_receive()) {
-    refusal = {.reason = Reason::qp_not_ready, .field = name(qp.state())};
-  } else if (checks_peer && packet.source != peer) {
-    refusal = {Reason::wrong_peer};
-  } else {
-    return true;
-  }
-  report_drop(endpoint, packet, refusal);
-  return false;
+  const auto drop = [&](const Refusal& refusal) {
+    report_drop(endpoint, packet, refusal);
+    return false;
+  };
+  if (packet.opcode == wire::op::cnp)
+    return drop(take_cnp(endpoint, !checks_peer || packet.source == peer));
+  if (!is_of_service(packet, qp.type))
+    return drop(
+        {.reason = Reason::transport_mismatch, .actual = packet.opcode, .field = name(qp.type)});
+  if (qp.state() == QpState::error) return drop({Reason::qp_in_error});
+  if (packet.info().is_response() ? !qp.can_send() : !qp.can_receive())
+    return drop({.reason = Reason::qp_not_ready, .field = name(qp.state())});
+  if (checks_peer && packet.source != peer) return drop({Reason::wrong_peer});
+  return true;
 }
 
 [[gnu::cold, gnu::noinline]] void Engine::report_drop(Endpoint& endpoint,

@@ -26,10 +26,7 @@ struct Frame : wire::Packet {
   // No known slip explains its ICRC, so any of its fields may be wrong.
   bool is_damaged() const { return wrong_icrc && wrong_icrc->reason == Reason::icrc_mismatch; }
   // Its transport is one that ACKs and NAKs.
-  bool is_reliable() const {
-    const uint8_t service = opcode & wire::op::service_mask;
-    return service == wire::op::rc || service == wire::op::xrc;
-  }
+  bool is_reliable() const { return info().carries(wire::has::acks); }
 };
 
 // Each frame is in one of the first group. One that was split counts as its first packet does.

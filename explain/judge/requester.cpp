@@ -36,7 +36,11 @@ void RequesterJudge::on_request(const Request& request, bool is_new) {
     if (is_early && !first_early_) first_early_ = {rnr_->nak, event, request.position};
     rnr_.reset();
   }
-  if (!gap_) return;
+  if (!gap_) {
+    longest_pause_ = std::max(longest_pause_, event.time - latest_request_.value_or(event.time));
+    latest_request_ = event.time;
+    return;
+  }
   if (request.position <= gap_->position) {
     has_filled_gap_ = true;
     gap_.reset();
@@ -80,7 +84,7 @@ void RequesterJudge::judge_open_nak(Nanoseconds end) {
   if (!gap_ || gap_->messages == 0) return;
   const Nanoseconds went_on = gap_->latest.time - gap_->nak.time;
   const bool is_still_at_it = went_on / 2 >= requester_.slowest_answer &&
-                              end - gap_->latest.time <= went_on &&
+                              went_on > longest_pause_ && end - gap_->latest.time <= went_on &&
                               requester_.direction->troubles_both_ways() <= gap_and_nak;
   if (gap_->messages < telling_messages || has_filled_gap_ || stream_.repeats != 0 ||
       requester_.closed || (!is_still_at_it && went_on < past_usual_timeouts)) {

@@ -207,7 +207,7 @@ void ResponderJudge::judge_executed(Answer& answer, const Request& request) {
   std::optional<Forbidden> forbidden = request.fault ? forbidden_by(*request.fault) : std::nullopt;
   if (wraps_round_zero(request))
     forbidden = {Rule::bounds_checked, "its range wraps round the end of the address space"};
-  if (wire::op::service_of(request.event.opcode) == QpType::uc)
+  if ((request.event.opcode & wire::op::service_mask) == wire::op::uc)
     forbidden = {Rule::foreign_dropped, "it is of another transport"};
   if (partition == partition_of(answer.frame.pkey)) {
     partition_ = partition;

@@ -9,7 +9,7 @@ from scapy.layers.inet6 import IPv6
 from scapy.layers.l2 import Ether
 
 from explain.talk import report_on
-from harness import wait_until
+from harness import programs, wait_until
 from wire.rig import PATH, PATH6, TARGET, Requests, Rig, ack
 
 

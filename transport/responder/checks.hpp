@@ -28,11 +28,20 @@ constexpr bool needs_response(wire::Operation operation) {
          operation == wire::Operation::flush;
 }
 
-constexpr Access right_for(wire::Operation operation) {
+// A Flush's rights are in its FETH.
+constexpr auto rights_of_operations = [] {
   using enum wire::Operation;
-  if (operation == write || operation == atomic_write) return rights::remote_write;
-  if (operation == read) return rights::remote_read;
-  return operation == send ? 0 : rights::remote_atomic;
+  std::array<Access, static_cast<size_t>(congestion) + 1> table{};
+  const auto of = [&](wire::Operation operation) -> Access& {
+    return table[static_cast<size_t>(operation)];
+  };
+  of(write) = of(atomic_write) = rights::remote_write;
+  of(read) = rights::remote_read;
+  of(compare_swap) = of(fetch_add) = rights::remote_atomic;
+  return table;
+}();
+constexpr Access right_for(wire::Operation operation) {
+  return rights_of_operations[static_cast<size_t>(operation)];
 }
 
 inline Objection check_opcode_sequence(const wire::Packet& request, const Message& message) {
@@ -53,11 +62,7 @@ inline Objection check_opcode_sequence(const wire::Packet& request, const Messag
   return std::nullopt;
 }
 
-inline Objection check_qp_rights(const wire::Packet& request, const qp::Attributes& attributes) {
-  const wire::Operation operation = request.info().operation;
-  const Access needed = operation == wire::Operation::flush
-                            ? wire::Feth::of(request.immediate).rights()
-                            : right_for(operation);
+inline Objection check_qp_rights(Access needed, const qp::Attributes& attributes) {
   const Access lacking = needed & ~attributes.access;
   if (lacking == 0) return std::nullopt;
   return Refusal{.reason = Reason::qp_access_denied, .field = rights::name(lacking)};
@@ -91,8 +96,10 @@ inline Objection check_length(const wire::Packet& request, const Message& messag
     return Refusal{
         .reason = Reason::length_mismatch, .expected = expected, .actual = actual, .field = what};
   };
-  const uint64_t claimed = info.carries(wire::has::reth) ? request.length : total;
-  if (claimed > limits::message_bytes && info.operation != flush) {
+  // A Flush's range is no message.
+  const bool states_length = (info.traits & (wire::has::reth | wire::has::feth)) == wire::has::reth;
+  const uint64_t claimed = states_length ? request.length : total;
+  if (claimed > limits::message_bytes) {
     return Refusal{
         .reason = Reason::message_too_long, .expected = limits::message_bytes, .actual = claimed};
   }

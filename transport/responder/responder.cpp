@@ -44,11 +44,13 @@ void Responder::reset() {
 void Responder::on_request(const Packet& request, Burst& out, const Refusal* forced) {
   if (is_waiting_) [[unlikely]]
     return hold(request, forced, out);
-  const QpType type = wire::op::service_of(request.opcode);  // Only the QP's own comes here.
-  if (type == QpType::rc && !accept_reliable_psn(request, forced != nullptr, out)) return;
-  if (type == QpType::uc && !accept_unreliable_psn(request, out)) return;
+  // Only the QP's own service comes here.
+  const bool has_acks = request.info().carries(wire::has::acks);
+  const bool is_datagram = !has_acks && qp_.type == QpType::ud;
+  if (has_acks && !accept_reliable_psn(request, forced != nullptr, out)) return;
+  if (!has_acks && !is_datagram && !accept_unreliable_psn(request, out)) return;
   if (forced != nullptr) return refuse(context_.incident(*forced, request), out);
-  const auto refusal = type == QpType::ud ? serve_datagram(request, out) : serve(request, out);
+  const auto refusal = is_datagram ? serve_datagram(request, out) : serve(request, out);
   if (refusal) return refuse(context_.incident(*refusal, request), out);
   if (!early_.is_empty()) [[unlikely]]
     serve_kept(out);
@@ -59,7 +61,8 @@ Objection Responder::serve(const Packet& request, Burst& out) {
   if (request.info().carries(wire::has::xrceth)) {
     if (auto refusal = receiver_.choose_srq(request.srq, !message_.is_open(), out)) return refusal;
   }
-  if (auto refusal = check_qp_rights(request, qp_.attributes)) return refusal;
+  if (auto refusal = check_qp_rights(right_for(request.info().operation), qp_.attributes))
+    return refusal;
   if (auto refusal = check_resources(request)) return refusal;
   if (auto refusal = check_padding(request)) return refusal;
   if (auto refusal = check_mtu(request, qp_.attributes.mtu)) return refusal;
@@ -169,6 +172,7 @@ Objection Responder::execute_atomic(const Packet& request, Burst& out) {
 [[gnu::noinline]] Objection Responder::execute_flush(Packet request, Burst& out) {
   const wire::Feth feth = wire::Feth::of(request.immediate);
   if (auto refusal = check_feth(feth)) return refusal;
+  if (auto refusal = check_qp_rights(feth.rights(), qp_.attributes)) return refusal;
   const auto length = feth.selectivity == wire::Feth::range
                           ? std::optional<uint64_t>(request.length)
                           : std::nullopt;
@@ -237,7 +241,7 @@ void Responder::advance(const Packet& request, Burst& out) {
     opening_msn_ = msn_;
   }
   expected_psn_ = request.psn + 1;
-  if (request.ack_request && wire::op::service_of(request.opcode) == QpType::rc) {
+  if (request.ack_request && info.carries(wire::has::acks)) {
     responses_.acknowledge(request.psn, wire::syndrome::ack, msn_, out);
   }
 }

@@ -47,10 +47,10 @@ void Responses::rewind_to(Psn psn, Psn refused) {
 }
 
 Objection Responses::check_depth() const {
-  const size_t depth = saved_.capacity();
-  if (depth == 0) return Refusal{Reason::rd_atomic_depth_zero};
+  if (saved_.empty() && saved_.full()) return Refusal{Reason::rd_atomic_depth_zero};
   // A replay may be overwritten: the new request shows that the requester has the original.
   if (owed_ != 0 && saved_.full() && saved_.front().owed && !saved_.front().replayed) {
+    const size_t depth = saved_.capacity();
     return Refusal{
         .reason = Reason::rd_atomic_depth_exceeded, .expected = depth, .actual = depth + 1};
   }

@@ -69,11 +69,6 @@ constexpr uint8_t without_service(uint8_t opcode) { return opcode & ~service_mas
 constexpr uint8_t service(QpType type) {
   return type == QpType::rc ? rc : type == QpType::uc ? uc : type == QpType::ud ? ud : xrc;
 }
-// XRC counts as RC, whose protocol it follows.
-constexpr QpType service_of(uint8_t opcode) {
-  const int bits = opcode & service_mask;
-  return bits == rc || bits == xrc ? QpType::rc : bits == uc ? QpType::uc : QpType::ud;
-}
 }  // namespace op
 
 // The AETH's syndrome: a kind in bits 5 and 6, then a credit count, RNR timer or NAK code.
@@ -102,6 +97,9 @@ constexpr uint16_t aeth = 1U << 7;
 constexpr uint16_t atomic_ack_eth = 1U << 8;
 constexpr uint16_t immediate = 1U << 9;
 constexpr uint16_t ieth = 1U << 10;
+// What follows from the opcode, in bits that are quick to test.
+constexpr uint16_t acks = 1U << 11;     // Its service, RC or XRC, has them.
+constexpr uint16_t answers = 1U << 12;  // It is a response.
 }  // namespace has
 
 constexpr size_t bth_bytes = 12;
@@ -123,9 +121,7 @@ struct OpcodeInfo {
   constexpr bool carries(uint16_t trait) const { return (traits & trait) != 0; }
   constexpr bool is_first() const { return carries(has::first); }
   constexpr bool is_last() const { return carries(has::last); }
-  constexpr bool is_response() const {
-    return operation >= Operation::read_response && operation <= Operation::atomic_acknowledge;
-  }
+  constexpr bool is_response() const { return carries(has::answers); }
 };
 
 // Not inline: GCC cannot look into a table at link time if it keeps another object file's copy.
@@ -139,6 +135,7 @@ constexpr std::array<OpcodeInfo, 256> opcode_table = [] {
         bth_bytes + size(deth, deth_bytes) + size(xrceth, xrceth_bytes) + size(feth, feth_bytes) +
         size(reth, reth_bytes) + size(atomic_eth, atomic_eth_bytes) + size(aeth, aeth_bytes) +
         size(atomic_ack_eth, atomic_ack_eth_bytes) + size(immediate | ieth, immediate_bytes);
+    if (operation >= read_response && operation <= atomic_acknowledge) traits |= answers;
     table[opcode] = {name, operation, traits, static_cast<uint8_t>(bytes)};
   };
   row(op::send_first, "SEND_FIRST", send, first);
@@ -176,6 +173,10 @@ constexpr std::array<OpcodeInfo, 256> opcode_table = [] {
   row(op::ud | op::send_only, "SEND_ONLY", send, only | deth);
   row(op::ud | op::send_only_immediate, "SEND_ONLY_IMM", send, only | deth | immediate);
   row(op::cnp, "CNP", congestion, only);
+  for (size_t i = 0; i < 32; ++i) {
+    table[op::rc + i].traits |= acks;
+    table[op::xrc + i].traits |= acks;
+  }
   return table;
 }();
 

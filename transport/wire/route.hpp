@@ -45,7 +45,8 @@ struct Path {
   // A reply has its request's DSCP. With `echoes_ecn`, it is ECN-capable if the request was.
   static uint8_t traffic_class_back_to(const Envelope& request, bool echoes_ecn = false) {
     const uint8_t theirs = request.traffic_class();
-    return (theirs & ~ecn::mask) | (echoes_ecn && (theirs & ecn::mask) != 0 ? ecn::ect0 : 0);
+    const uint8_t if_capable = (theirs | theirs << 1) & ecn::ect0;
+    return (theirs & ~ecn::mask) | (echoes_ecn ? if_capable : 0);
   }
 
   Marking marking() const { return {traffic_class, static_cast<uint8_t>(vlan >> 13 & 7)}; }
@@ -109,18 +110,20 @@ class Route {
 // Inline, as most callers know their opcode, and the rest then folds away.
 [[gnu::always_inline]] inline void write_extension_headers(uint8_t* at, const OpcodeInfo& info,
                                                            const Headers& headers) {
-  if (info.carries(has::deth)) {
-    store_be32(at, headers.qkey);
-    store_be32(at + 4, raw(headers.source_qpn) & mask24);
-    at += deth_bytes;
-  }
-  if (info.carries(has::xrceth)) {
-    store_be32(at, headers.srq & mask24);
-    at += xrceth_bytes;
-  }
-  if (info.carries(has::feth)) {
-    store_be32(at, headers.immediate);
-    at += feth_bytes;
+  if (info.carries(has::deth | has::xrceth | has::feth)) {
+    if (info.carries(has::deth)) {
+      store_be32(at, headers.qkey);
+      store_be32(at + 4, raw(headers.source_qpn) & mask24);
+      at += deth_bytes;
+    }
+    if (info.carries(has::xrceth)) {
+      store_be32(at, headers.srq & mask24);
+      at += xrceth_bytes;
+    }
+    if (info.carries(has::feth)) {
+      store_be32(at, headers.immediate);
+      at += feth_bytes;
+    }
   }
   if (info.carries(has::reth)) {
     store_be64(at, headers.address);

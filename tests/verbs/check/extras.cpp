@@ -66,7 +66,7 @@ void parent_domain_shares_its_protection() {
 void ece_agrees_on_no_option() {
   const Device device;
   const End end(device, {});
-  ibv_ece ece{};
+  ibv_ece ece{.comp_mask = 1};  // It is only written.
   must(ibv_query_ece(end.qp, &ece), "ibv_query_ece");
   expect_eq(ece.vendor_id, device.limits.vendor_id, "the vendor");
   ece.options = ~0U;
