@@ -11,6 +11,14 @@ Nanoseconds wait_asked_by(const Event& rnr_nak) {
   return qp::rnr_delay(rnr_nak.syndrome & wire::syndrome::value_mask).count();
 }
 
+// Of the latest 32.
+Nanoseconds longest_pause_among(const Stream::Requests& requests) {
+  Nanoseconds longest = 0;
+  for (size_t i = std::max<size_t>(requests.size(), 32) - 31; i < requests.size(); ++i)
+    longest = std::max(longest, requests[i].first_time - requests[i - 1].first_time);
+  return longest;
+}
+
 }  // namespace
 
 void RequesterJudge::on_response(const Frame& frame, const Event& event) {
@@ -23,7 +31,9 @@ void RequesterJudge::on_response(const Frame& frame, const Event& event) {
   if (gap_ && expected > gap_->position) gap_.reset();
   if (position < stream_.answered || position >= stream_.frontier()) return;
   if (kind == wire::syndrome::rnr && !rnr_) rnr_ = {position, event};
-  if (frame.syndrome == wire::syndrome::sequence_error && !gap_) gap_ = {position, event};
+  if (frame.syndrome != wire::syndrome::sequence_error || gap_) return;
+  gap_ = {position, event};
+  if (!has_filled_gap_) longest_pause_ = longest_pause_among(stream_.requests);
 }
 
 void RequesterJudge::on_request(const Request& request, bool is_new) {
@@ -36,11 +46,7 @@ void RequesterJudge::on_request(const Request& request, bool is_new) {
     if (is_early && !first_early_) first_early_ = {rnr_->nak, event, request.position};
     rnr_.reset();
   }
-  if (!gap_) {
-    longest_pause_ = std::max(longest_pause_, event.time - latest_request_.value_or(event.time));
-    latest_request_ = event.time;
-    return;
-  }
+  if (!gap_) return;
   if (request.position <= gap_->position) {
     has_filled_gap_ = true;
     gap_.reset();

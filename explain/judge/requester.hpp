@@ -43,8 +43,7 @@ class RequesterJudge {
   std::optional<OpenNak> rnr_;
   std::optional<OpenNak> gap_;
   std::optional<EarlyResend> first_early_;
-  std::optional<Nanoseconds> latest_request_;
-  Nanoseconds longest_pause_ = 0;  // Between two requests, before any NAK. It may be a round trip.
+  Nanoseconds longest_pause_ = 0;  // Between two requests before `gap_`. It may be a round trip.
   uint64_t early_resends_ = 0;
   uint64_t timely_resends_ = 0;
   bool has_filled_gap_ = false;
