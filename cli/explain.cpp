@@ -74,8 +74,6 @@ int explain_capture(const CommonFlags& common, const ExplainFlags& flags) {
     (common.json ? explain::write_json : explain::write_text)(std::cout, analysis, file);
   }
   std::cout.flush();
-  if (!analysis.warning().empty() && !analysis.has_stopped())
-    fmt::print(stderr, "uroce: warning: {}\n", analysis.warning());
   const std::vector<explain::PassedOver> unjudged = passed_over(analysis);
   for (const explain::PassedOver& part : unjudged)
     fmt::print(stderr, "uroce: not judged: {}\n", part.why);

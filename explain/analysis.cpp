@@ -56,6 +56,11 @@ Analysis::Analysis(Reader& reader, const Options& options) : Analysis(options) {
 void Analysis::add(const CapturedFrame& captured) {
   ++frames_;
   end_ = std::max(end_, captured.time);
+  if (captured.link != LinkType::ethernet && captured.link != LinkType::none &&
+      !can_unwrap(captured.link)) {
+    ++leftovers_.unknown_link;
+    return;
+  }
   const Record record = unwrapper_.unwrap(captured);
   if (record.ether_type == content::mac_control && pauses_.take(record, findings_)) return;
   const Headers* const outer = options_.for_page ? &unwrapper_.headers() : nullptr;

@@ -20,10 +20,13 @@ struct Options {
 
 // What was seen but only partly followed.
 struct Leftovers {
-  uint64_t undecoded = 0;        // Frames of transports other than RC, UC and UD.
-  uint64_t cm_cut = 0;           // CM messages whose fields the snap length cut off.
-  uint64_t stray_responses = 0;  // Never paired, although their sender's requests are there.
-  uint64_t open_at_end = 0;      // Flows whose last requests may yet have been answered.
+  uint64_t undecoded = 0;  // Frames of transports other than RC, UC, UD and XRC.
+  uint64_t unknown_link = 0;
+  uint64_t cut_answers = 0;       // They lack their AETH.
+  uint64_t on_other_network = 0;  // Responses, whose requests have another VNI.
+  uint64_t cm_cut = 0;            // CM messages whose fields the snap length cut off.
+  uint64_t stray_responses = 0;   // Never paired, although their sender's requests are there.
+  uint64_t open_at_end = 0;       // Flows whose last requests may yet have been answered.
 };
 
 class Analysis {

@@ -96,6 +96,8 @@ void Analysis::suspect_address(Flow& flow, const Frame& frame, const Event& even
 void Analysis::doubt_addresses(const Flow& flow) {
   constexpr uint32_t telling_tries = 3;
   if (flow.peer == nullptr) {
+    if (flow.responses && flows_.has_way_back_elsewhere(*flow.direction))
+      leftovers_.on_other_network += flow.totals.frames;
     // A lone one may answer a request from just before the capture.
     const Direction* const back = flow.direction->back;
     if (flow.responses && flow.responses->unpaired > 1 && back != nullptr &&

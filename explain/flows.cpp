@@ -30,6 +30,13 @@ bool may_belong_to(const Flow& flow, const Frame& frame) {
 
 }  // namespace
 
+bool Flows::has_way_back_elsewhere(const Direction& direction) const {
+  const Hosts back{direction.hosts.destination, direction.hosts.source, 0};
+  const auto found = directions_.lower_bound(back);
+  return direction.back == nullptr && found != directions_.end() &&
+         found->first.source == back.source && found->first.destination == back.destination;
+}
+
 Direction& Flows::direction(const Hosts& hosts) {
   const auto [entry, is_new] = directions_.try_emplace(hosts);
   Direction& direction = entry->second;

@@ -24,6 +24,9 @@ class Flows {
   // Pairs `flow` with the one flow whose requests this response can answer, if there is just one.
   void pair_by_response(Flow& flow, const Frame& response);
 
+  // Its own network has no frames the other way, and another has.
+  bool has_way_back_elsewhere(const Direction& direction) const;
+
   std::deque<Flow>& all() { return flows_; }
   const std::deque<Flow>& all() const { return flows_; }
 

@@ -238,10 +238,12 @@ void Analysis::take_new_request(Flow& flow, const Frame& frame, const Event& eve
 void Analysis::take_other_request(Flow& flow, const Frame& frame, Event& event, Request request,
                                   Request& earlier, const char* difference) {
   Stream& stream = *flow.stream;
-  const bool was_answered = earlier.end() <= stream.answered;
+  const bool is_alike = difference != nullptr && std::string_view(difference) == "payload";
+  // Where no answer can show, a PSN that carries other bytes is a QP that has begun again.
+  const bool shows_answers = frame.is_reliable() && flow.direction->is_seen_back();
+  const bool was_answered = earlier.end() <= stream.answered || (is_alike && !shows_answers);
   const bool was_dropped = earlier.fault && describe(*earlier.fault).answer == Answer::drop;
   const bool was_refused = stream.has_failed() && earlier.is_held_up() && !was_answered;
-  const bool is_alike = difference != nullptr && std::string_view(difference) == "payload";
 
   Finding* finding = nullptr;
   if (earlier.is_damaged()) {

@@ -73,6 +73,8 @@ void Analysis::take_response(Flow& flow, const Frame& frame, const Event& event)
     take_read_response(flow, frame, event, stream);
   } else if (is_nak) {
     take_nak(flow, frame, event, stream);
+  } else if (!frame.has_headers) {
+    ++leftovers_.cut_answers;
   } else {
     ++flow.totals.acks;
     if (const size_t size = frame.payload.size(); size != 0) {

@@ -6,7 +6,7 @@ from .rows import Row, source
 
 WRITES = BULK[0]
 TIMES_IFACE = {1500: 5, 4200: 2.5}  # The target, by link MTU.
-USUAL_BUFFER = "port.socket_buffer = 212992"  # The most that Linux's default settings allow.
+USUAL_BUFFER = "port.socket_buffer = 212992"  # Half of what Linux's default settings allow.
 
 
 def between_hosts(lab: Lab, port: str, mtu: int, config: str = "") -> Figures:

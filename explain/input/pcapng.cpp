@@ -97,6 +97,8 @@ class Pcapng final : public Format {
   void add_interface() {
     constexpr uint16_t resolution = 9;
     constexpr uint16_t offset = 14;
+    constexpr size_t most = 65536;
+    if (interfaces_.size() == most) refuse(fmt::format("it has more than {} interfaces", most));
     Interface added{LinkType{field<uint16_t>(0)}, field<uint32_t>(4)};
     for (size_t at = 8; at + 4 <= body_.size(); at += 4 + (field<uint16_t>(at + 2) + 3U) / 4 * 4) {
       const auto option = field<uint16_t>(at);

@@ -7,6 +7,8 @@
 namespace uroce::explain {
 namespace {
 
+constexpr Nanoseconds longest_batch = 1'000'000'000;
+
 std::unique_ptr<Format> open_format(ByteSource& source) {
   const Bytes start = source.peek(erf_header_bytes);
   const uint32_t magic = start.size() >= 4 ? load<uint32_t>(start.data()) : 0;
@@ -41,19 +43,27 @@ std::optional<CapturedFrame> Reader::next() {
   return given_.frame;
 }
 
-// One interface's frames keep their order, whatever its clock does.
+// One interface's frames keep their order, whatever its clock does. After a long step back, the
+// frames of all interfaces follow those that are held.
 void Reader::hold(const CapturedFrame& frame) {
+  if (const auto known = latest_.find(frame.interface);
+      known != latest_.end() && known->second - frame.time > longest_batch) {
+    latest_.clear();
+    ++steps_back_;
+  }
   Nanoseconds& latest = latest_.try_emplace(frame.interface, frame.time).first->second;
   latest = std::max(latest, frame.time);
-  held_.emplace(latest, Held{frame, {frame.bytes.begin(), frame.bytes.end()}});
+  held_.emplace(std::pair(steps_back_, latest),
+                Held{frame, {frame.bytes.begin(), frame.bytes.end()}});
   held_bytes_ += sizeof(Held) + frame.bytes.size();
 }
 
 bool Reader::holds_enough() const {
   constexpr size_t most_bytes = 32 << 20;
-  constexpr Nanoseconds longest_batch = 1'000'000'000;
-  return !held_.empty() &&
-         (held_bytes_ > most_bytes || held_.rbegin()->first - held_.begin()->first > longest_batch);
+  if (held_.empty()) return false;
+  const auto [steps, oldest] = held_.begin()->first;
+  return held_bytes_ > most_bytes || steps != steps_back_ ||
+         held_.rbegin()->first.second - oldest > longest_batch;
 }
 
 std::optional<CapturedFrame> Reader::next_in_file() {

@@ -38,7 +38,8 @@ class Reader {
   bool has_unread_rest_ = false;
   std::string warning_;
 
-  std::multimap<Nanoseconds, Held> held_;
+  uint64_t steps_back_ = 0;  // Of the clock.
+  std::multimap<std::pair<uint64_t, Nanoseconds>, Held> held_;
   std::map<uint32_t, Nanoseconds> latest_;  // By interface.
   size_t held_bytes_ = 0;
   Held given_;

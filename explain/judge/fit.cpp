@@ -147,8 +147,12 @@ void ResponderJudge::judge_atomic_value(Answer& answer) {
   const uint64_t value = answer.frame.operand;
   const uint64_t first = atomic.original.value_or(value);
   atomic.original = first;
-  // A QP that was reset may begin with the same request.
-  if (first == value || (answer.frame.msn == 1 && !stream_.starts_with_qp)) return;
+  if (first == value) return;
+  // A QP that was reset may begin with the same requests.
+  if (answer.frame.msn == 1 && !stream_.starts_with_qp) {
+    for (Request& request : stream_.requests) request.original.reset();
+    return;
+  }
   accuse(answer, Rule::atomic_once, {Reason::atomic_executed_twice, first, value}, &atomic);
 }
 

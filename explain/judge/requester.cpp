@@ -39,9 +39,9 @@ void RequesterJudge::on_response(const Frame& frame, const Event& event) {
 void RequesterJudge::on_request(const Request& request, bool is_new) {
   const Event& event = request.event;
   if (rnr_ && request.position == rnr_->position) {
-    // A mirror's times are rough.
+    // A mirror's times are rough, and some files have none.
     const Nanoseconds waited = event.time - rnr_->nak.time;
-    const bool is_early = waited >= 0 && waited < wait_asked_by(rnr_->nak) * 3 / 4;
+    const bool is_early = waited > 0 && waited < wait_asked_by(rnr_->nak) * 3 / 4;
     ++(is_early ? early_resends_ : timely_resends_);
     if (is_early && !first_early_) first_early_ = {rnr_->nak, event, request.position};
     rnr_.reset();

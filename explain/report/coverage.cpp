@@ -87,6 +87,12 @@ std::vector<PassedOver> passed_over(const Analysis& analysis) {
       "is reported between those hosts. Capture with no snap length.");
   add(analysis.leftovers().undecoded, "frame",
       "of a transport other than RC, UC, UD and XRC: only the ICRC is checked.");
+  add(analysis.leftovers().unknown_link, "frame", "of an interface whose link type is not known.");
+  add(analysis.leftovers().cut_answers, "response",
+      "cut before the AETH's end, so an ACK cannot be told from a NAK. Raise the snap length.");
+  add(analysis.leftovers().on_other_network, "frame",
+      "of a responder whose requests have another VNI. Each VNI is taken for a network of its "
+      "own.");
   add(analysis.leftovers().stray_responses, "response",
       "that fit no request, or those of several QPs: the PSNs are wrong, the QPs run in step, or "
       "the capture lacks the requests.");
@@ -96,7 +102,8 @@ std::vector<PassedOver> passed_over(const Analysis& analysis) {
                        ", and none of RDMA. An RDMA NIC bypasses the kernel, so capture on its "
                        "RDMA device or on a mirror port."});
   }
-  if (analysis.has_stopped()) all.push_back({0, "The rest of the file. " + analysis.warning()});
+  if (!analysis.warning().empty())
+    all.push_back({0, "The rest of the file. " + analysis.warning()});
   return all;
 }
 

@@ -9,6 +9,7 @@ from scapy.all import ARP, IP, TCP, UDP, Ether, IPv6
 
 from explain.files import (CAPTURES, CLEAN, COOKED, COOKED2, ETHERNET, MS, RAW_IP, Record, briefs,
                            explain, pcap, pcapng, records, run)
+from explain.talk import answer, write
 from harness import ROOT
 
 EVERYTHING = CLEAN + ["rxe-rping-refused.pcap"]
@@ -173,12 +174,12 @@ def test_a_snap_length_is_no_fault(snap):
 
 @pytest.mark.parametrize("form", [pcap, pcapng, lambda frames: gzip.compress(pcap(frames))],
                          ids=["pcap", "pcapng", "gzip"])
-def test_a_truncated_file_gives_what_it_holds_and_a_warning(form):
+def test_a_truncated_file_gives_what_it_holds_and_does_not_pass(form):
     result = run("--json", "-", data=form(records("rxe-rping.pcap"))[:-30])
     report = json.loads(result.stdout)
-    assert result.returncode == 0 and 38 <= report["frames"] <= 40
+    assert result.returncode == 2 and 38 <= report["frames"] <= 40
     assert f"truncated or unreadable after frame {report['frames']}" in report["warnings"][0]
-    assert b"warning" in result.stderr
+    assert b"not judged: The rest of the file" in result.stderr
 
 
 @pytest.mark.parametrize("data, words", [
@@ -211,3 +212,11 @@ def test_frames_of_real_nics_have_no_fault():
     assert {path.name: briefs(explain(path.read_bytes())) for path in folder.glob("*.pcap")} == {
         "connectx4-write-ack.pcap": [], "vlan-cm-send.pcap": [], "rocev1.pcap": [],
         "connectx4lx-cnp.pcap": [(1, "cnp_seen")]}
+
+
+def test_frames_of_two_interfaces_keep_their_order_when_the_clock_steps_back():
+    frames = [Record(start + psn * MS + way, (write(psn), answer(psn, msn=psn + 1))[way],
+                     way ^ is_later)
+              for is_later, start in enumerate([10_000 * MS, 0])
+              for psn in range(4 * is_later, 4 * is_later + 4) for way in (0, 1)]
+    assert explain(pcapng(frames, links=(ETHERNET, ETHERNET)))["findings"] == []

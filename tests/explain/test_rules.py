@@ -63,6 +63,11 @@ STORIES = {
         ["read_answered"], []),
     "an atomic that is answered alike twice": (
         [*done(0), *[fetch_add(1), atomic_answer(1, 5, 2)] * 2], [], []),
+    "atomics that run again after a reset": (
+        [frame for first in (0, 3) for psn in range(3)
+         for frame in (fetch_add(psn), atomic_answer(psn, first + psn, psn + 1))], [], []),
+    "a sender that starts again, with no answer in the capture": (
+        [filled(psn, byte) for byte in (b"a", b"b") for psn in range(3)], [], []),
     "a read resumed as rxe answers it": (
         [*done(0), read(1, 2048), response(FIRST, 1, 1024, 2), read(2, 1024, ADDRESS + 1024),
          response(LAST, 2, 1024, 2)], [], ["resumed_in_middle"]),

@@ -49,8 +49,8 @@ def test_status_shows_the_port_then_qps_and_regions(rig, fresh):
         "eth0", "up", "net_af_packet", "10Gb/s", "4200", f"{IP}/24", "rxe0", "4096", MAC]
     assert ["1", f"::ffff:{IP}"] in table
     assert ["rxe", hex(qp.qpn), "RC", "RTS", PEER_IP, "0x22", "1024", "101", "1",
-            "write,read,atomic"] in table
-    assert ["memory", hex(ADDRESS), "4 KiB", "0x1234", "write,read,atomic", "-"] in table
+            "write,read,atomic,flush"] in table
+    assert ["memory", hex(ADDRESS), "4 KiB", "0x1234", "write,read,atomic,flush", "-"] in table
 
 
 def test_a_name_cannot_drive_the_terminal(network, host):
@@ -91,7 +91,7 @@ def test_why_says_what_happened_and_what_to_do(rig, fresh):
     headline, cause, fix = rig.daemon.uroce("why", "--clear").stdout.splitlines()
     assert re.match(rf"\d\d:\d\d:\d\d\.\d{{3}}  qp {qp.qpn:#x} \(depth_0\)  FETCH_ADD psn 100 "
                     rf"from {PEER_IP}  ->  NAK invalid request", headline)
-    assert cause == "  This QP takes no Reads or atomics: max_dest_rd_atomic is 0."
+    assert cause == "  This QP takes no Reads, atomics or Flushes: max_dest_rd_atomic is 0."
     assert fix.startswith("  Fix: set it to 1 or more.")
     assert rig.daemon.why() == []
 

@@ -280,7 +280,7 @@ def test_a_qp_needs_only_its_name(network, host):
     assert (qp["type"], qp["state"], qp["mtu"], qp["max_dest_rd_atomic"], qp["expected_psn"]) == (
         "RC", "RTS", 1024, 16, 0)
     assert (qp["peer_ip"], qp["peer_qpn"], qp["access"]) == (
-        None, qp["qpn"], ["write", "read", "atomic"])
+        None, qp["qpn"], ["write", "read", "atomic", "flush"])
 
 
 def test_a_flag_wins_over_the_config(network, host):

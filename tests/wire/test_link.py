@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from harness import programs, wait_until
+from wire.rig import TARGET, Rig
 
 PINGPONG = ["ibv_rc_pingpong", "-g", "1", "-n", "50", "-c", "-e"]
 

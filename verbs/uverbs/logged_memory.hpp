@@ -12,15 +12,11 @@ class LoggedMemory final : public mr::Memory {
 
   size_t copy(mr::Direction direction, std::span<const iovec> buffers,
               std::span<const iovec> ranges) override {
-    const size_t done = memory_.copy(direction, buffers, ranges);
-    if (direction == mr::Direction::read || !is_wanted()) return done;
-    size_t left = done;
-    for (auto range = ranges.begin(); left != 0; ++range) {
-      const size_t length = std::min(left, range->iov_len);
-      note(reinterpret_cast<uint64_t>(range->iov_base), length);
-      left -= length;
-    }
-    return done;
+    return noted(direction, ranges, memory_.copy(direction, buffers, ranges));
+  }
+  size_t copy_within_protection(mr::Direction direction, std::span<const iovec> buffers,
+                                std::span<const iovec> ranges) override {
+    return noted(direction, ranges, memory_.copy_within_protection(direction, buffers, ranges));
   }
   bool apply(uint64_t address, const mr::AtomicOp& op, uint64_t& original) override {
     if (!memory_.apply(address, op, original)) return false;
@@ -30,6 +26,16 @@ class LoggedMemory final : public mr::Memory {
 
  private:
   bool is_wanted() const { return log_.is_wanted.load(std::memory_order_relaxed) != 0; }
+  size_t noted(mr::Direction direction, std::span<const iovec> ranges, size_t done) {
+    if (direction == mr::Direction::read || !is_wanted()) return done;
+    size_t left = done;
+    for (auto range = ranges.begin(); left != 0; ++range) {
+      const size_t length = std::min(left, range->iov_len);
+      note(reinterpret_cast<uint64_t>(range->iov_base), length);
+      left -= length;
+    }
+    return done;
+  }
   void note(uint64_t address, uint64_t length) {
     if (written_ - log_.read.load(std::memory_order_acquire) >= WriteLog::size)
       return log_.has_overflowed.store(1);

@@ -264,7 +264,8 @@ void ece_goes_both_ways(Host host) {
     expect_eq(ece.vendor_id, expected.vendor_id, "the vendor");
     expect_eq(ece.options, expected.options, "the options");
   };
-  ibv_ece asked{0x123456, 0x89abcdef, 0}, granted{0x654321, 0x80000001, 0};
+  // librdmacm answers in the name of the vendor that asked.
+  ibv_ece asked{0x123456, 0x89abcdef, 0}, granted{asked.vendor_id, 0x80000001, 0};
   Call call(host);
   call.client.prepare(host, port_of(call.listener));
   rdma_conn_param parameters = default_parameters();
