@@ -15,7 +15,7 @@ HERE = Path(__file__).parent
 SOURCES = [Path("/usr/share/doc/rdma-core/tests"), ROOT / "build/rdma-core-tests"]
 PASSING_ON_RXE = (HERE / "passing-on-rxe.txt").read_text().split()
 ATOMIC_WRITE = "tests.test_qpex.QpExTestCase.test_qp_ex_rc_atomic_write"
-PASSING_SINCE = {44: 97, 56: 101}  # From this version of rdma-core on, so many tests pass.
+PASSING_SINCE = {44: 141, 56: 152}  # From this version of rdma-core on, so many tests pass.
 
 
 @pytest.fixture(scope="module")
