@@ -18,7 +18,8 @@ def rxe(module_network, tmp_path_factory):
     if not KERNEL.with_suffix(".made").exists() or not (RDMA_CORE / "complete").exists():
         unavailable(f"{KERNEL} or {RDMA_CORE} is missing: `./dev test --all` makes them")
     folder = tmp_path_factory.mktemp("guest")
-    with contextlib.closing(Rxe(module_network.host(), folder, options=["--kernel", KERNEL])) as made:
+    options = ["--kernel", KERNEL]
+    with contextlib.closing(Rxe(module_network.host(), folder, options=options)) as made:
         [image] = KERNEL.glob("boot/vmlinuz-*")
         assert made.start("uname", "-r").finish().strip() == image.name.removeprefix("vmlinuz-")
         yield made
