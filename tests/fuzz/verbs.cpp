@@ -153,7 +153,7 @@ class Uverbs {
     using namespace qp::attr;
     constexpr uint32_t to_rtr = address | path_mtu | dest_qpn | rq_psn;
     constexpr std::array<uint32_t, 8> masks{
-        0,      pkey_index | port | access,
+        0,      pkey_index | port | qp::attr::access,
         sq_psn, pkey_index | port | qkey,
         to_rtr, to_rtr | max_dest_rd_atomic | min_rnr_timer,
         qkey,   sq_psn | timeout | retry_count | rnr_retry | max_rd_atomic};
