@@ -102,6 +102,14 @@ void Egress::send_for_agent(const AgentFrame& frame) {
   const size_t most_waiting = frame.is_for_cm ? 65'536 : 256;
   if (state_.port.disabled)
     return report({.refusal = {Reason::device_down}, .owner = frame.owner, .outgoing = true});
+  // The answer to a long ping fits no buffer, and would hold up all that follow.
+  if (frame.bytes.size() > limits::frame_bytes) {
+    const Refusal too_long{.reason = Reason::exceeds_link_mtu,
+                           .expected = state_.port.link_mtu,
+                           .actual = frame.bytes.size() - wire::ethernet_bytes,
+                           .field = "outgoing"};
+    return report({.refusal = too_long, .owner = frame.owner, .outgoing = true});
+  }
   if (waiting_.empty() && send_copy(frame)) return;
   if (waiting_.size() >= most_waiting) return state_.reporter.report_full("transmit", frame.owner);
   try {

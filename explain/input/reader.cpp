@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
 namespace uroce::explain {
 namespace {
@@ -13,8 +14,11 @@ std::unique_ptr<Format> open_format(ByteSource& source) {
   const Bytes start = source.peek(erf_header_bytes);
   const uint32_t magic = start.size() >= 4 ? load<uint32_t>(start.data()) : 0;
   if (magic == 0x0a0d0d0a) return open_pcapng(source);
-  // pcap's several magic numbers begin alike, in either byte order.
-  const bool is_pcap = magic >> 16 == 0xa1b2 || (magic & 0xffff) == 0xb2a1;
+  // An ERF file begins with a time, which may be any number.
+  constexpr std::array pcaps_magic{0xa1b2c3d4, 0xa1b23c4d, 0xa1b2cd34};
+  const bool is_pcap = std::ranges::any_of(pcaps_magic, [&](uint32_t known) {
+    return magic == known || magic == __builtin_bswap32(known);
+  });
   auto erf = is_pcap ? nullptr : open_erf(source, start);
   return erf ? std::move(erf) : open_pcap(source);
 }

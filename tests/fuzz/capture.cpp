@@ -23,7 +23,7 @@ void explain(Bytes bytes) {
       reader, {.limit = 2, .for_page = true, .checks_icrc = bytes.size() % 7 != 0, .port = 4792});
   const explain::FrameCounts n = analysis.counts();
   uint64_t counted = n.rdma() + n.other + n.copies + n.unreadable + n.wrapped + n.unsplit +
-                     analysis.pauses().frames();
+                     analysis.pauses().frames() + analysis.leftovers().unknown_link;
   for (const auto& [port, frames] : n.on_other_ports) counted += frames;
   require(counted == analysis.frames() || analysis.has_stopped(), "every frame is counted once");
   require(n.rdma() != 0 || !passed_over(analysis).empty(), "a capture with no RDMA is not clean");
@@ -147,6 +147,7 @@ class CaptureFile {
     } else if (format_ == pcapng) {
       append(std::array<uint32_t, 7>{6, block, is_infiniband, 0, microseconds, size, length});
     } else {
+      if (bytes.empty() && held.empty()) return;  // Nothing would show that the file is ERF.
       Data header(is_infiniband ? 16 : 18);
       store(header.data(), uint64_t{microseconds} << 12);
       header[8] = is_infiniband ? 21 : 2;

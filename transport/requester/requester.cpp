@@ -210,9 +210,12 @@ Requester::Step Requester::send_piece(uint64_t number, Piece& piece, Sequence at
   const wire::Draft* draft =
       out.frame(context_, stream_, *route, piece.headers, piece.payload_bytes);
   if (draft == nullptr) return Step::no_room;
+  // A paced port may never have room for two frames at once. Retries then try either ICRC, in an
+  // order that does not fall in step with the number of packets that are sent again.
   if (id.opcode == wire::op::flush && !send_for_rxe(*route, piece.headers, out)) {
-    out.cancel_frame();
-    return Step::no_room;
+    constexpr uint64_t golden_ratio = 0x9e3779b97f4a7c15;
+    if (flow_.recovery.has_retried() && context_.counters.retransmitted * golden_ratio >> 63 != 0)
+      out.seal_for_rxe();
   }
 
   if (work.is_inline()) {
