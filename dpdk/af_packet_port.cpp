@@ -21,6 +21,7 @@
 #include "dpdk/packet_block.hpp"
 #include "dpdk/packet_ring.hpp"
 #include "dpdk/queue_watch.hpp"
+#include "transport/wire/inet.hpp"
 
 namespace {
 
@@ -60,8 +61,6 @@ extern "C" int ioctl(int fd, unsigned long request, ...) noexcept {
   va_end(rest);
   return static_cast<int>(syscall(SYS_ioctl, fd, request, argument));
 }
-
-#include "transport/wire/inet.hpp"
 
 namespace uroce::dpdk {
 namespace {

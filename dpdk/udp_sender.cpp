@@ -105,13 +105,12 @@ size_t UdpSender::send(std::span<const nic::Frame> frames) {
 void UdpSender::seal(const nic::Frame& frame, uint16_t id) const {
   const MutableBytes ip = ip_packet_of(frame);
   uint8_t* const icrc = &ip[ip.size() - wire::icrc_bytes];
-  const bool is_rxes = !frame.is_trusted() && wire::is_rxe_flush(ip, crc_);
   const uint32_t damage =
       frame.is_trusted() ? 0 : load<uint32_t>(icrc) ^ wire::compute_icrc(ip, crc_);
   const size_t header = wire::ip_header_bytes(ip);
   if (header == wire::ipv4_bytes) store_be16(&ip[wire::ipv4_id_at], id);
   store_be16(&ip[header], wire::roce_port);
-  if (is_rxes) return wire::seal_as_rxe_flush(ip, crc_);
+  if (frame.icrc == nic::Icrc::for_rxe) return wire::seal_as_rxe_flush(ip, crc_);
   store(icrc, wire::compute_icrc(ip, crc_) ^ damage);
 }
 

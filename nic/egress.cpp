@@ -12,8 +12,15 @@ namespace {
 
 Frame frame_of(const transport::Frame& made, const Pool& pool) {
   Frame frame = pool.frame_at(made.draft.data, made.draft.length);
-  frame.icrc = made.sealed ? Icrc::unchecked : Icrc::missing;
+  frame.icrc = made.icrc;
   return frame;
+}
+
+Refusal too_long(const PortState& port, size_t ip_bytes) {
+  return {.reason = Reason::exceeds_link_mtu,
+          .expected = port.link_mtu,
+          .actual = ip_bytes,
+          .field = "outgoing"};
 }
 
 }  // namespace
@@ -85,13 +92,9 @@ void Egress::discard(const transport::Frame& frame) {
 
 [[gnu::cold, gnu::noinline]] void Egress::refuse(const transport::Frame& frame) {
   const wire::Draft& draft = frame.draft;
-  const Refusal too_long{.reason = Reason::exceeds_link_mtu,
-                         .expected = state_.port.link_mtu,
-                         .actual = draft.ip().size(),
-                         .field = "outgoing"};
-  Incident incident =
-      frame.sender->incident(state_.port.disabled ? Refusal{Reason::device_down} : too_long,
-                             PacketId{draft.opcode(), draft.psn()});
+  const Refusal refusal = state_.port.disabled ? Refusal{Reason::device_down}
+                                               : too_long(state_.port, draft.ip().size());
+  Incident incident = frame.sender->incident(refusal, PacketId{draft.opcode(), draft.psn()});
   incident.outgoing = true;
   report(incident);
   discard(frame);
@@ -104,11 +107,8 @@ void Egress::send_for_agent(const AgentFrame& frame) {
     return report({.refusal = {Reason::device_down}, .owner = frame.owner, .outgoing = true});
   // The answer to a long ping fits no buffer, and would hold up all that follow.
   if (frame.bytes.size() > limits::frame_bytes) {
-    const Refusal too_long{.reason = Reason::exceeds_link_mtu,
-                           .expected = state_.port.link_mtu,
-                           .actual = frame.bytes.size() - wire::ethernet_bytes,
-                           .field = "outgoing"};
-    return report({.refusal = too_long, .owner = frame.owner, .outgoing = true});
+    const Refusal refusal = too_long(state_.port, frame.bytes.size() - wire::ethernet_bytes);
+    return report({.refusal = refusal, .owner = frame.owner, .outgoing = true});
   }
   if (waiting_.empty() && send_copy(frame)) return;
   if (waiting_.size() >= most_waiting) return state_.reporter.report_full("transmit", frame.owner);
@@ -148,10 +148,12 @@ bool Egress::send_copy(const AgentFrame& frame) {
   wire::Packet packet;
   const Objection parsed = wire::parse(frame.bytes(), packet);
   if (!parsed && wire_is_socket_ && crossing.reach != Reach::local) {
-    const bool is_rxes = frame.icrc != Icrc::missing && wire::is_rxe_flush(packet.ip);
     store_be16(frame.writable(packet.ip_payload()).data(), wire::roce_port);
-    if (is_rxes) wire::seal_as_rxe_flush(frame.writable(packet.ip));
-    frame.icrc = is_rxes ? Icrc::unchecked : Icrc::missing;
+    if (frame.icrc == Icrc::for_rxe) {
+      wire::seal_as_rxe_flush(frame.writable(packet.ip));
+    } else {
+      frame.icrc = Icrc::missing;
+    }
   }
   const bool passes =
       parsed || worker.faults.lets_pass(frame, packet, crossing, state_.now,

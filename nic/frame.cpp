@@ -1,6 +1,5 @@
 #include "nic/frame.hpp"
 
-#include "transport/wire/icrc.hpp"
 #include "transport/wire/packet.hpp"
 
 namespace uroce::nic {

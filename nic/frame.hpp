@@ -4,6 +4,7 @@
 #include "common/bytes.hpp"
 #include "common/ids.hpp"
 #include "common/refusal.hpp"
+#include "transport/wire/icrc.hpp"
 
 namespace uroce::nic {
 
@@ -45,12 +46,7 @@ struct Label {
   bool has_sender = false;  // It is set only for faults, observers and timed links.
 };
 
-// What is known of a frame's ICRC.
-enum class Icrc : uint8_t {
-  unchecked,
-  missing,  // The frame was made in this process, and nothing has needed its ICRC yet.
-  good,
-};
+using wire::Icrc;
 
 // Frames move between wires, threads and queues in bursts, so this is a plain handle, and whoever
 // holds it last gives its buffer back to the pool.

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "common/invariant.hpp"
-#include "transport/wire/icrc.hpp"
 
 namespace uroce::transport {
 namespace {
@@ -38,7 +37,7 @@ void Burst::cancel_frame() {
 void Burst::seal_for_rxe() {
   Frame& frame = frames_[frame_count_ - 1];
   wire::seal_as_rxe_flush(frame.draft.ip(), tuning.crc);
-  frame.sealed = true;
+  frame.icrc = wire::Icrc::for_rxe;
 }
 
 void Burst::read_payload(mr::Place from, size_t bytes, mr::CopyStream& stream,
@@ -50,7 +49,7 @@ void Burst::read_payload(mr::Place from, size_t bytes, mr::CopyStream& stream,
   copies.flush();
   wire::fill_and_seal(frame.draft.ip(), {reinterpret_cast<const uint8_t*>(from.address), bytes},
                       tuning.crc);
-  frame.sealed = true;
+  frame.icrc = wire::Icrc::unchecked;
 }
 
 [[gnu::noinline]] void Burst::complete_receive(QpContext& context, const mr::CopyStream& stream,
@@ -112,9 +111,9 @@ void Burst::send() {
   position_ = 0;
   const auto frames = std::span(frames_).first(std::exchange(frame_count_, 0));
   for (Frame& frame : frames) {
-    if (frame.sealed || !wants_icrc(frame)) continue;
+    if (frame.icrc != wire::Icrc::missing || !wants_icrc(frame)) continue;
     wire::seal(frame.draft.ip(), tuning.crc);
-    frame.sealed = true;
+    frame.icrc = wire::Icrc::unchecked;
   }
   if (!frames.empty()) outlet_.send(frames);
 }

@@ -10,6 +10,7 @@
 #include "transport/qp_context.hpp"
 #include "transport/requester/dropped_answers.hpp"
 #include "transport/tuning.hpp"
+#include "transport/wire/icrc.hpp"
 
 namespace uroce::transport {
 
@@ -19,7 +20,7 @@ struct Frame {
   const mr::CopyStream* stream;
   uint32_t position;
   wire::Reach reach;
-  bool sealed = false;  // It has its ICRC.
+  wire::Icrc icrc = wire::Icrc::missing;
 };
 
 // The transport's only way out. An lcore, a test or a simulator stands behind it.

@@ -418,5 +418,26 @@ TEST_CASE("a QP that streams delays its CQ's event, but not its completions, and
   CHECK(b.qp.send_cq.announcements.size() == 1);
 }
 
+TEST_CASE("a Flush leaves with both ICRCs before all else, however little room the port has") {
+  Bench b;
+  b.host.room = GENERATE(size_t{1}, size_t{2}, Host::unlimited);
+  const Wr request{.opcode = flush, .feth = {wire::Feth::visibility, wire::Feth::whole_region}};
+  b.host.post(b.qp, request);
+  Packets expected(2, {op::flush, 100});
+  if (GENERATE(false, true)) {
+    b.post(write);
+    expected.push_back({op::write_only, 101});
+  }
+  REQUIRE(b.run() == expected);
+  CHECK(!wire::is_rxe_flush(b.sent(0).ip));
+  CHECK(wire::is_rxe_flush(b.sent(1).ip));
+
+  // The answer has MigReq, so the peer is no rxe.
+  b.run({b.response(op::read_only, 100)});
+  b.host.post(b.qp, request);
+  REQUIRE(b.run().size() == 1);
+  CHECK(!wire::is_rxe_flush(b.sent(0).ip));
+}
+
 }  // namespace
 }  // namespace uroce::rig

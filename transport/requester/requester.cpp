@@ -14,10 +14,12 @@ void Requester::reset() {
   queue_.discard_all();
   completer_.abandon();
   stall_.forget();
+  owed_flush_.reset();
 }
 
 bool Requester::take_turn(Burst& out) {
   if (!qp_.send_ring) return false;
+  if (owed_flush_ && !send_owed_flush(out)) return true;
   const bool was_idle = flow_.window.in_flight() == 0;
   const wire::Draft* latest = nullptr;
   const Sequence first = flow_.window.next();
@@ -42,7 +44,7 @@ bool Requester::take_turn(Burst& out) {
     latest->request_ack();
     flow_.await_answers(was_idle, out.now, out.tuning);
   }
-  return step != Step::waiting;
+  return step != Step::waiting || owed_flush_;
 }
 
 Work* Requester::next_work(Burst& out) {
@@ -196,6 +198,7 @@ Requester::Step Requester::resend(uint64_t number, Piece& piece, Sequence at,
 
 Requester::Step Requester::send_piece(uint64_t number, Piece& piece, Sequence at,
                                       const wire::Draft*& latest, Burst& out) {
+  if (owed_flush_) return Step::no_room;
   const Work& work = queue_[number];
   const wire::Route* route = route_for(work);
   if (route == nullptr) {
@@ -210,12 +213,9 @@ Requester::Step Requester::send_piece(uint64_t number, Piece& piece, Sequence at
   const wire::Draft* draft =
       out.frame(context_, stream_, *route, piece.headers, piece.payload_bytes);
   if (draft == nullptr) return Step::no_room;
-  // A paced port may never have room for two frames at once. Retries then try either ICRC, in an
-  // order that does not fall in step with the number of packets that are sent again.
-  if (id.opcode == wire::op::flush && !send_for_rxe(*route, piece.headers, out)) {
-    constexpr uint64_t golden_ratio = 0x9e3779b97f4a7c15;
-    if (flow_.recovery.has_retried() && context_.counters.retransmitted * golden_ratio >> 63 != 0)
-      out.seal_for_rxe();
+  if (id.opcode == wire::op::flush && may_face_rxe_ && route->path().reach == wire::Reach::wire) {
+    owed_flush_ = piece.headers;
+    send_owed_flush(out);
   }
 
   if (work.is_inline()) {
@@ -237,12 +237,13 @@ Requester::Step Requester::send_piece(uint64_t number, Piece& piece, Sequence at
 }
 
 // rxe drops a Flush with the right ICRC, and a NIC one with rxe's, so a peer that may be either
-// gets both. Returns false if there is no room.
-[[gnu::noinline]] bool Requester::send_for_rxe(const wire::Route& route, const wire::Headers& flush,
-                                               Burst& out) {
-  if (!may_face_rxe_ || route.path().reach != wire::Reach::wire) return true;
-  if (out.frame(context_, stream_, route, flush, 0) == nullptr) return false;
-  out.seal_for_rxe();
+// gets both. A paced port has room for one at a time. Returns false if there is none yet.
+[[gnu::noinline]] bool Requester::send_owed_flush(Burst& out) {
+  if (may_face_rxe_ && qp_.can_send()) {
+    if (out.frame(context_, stream_, context_.route, *owed_flush_, 0) == nullptr) return false;
+    out.seal_for_rxe();
+  }
+  owed_flush_.reset();
   return true;
 }
 

@@ -57,7 +57,7 @@ class Requester {
   Step resend(uint64_t number, Piece& piece, Sequence at, const wire::Draft*& latest, Burst& out);
   Step send_piece(uint64_t number, Piece& piece, Sequence at, const wire::Draft*& latest,
                   Burst& out);
-  bool send_for_rxe(const wire::Route& route, const wire::Headers& flush, Burst& out);
+  bool send_owed_flush(Burst& out);
   const wire::Route* route_for(const Work& work) const;
   void check_invariants() const;
 
@@ -69,6 +69,7 @@ class Requester {
   Completer completer_{context_, queue_, flow_, stream_};
   Stall stall_;
   bool may_face_rxe_ = true;  // NICs and uroce set MigReq in all that they send, and rxe never.
+  std::optional<wire::Headers> owed_flush_;  // Its copy for rxe, which leaves before anything else.
 };
 
 }  // namespace uroce::transport

@@ -5,6 +5,14 @@
 
 namespace uroce::wire {
 
+// What is known of a frame's ICRC.
+enum class Icrc : uint8_t {
+  unchecked,
+  missing,  // The frame was made in this process, and nothing has needed its ICRC yet.
+  good,
+  for_rxe,  // It is a Flush, with the ICRC that rxe expects of one.
+};
+
 // The ICRC that an IP packet should end in. `ip` is the whole packet, its last four bytes
 // included, with at least a BTH and no IP options. The value is stored little-endian.
 uint32_t compute_icrc(Bytes ip, const CrcWay& crc = fastest_crc());

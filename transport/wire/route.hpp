@@ -37,7 +37,8 @@ struct Path {
   uint16_t source_port = 0xc000;
   Reach reach = Reach::wire;
   uint16_t pkey = default_pkey;  // An Engine puts its port's here.
-  // Added to each opcode. XRC's responses differ from RC's in nothing else.
+  // Added to each opcode, for XRC's responses: they differ from RC's in nothing else. A request's
+  // opcode has it already, as it decides the headers.
   uint8_t service = 0;
 
   // The way back to whoever sent `request`.
