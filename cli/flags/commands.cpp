@@ -23,4 +23,11 @@ CLI::App& Commands::with_device(CLI::App& command) {
   return command;
 }
 
+void add_link_flags(CLI::App& command, LinkFlags& link) {
+  command.add_option("--rate", link.rate, "Of each device's link to the switch, such as 1Gb/s")
+      ->type_name("RATE");
+  command.add_option("--delay", link.delay, "Of each such link, one way, such as 5us")
+      ->type_name("TIME");
+}
+
 }  // namespace uroce::cli
