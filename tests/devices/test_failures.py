@@ -1,4 +1,6 @@
 """`uroce device down`, `up`, `remove` and `add`."""
+import sys
+
 from devices.lab import (DEVICE_FATAL, PORT_ACTIVE, PORT_ERR, Watcher, address, devices_seen,
                          listed, only, rping, rping_server)
 from harness import UROCE, programs, wait_until
@@ -46,6 +48,23 @@ def test_removal_is_fatal_to_that_devices_programs_and_flushes_their_work(four):
     assert (hit.events(), spared.events()) == ([DEVICE_FATAL], [])
     hit.process.terminate()
     hit.process.finish()
+
+
+def test_a_files_xrc_domain_does_not_outlast_its_device(daemon):
+    script = f"""if True:
+        import os, subprocess
+        from pyverbs import device, enums, xrcd
+        file = os.memfd_create("domain")
+        fields = enums.IBV_XRCD_INIT_ATTR_FD | enums.IBV_XRCD_INIT_ATTR_OFLAGS
+        def new_domain():
+            return xrcd.XRCD(device.Context(name="rxe0"),
+                             xrcd.XRCDInitAttr(fields, os.O_CREAT | os.O_EXCL, file))
+        old = new_domain()
+        for change in ("remove", "add"):
+            subprocess.run(["{UROCE}", "device", change, "rxe0"], check=True)
+        new = new_domain()
+        print("made anew")"""
+    assert "made anew" in programs.run(daemon, sys.executable, "-c", script)
 
 
 def test_an_id_on_a_removed_device_gets_device_removal(four):

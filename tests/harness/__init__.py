@@ -11,9 +11,11 @@ since scapy is slow to load.
 from .daemon import Daemon
 from .host import Host, Process, enter_private_namespace, require_taps, veth
 from .network import Network
-from .support import ROOT, UROCE, built, needs_root, require_tool, unavailable, wait_until
+from .support import (ROOT, UROCE, built, conda_rdma_core, needs_root, require_tool, shared_library,
+                      unavailable, wait_until)
 from .tshark import assert_well_formed, malformed_frames, write_pcap
 
 __all__ = ["ROOT", "UROCE", "Daemon", "Host", "Network", "Process", "assert_well_formed", "built",
-           "enter_private_namespace", "malformed_frames", "needs_root", "require_taps",
-           "require_tool", "unavailable", "veth", "wait_until", "write_pcap"]
+           "conda_rdma_core", "enter_private_namespace", "malformed_frames", "needs_root",
+           "require_taps", "require_tool", "shared_library", "unavailable", "veth", "wait_until",
+           "write_pcap"]

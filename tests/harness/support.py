@@ -1,6 +1,7 @@
 """Where the programs are, and how to wait."""
 import os
 import shutil
+import subprocess
 import time
 from pathlib import Path
 
@@ -39,6 +40,23 @@ def needs_root(why):
 def require_tool(name):
     """The path of an installed program."""
     return shutil.which(name) or unavailable(f"{name} is not installed")
+
+
+def shared_library(path, source, *flags):
+    """Compiles C, from a file or from text, and returns `path`."""
+    text = source if isinstance(source, str) else None
+    subprocess.run([require_tool("cc"), "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-o",
+                    path, *(["-xc", "-"] if text else [source]), *flags],
+                   input=text, text=True, check=True)
+    return path
+
+
+def conda_rdma_core():
+    """The prefix of conda-forge's rdma-core, which is newer than any Debian's."""
+    prefix = ROOT / "build/conda-rdma-core"
+    if not (prefix / "complete").exists():
+        unavailable(f"{prefix} is missing: `./dev test --all` makes it, given micromamba")
+    return prefix
 
 
 def built(name):

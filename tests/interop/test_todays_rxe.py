@@ -3,20 +3,19 @@ import contextlib
 
 import pytest
 
-from harness import ROOT, unavailable
+from harness import ROOT, conda_rdma_core, unavailable
 from interop.guest import PATIENCE
 from interop.sides import Rxe, ports
 
 pytestmark = pytest.mark.systems
 
 KERNEL = ROOT / "build/debian13-kernel"
-RDMA_CORE = ROOT / "build/conda-rdma-core"  # Debian 12's has no ibv_wr_flush.
 
 
 @pytest.fixture(scope="module")
 def rxe(module_network, tmp_path_factory):
-    if not KERNEL.with_suffix(".made").exists() or not (RDMA_CORE / "complete").exists():
-        unavailable(f"{KERNEL} or {RDMA_CORE} is missing: `./dev test --all` makes them")
+    if not KERNEL.with_suffix(".made").exists():
+        unavailable(f"{KERNEL} is missing: `./dev test --all` makes it")
     folder = tmp_path_factory.mktemp("guest")
     options = ["--kernel", KERNEL]
     with contextlib.closing(Rxe(module_network.host(), folder, options=options)) as made:
@@ -29,7 +28,7 @@ def rxe(module_network, tmp_path_factory):
                                           ("--udp", "ipv4")])
 def test_flush_for_visibility_and_atomic_write_pass(sides, port, family):
     server, client = sides(port=port)
-    newer = ["env", f"LD_LIBRARY_PATH={RDMA_CORE}/lib"]
+    newer = ["env", f"LD_LIBRARY_PATH={conda_rdma_core()}/lib"]  # Debian 12's has no ibv_wr_flush.
     options = [server.addresses[family], next(ports), "--flush"]
     serving = server.start(*newer, server.cm_check, "serve", *options, "--count", 1)
     serving.wait_for("listening on port")

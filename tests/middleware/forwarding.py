@@ -8,7 +8,7 @@ import subprocess
 from collections import defaultdict
 from pathlib import Path
 
-from harness import require_tool
+from harness import require_tool, shared_library
 
 RDMA_LIBRARY = re.compile(r"lib(ibverbs|rdmacm|ibumad|mlx5|efa|hns)\.so\.\d")
 # No function of theirs takes a float, or more than eight arguments.
@@ -35,8 +35,7 @@ def _build_stand_in(path, library, symbols):
                                           for version, names in symbols.items() for name in names))
     versions.write_text("".join(f"{version} {{ {'; '.join(names)}; }};\n"
                                 for version, names in symbols.items()) or "NONE {};")
-    subprocess.run([require_tool("cc"), "-shared", "-fPIC", f'-DLIBRARY="{library}"', "-o", path,
-                    f"-Wl,--version-script={versions}", source], check=True)
+    shared_library(path, source, f'-DLIBRARY="{library}"', f"-Wl,--version-script={versions}")
 
 
 def through_dlopen(program, folder):

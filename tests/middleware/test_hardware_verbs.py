@@ -3,12 +3,11 @@ import re
 
 import pytest
 
-from harness import programs, require_tool, unavailable
+from harness import conda_rdma_core, programs, require_tool
 from harness.programs import FIGURE, POLITE
 
 from .forwarding import through_dlopen
 from .sites import DEADLINE
-from .test_newer_rdma_core import PREFIX
 
 
 @pytest.fixture(scope="module")
@@ -23,13 +22,12 @@ def daemons(module_network):
 def run_pair(request, daemons, tmp_path):
     """Runs a program as a server and its client, and gives what the client said."""
     source, how = request.param
-    if source == "conda" and not (PREFIX / "complete").exists():
-        unavailable(f"{PREFIX} is missing: `./dev test --all` makes it, given micromamba")
+    prefix = conda_rdma_core() if source == "conda" else None
 
     def run(name, *arguments):
-        path = [tmp_path, *([PREFIX / "lib"] if source == "conda" else [])]
-        is_condas = source == "conda" and (PREFIX / "bin" / name).exists()
-        program = PREFIX / "bin" / name if is_condas else require_tool(name)
+        path = [tmp_path, *([prefix / "lib"] if prefix else [])]
+        is_condas = prefix and (prefix / "bin" / name).exists()
+        program = prefix / "bin" / name if is_condas else require_tool(name)
         if how == "dlopen":
             program = through_dlopen(program, tmp_path)
         command = ["env", f"LD_LIBRARY_PATH={':'.join(map(str, path))}", program, *arguments]

@@ -5,22 +5,19 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, built, programs, require_tool, unavailable
+from harness import built, conda_rdma_core, programs, require_tool
 from harness.programs import POLITE
 
 from .sites import DEADLINE
 
 pytestmark = pytest.mark.systems
 
-PREFIX = ROOT / "build/conda-rdma-core"
 VERBS = {"libibverbs", "librxe"}
 VERBS_AND_CM = {*VERBS, "librdmacm"}
 
 
 @pytest.fixture(scope="module")
 def daemons(module_network):
-    if not (PREFIX / "complete").exists():
-        unavailable(f"{PREFIX} is missing: `./dev test --all` makes it, given micromamba")
     return [module_network.daemon(host, "--iface", "eth0") for host in module_network.pair()]
 
 
@@ -30,10 +27,12 @@ class Conda:
     def __init__(self, folder):
         self._folder = folder
         self._started = []
+        self.prefix = conda_rdma_core()
 
     def start(self, how, daemon, program, *arguments, **options):
         """`how` is a function of harness.programs. Conda's own programs know where to look."""
-        path = [] if PREFIX in Path(program).parents else [f"LD_LIBRARY_PATH={PREFIX}/lib"]
+        is_its_own = self.prefix in Path(program).parents
+        path = [] if is_its_own else [f"LD_LIBRARY_PATH={self.prefix}/lib"]
         log = ["LD_DEBUG=libs", f"LD_DEBUG_OUTPUT={self._folder}/loader"]
         self._started.append(
             how(daemon, "env", *path, *log, program, *arguments, prefix=POLITE, **options))
@@ -45,7 +44,7 @@ class Conda:
             loaded = re.findall(r"calling init: (\S*/(libibverbs|librdmacm|librxe)\b\S*)", log)
             assert {name for _, name in loaded} == names
             for path, _ in loaded:
-                assert PREFIX.resolve() in Path(path).resolve().parents
+                assert self.prefix.resolve() in Path(path).resolve().parents
 
 
 @pytest.fixture
@@ -56,7 +55,7 @@ def conda(tmp_path):
 @pytest.mark.parametrize("kind", ["rc", "uc", "ud", "srq"])
 def test_its_pingpong_talks_to_the_distributions(daemons, conda, kind):
     program, flags = f"ibv_{kind}_pingpong", ["-g", 1, "-n", 20, "-c"]
-    server = conda.start(programs.start_server, daemons[0], PREFIX / "bin" / program, *flags)
+    server = conda.start(programs.start_server, daemons[0], conda.prefix / "bin" / program, *flags)
     client = programs.start(daemons[1], program, *flags, "10.0.0.1", prefix=POLITE)
     for output in (client.finish(timeout=DEADLINE), server.finish()):
         assert "20 iters in" in output and "invalid data" not in output, output
@@ -68,7 +67,7 @@ def test_its_pingpong_talks_to_the_distributions(daemons, conda, kind):
     ("ucmatose", "-c 4", "-c 4 -s 10.0.0.1", "data transfers complete"),
     ("udaddy", "", "-s 10.0.0.1", "data transfers complete")])
 def test_its_rdma_cm_programs_pass(daemons, conda, program, server_flags, client_flags, success):
-    program = PREFIX / "bin" / program
+    program = conda.prefix / "bin" / program
     server = conda.start(programs.start_server, daemons[0], program, *server_flags.split(),
                          port=None, cm=True)
     client = conda.start(programs.start, daemons[1], program, *client_flags.split())
@@ -95,10 +94,10 @@ def test_flush_passes_on_its_libraries(daemons, conda, flags):
 
 
 def test_its_librdmacm_resolves_addrinfo_and_writes_events(daemons, tmp_path):
-    program = tmp_path / "addrinfo"
-    subprocess.run([require_tool("cc"), "-Wall", "-Wextra", "-Werror", f"-I{PREFIX}/include", "-o",
-                    program, Path(__file__).with_name("addrinfo.c"), f"-L{PREFIX}/lib",
-                    f"-Wl,-rpath,{PREFIX}/lib", "-lrdmacm"], check=True)
+    program, prefix = tmp_path / "addrinfo", conda_rdma_core()
+    subprocess.run([require_tool("cc"), "-Wall", "-Wextra", "-Werror", f"-I{prefix}/include", "-o",
+                    program, Path(__file__).with_name("addrinfo.c"), f"-L{prefix}/lib",
+                    f"-Wl,-rpath,{prefix}/lib", "-lrdmacm"], check=True)
     assert programs.run(daemons[0], program, "10.0.0.2").splitlines() == [
         "RDMA_CM_EVENT_ADDRINFO_RESOLVED 0", "10.0.0.2 port 7471", "RDMA_CM_EVENT_ADDR_RESOLVED 0",
         "RDMA_CM_EVENT_USER 5", "argument 77"]
@@ -109,4 +108,4 @@ def test_a_daemon_starts_on_demand_with_its_libraries_on_the_path(daemons, netwo
     """DPDK's drivers then load them into the daemon too."""
     network.callback(programs.stop_lingering_daemon, host)
     programs.run(host, built("cm-check"), "options", "127.0.0.1", timeout=DEADLINE,
-                 env={"LD_LIBRARY_PATH": f"{PREFIX}/lib"})
+                 env={"LD_LIBRARY_PATH": f"{conda_rdma_core()}/lib"})

@@ -1,14 +1,12 @@
 """The shim's own verbs reach programs however they load libibverbs, and only on our contexts."""
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from harness import ROOT, programs, require_tool, unavailable
+from harness import conda_rdma_core, programs, shared_library
 
 HERE = Path(__file__).parent
-NEWER = ROOT / "build/conda-rdma-core"
 
 PYVERBS = """
 from pyverbs import cq, device, enums, pd, qp, wr
@@ -25,12 +23,6 @@ print(before, "before,", queue.poll()[0], "after")
 """
 
 
-def compiled(folder, name, source, *flags):
-    subprocess.run([require_tool("cc"), "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-o",
-                    folder / name, HERE / source, *flags], check=True)
-    return folder / name
-
-
 def call(daemon, library, function, *variables):
     """Python links no libibverbs, and ctypes keeps what it loads out of the global scope."""
     script = f"import ctypes; exit(ctypes.CDLL('{library}').{function})"
@@ -45,12 +37,10 @@ def daemon(module_network):
 @pytest.mark.parametrize("newer", [False, pytest.param(True, marks=pytest.mark.systems)],
                          ids=["distribution", "conda"])
 def test_a_plugin_that_brings_libibverbs_in_gets_them(daemon, tmp_path, newer):
-    if newer and not (NEWER / "complete").exists():
-        unavailable(f"{NEWER} is missing: `./dev test --all` makes it, given micromamba")
-    plugin = compiled(tmp_path, "plugin.so", "verbs_plugin.c", "-libverbs")
-    path = [f"LD_LIBRARY_PATH={NEWER}/lib"] if newer else []
+    path = [f"LD_LIBRARY_PATH={conda_rdma_core()}/lib"] if newer else []
+    plugin = shared_library(tmp_path / "plugin.so", HERE / "verbs_plugin.c", "-libverbs")
     library, completions = call(daemon, plugin, "destroy_a_flushed_qp()", *path)
-    assert (NEWER.resolve() in Path(library).resolve().parents) == newer
+    assert ("/conda-rdma-core/" in library) == newer
     assert completions == "1 before, 0 after"
 
 
@@ -65,7 +55,7 @@ def test_pyverbs_gets_them(daemon):
 def test_verbs_are_replaced_only_on_our_device_and_in_a_known_table(daemon, tmp_path, device, order,
                                                                     outcome):
     flags = ["-DUNKNOWN_ORDER"] if order == "unknown" else []
-    library = compiled(tmp_path, "library.so", "mock_verbs.c", "-DLIBRARY", *flags)
-    provider = compiled(tmp_path, "provider.so", "mock_verbs.c", library, *flags)
+    library = shared_library(tmp_path / "library.so", HERE / "mock_verbs.c", "-DLIBRARY", *flags)
+    provider = shared_library(tmp_path / "provider.so", HERE / "mock_verbs.c", library, *flags)
     assert call(daemon, provider, f"open_context(b'{device}')") == [outcome]
     assert bool(daemon.why("provider_unknown", clear=True)) == (order == "unknown")

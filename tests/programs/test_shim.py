@@ -1,11 +1,10 @@
 """The shim as a guest in processes, and what `why` says when it cannot open the device."""
 import re
-import subprocess
 import sys
 
 import pytest
 
-from harness import built, programs, require_tool
+from harness import built, programs, require_tool, shared_library
 from harness.users import User, public_copy, require_other_users
 
 IN_PYTHON = """
@@ -64,9 +63,7 @@ int munmap(void *at, size_t bytes) {
 
 
 def library(folder, source):
-    subprocess.run([require_tool("cc"), "-D_GNU_SOURCE", "-shared", "-fPIC", "-xc", "-", "-o",
-                    folder / "library.so"], input=source, text=True, check=True)
-    return folder / "library.so"
+    return shared_library(folder / "library.so", source, "-D_GNU_SOURCE")
 
 
 def traced(daemon, tmp_path, script, *before):
@@ -159,3 +156,22 @@ def test_a_privileged_program_may_use_a_controlled_qkey(daemon):
         attributes.qkey = 0x80010000
         print(QP(PD(context), QPInitAttr(qp_type=4, scq=cq, rcq=cq), attributes).qp_state)"""
     assert programs.run(daemon, sys.executable, "-c", script).split() == ["3"]
+
+
+def test_advice_for_the_same_pages_takes_no_more_memory(daemon):
+    script = """if True:
+        import re
+        from pathlib import Path
+        from pyverbs import device, enums, mr, pd, wr
+        domain = pd.PD(device.Context(name="rxe0"))
+        region = mr.MR(domain, 4096, enums.IBV_ACCESS_ON_DEMAND | enums.IBV_ACCESS_LOCAL_WRITE)
+        for times in (100, 20000):
+            for _ in range(times):
+                domain.advise_mr(enums._IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE,
+                                 enums._IBV_ADVISE_MR_FLAG_FLUSH,
+                                 [wr.SGE(region.buf, 4096, region.lkey)])
+            # The shim maps its own memory. pyverbs leaks on the heap.
+            maps = Path("/proc/self/smaps").read_text()
+            print(sum(map(int, re.findall(r"(?s) 00:00 0 \\n.*?Anonymous: +(\\d+)", maps))))"""
+    before, after = map(int, programs.run(daemon, sys.executable, "-c", script).split())
+    assert after - before < 300  # KiB. A record for each call would take over 1,000.

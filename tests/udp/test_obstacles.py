@@ -1,11 +1,10 @@
 """What stops a --udp port is named: by `serve`, by `doctor` and by `why`."""
-import subprocess
 import sys
 
 import pytest
 
 from doctor.test_doctor import doctor
-from harness import ROOT, programs
+from harness import ROOT, programs, shared_library
 from harness.users import User, public_copy
 from udp.lab import SMALL_BUFFERS, rping, udp_daemons
 
@@ -42,8 +41,7 @@ def test_doctor_passes_a_plain_user_and_finds_the_port_taken(network, tmp_path):
 
 def test_doctor_warns_of_a_buffer_that_the_kernel_holds_down(network, tmp_path):
     """The limit is the machine's, so the kernel's answer comes from a stand-in."""
-    source, library = tmp_path / "limit.c", tmp_path / "limit.so"
-    source.write_text("""
+    library = shared_library(tmp_path / "limit.so", """
         #include <sys/socket.h>
         #include <sys/syscall.h>
         #include <unistd.h>
@@ -52,7 +50,6 @@ def test_doctor_warns_of_a_buffer_that_the_kernel_holds_down(network, tmp_path):
           if (level == SOL_SOCKET && name == SO_RCVBUF) *(int*)value = 2 * 212992;
           return (int)result;
         }""")
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source], check=True)
     checks = doctor(network.pair(mtu=4200)[0], "--udp", "eth0", warnings=["socket_buffer"],
                     env={"LD_PRELOAD": str(library)})
     assert "416 KiB, for a window of 25 packets" in checks["socket_buffer"]["message"]

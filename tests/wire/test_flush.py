@@ -1,13 +1,12 @@
 """Flush, from hand-made packets, on a config's regions and on a program's."""
 import errno
 import os
-import subprocess
 import zlib
 from pathlib import Path
 
 import pytest
 
-from harness import require_tool, wait_until
+from harness import shared_library, wait_until
 from harness.puppet import Puppet
 from harness.roce import (ACK, NAK_ACCESS, NAK_INVALID, NAK_OPERATIONAL, PERSISTENCE, RNR,
                           VISIBILITY, WHOLE_REGION, Op)
@@ -59,9 +58,7 @@ def test_a_flush_with_the_icrc_that_rxe_gives_it_is_taken(rig, fresh):
 class Disk:
     def __init__(self, folder):
         self.folder = folder
-        library = folder / "slow_disk.so"
-        subprocess.run([require_tool("cc"), "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-o",
-                        library, Path(__file__).with_name("slow_disk.c")], check=True)
+        library = shared_library(folder / "slow_disk.so", Path(__file__).with_name("slow_disk.c"))
         os.mkfifo(folder / "answer")
         (folder / "asked").touch()
         self.env = {"LD_PRELOAD": str(library), "DISK": str(folder)}
