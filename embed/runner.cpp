@@ -17,7 +17,7 @@ nic::PortState port_of(const Settings& settings) {
   port.vlan = settings.number_or("vlan", 0, 4094, port.vlan);
   port.pkey = settings.number_or("pkey", 1, 0xffff, port.pkey);
   if (port.pkey == wire::full_member) settings.must_be("pkey", "one that names a partition");
-  port.icrc = static_cast<nic::IcrcPolicy>(settings.choice("icrc", {"check", "warn", "ignore"}));
+  port.icrc = static_cast<nic::IcrcPolicy>(settings.choice("icrc", nic::icrc_policy_names()));
   return port;
 }
 
@@ -26,7 +26,7 @@ transport::Tuning tuning_of(const Settings& settings) {
   return {.least_ack_timeout = Duration{},
           .longest_event_delay = Duration{},
           .congestion = static_cast<transport::CongestionMode>(
-              settings.choice("congestion", {"dcqcn", "none"}))};
+              settings.choice("congestion", transport::congestion_names()))};
 }
 
 uint64_t rate_of(const Settings& settings) {

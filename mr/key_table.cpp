@@ -93,20 +93,27 @@ void KeyTable::remove(MemoryWindow& window) {
   return std::nullopt;
 }
 
+[[gnu::always_inline]] inline Objection KeyTable::check_range(const Grant& grant,
+                                                              const Region& region,
+                                                              uint64_t address, uint64_t length,
+                                                              Place& place) const {
+  if (!grant.covers(address, length)) {
+    return Refusal{.reason = Reason::out_of_bounds,
+                   .expected = grant.iova,
+                   .actual = address,
+                   .detail = grant.length,
+                   .length = length};
+  }
+  place = grant.place_of(address);
+  return check_pages(region, place, length);
+}
+
 Objection KeyTable::check_remote(Rkey key, Accessor by, uint64_t address, uint64_t length,
                                  Access right, Place& place) const {
   const Grant* grant = nullptr;
   const Region* region = nullptr;
   if (auto refusal = find_grant(key, by, right, grant, region)) return refusal;
-  if (!grant->covers(address, length)) {
-    return Refusal{.reason = Reason::out_of_bounds,
-                   .expected = grant->iova,
-                   .actual = address,
-                   .detail = grant->length,
-                   .length = length};
-  }
-  place = grant->place_of(address);
-  return check_pages(*region, place, length);
+  return check_range(*grant, *region, address, length, place);
 }
 
 [[gnu::noinline]] Objection KeyTable::check_flush(Rkey key, Accessor by, uint64_t address,
@@ -117,7 +124,7 @@ Objection KeyTable::check_remote(Rkey key, Accessor by, uint64_t address, uint64
   if (auto refusal = find_grant(key, by, needed, grant, region)) return refusal;
   const uint64_t bytes = length.value_or(grant->length);
   Place place;
-  if (auto refusal = check_remote(key, by, length ? address : grant->iova, bytes, needed, place))
+  if (auto refusal = check_range(*grant, *region, length ? address : grant->iova, bytes, place))
     return refusal;
   if ((needed & rights::flush_persistent) == 0 || region->persister == nullptr || bytes == 0)
     return std::nullopt;

@@ -97,6 +97,8 @@ class KeyTable {
   MemoryWindow* find_window(Rkey key) const;
   Objection find_grant(Rkey key, Accessor by, Access needed, const Grant*& grant,
                        const Region*& region) const;
+  Objection check_range(const Grant& grant, const Region& region, uint64_t address, uint64_t length,
+                        Place& place) const;
 
   IdMap<Rkey, Region> regions_;
   size_t on_demand_regions_ = 0;

@@ -13,6 +13,7 @@
 namespace uroce::nic {
 
 enum class IcrcPolicy { check, warn, ignore };
+inline std::vector<std::string> icrc_policy_names() { return {"check", "warn", "ignore"}; }
 
 struct Neighbour {
   Ip ip;

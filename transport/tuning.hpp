@@ -2,6 +2,9 @@
 // machine.
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "common/ids.hpp"
 #include "common/limits.hpp"
 #include "transport/time_scale.hpp"
@@ -10,7 +13,9 @@
 namespace uroce::transport {
 
 enum class RecoveryMode : uint8_t { selective, go_back_n };
+inline std::vector<std::string> recovery_names() { return {"selective", "go-back-n"}; }
 enum class CongestionMode : uint8_t { dcqcn, none };
+inline std::vector<std::string> congestion_names() { return {"dcqcn", "none"}; }
 
 // When and how fast a QP's window grows past `qp_window`. A peer that is slow to be scheduled looks
 // like a long link too, and its ring is small, so the default is wary.

@@ -18,7 +18,6 @@ Json access_json(Access access) {
 Json rate_json(uint64_t rate) { return rate != 0 ? Json(rate) : Json(); }
 
 Json port_json(Device& device) {
-  constexpr std::array icrc_names{"check", "warn", "ignore"};
   const Interface& interface = device.host().interface();
   const NicHost::Guid& guid = device.host().guid();
   const nic::PortState& port = interface.state();
@@ -43,7 +42,7 @@ Json port_json(Device& device) {
           {"device", device.name()},
           {"rdma_mtu", port.rdma_mtu()},
           {"vlan", port.vlan != wire::untagged ? Json(port.vlan) : Json()},
-          {"icrc", icrc_names[static_cast<size_t>(port.icrc)]},
+          {"icrc", nic::icrc_policy_names()[static_cast<size_t>(port.icrc)]},
           {"gids", gids},
           {"guid", fmt::format("{:016x}", load_be64(guid.data()))},
           {"pci_address", device.config().port.pci_address},
@@ -51,8 +50,10 @@ Json port_json(Device& device) {
           {"rate_bps", rate_json(device.config().port.rate)},
           {"pkey", port.pkey},
           {"socket_buffer", buffer ? Json(*buffer) : Json()},
-          {"recovery", recovery_names[static_cast<size_t>(device.host().tuning().recovery)]},
-          {"congestion", congestion_names[static_cast<size_t>(device.host().tuning().congestion)]}};
+          {"recovery",
+           transport::recovery_names()[static_cast<size_t>(device.host().tuning().recovery)]},
+          {"congestion",
+           transport::congestion_names()[static_cast<size_t>(device.host().tuning().congestion)]}};
 }
 
 Json link_json(const nic::LinkSettings& link) {

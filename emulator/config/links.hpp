@@ -5,10 +5,6 @@
 
 namespace uroce::emulator {
 
-// In the order of transport::RecoveryMode and transport::CongestionMode.
-inline const Section::Keys recovery_names{"selective", "go-back-n"};
-inline const Section::Keys congestion_names{"dcqcn", "none"};
-
 // Thresholds that no queue reaches.
 constexpr nic::EcnSettings ecn_off{UINT64_MAX, UINT64_MAX, 0};
 

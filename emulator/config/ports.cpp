@@ -39,9 +39,11 @@ void read_sending(const Section& section, PortConfig& port) {
   using transport::RecoveryMode;
   port.rate = read_rate(section);
   if (section.has("recovery"))
-    port.recovery = static_cast<RecoveryMode>(section.choice("recovery", recovery_names));
+    port.recovery =
+        static_cast<RecoveryMode>(section.choice("recovery", transport::recovery_names()));
   if (section.has("congestion"))
-    port.congestion = static_cast<CongestionMode>(section.choice("congestion", congestion_names));
+    port.congestion =
+        static_cast<CongestionMode>(section.choice("congestion", transport::congestion_names()));
 }
 
 uint16_t read_pkey(const Section& section) {
@@ -120,7 +122,7 @@ PortConfig read_port(const Section& section) {
   }
   port.vlan = static_cast<uint32_t>(section.number("vlan", 0, 4094).value_or(wire::untagged));
   port.pkey = read_pkey(section);
-  port.icrc = static_cast<nic::IcrcPolicy>(section.choice("icrc", {"check", "warn", "ignore"}));
+  port.icrc = static_cast<nic::IcrcPolicy>(section.choice("icrc", nic::icrc_policy_names()));
   port.device = section.text("device").value_or("");
   if (section.has("device") && !is_device_name(port.device))
     section.fail("device", std::string("device must be ") + device_name_form);

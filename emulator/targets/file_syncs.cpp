@@ -1,18 +1,8 @@
 #include "emulator/targets/file_syncs.hpp"
 
-#include <sys/mman.h>
-#include <unistd.h>
+#include "common/write_to_disk.hpp"
 
 namespace uroce::emulator {
-namespace {
-
-// If the region is removed meanwhile, the Flush finds its key gone, whatever this returns.
-int write_to_disk(const ErrandOrder& order) {
-  const uint64_t start = order.start & -static_cast<uint64_t>(getpagesize());
-  return msync(reinterpret_cast<void*>(start), order.end - start, MS_SYNC) == 0 ? 0 : errno;
-}
-
-}  // namespace
 
 // A thread that an lcore made would share its CPU.
 void FileSyncs::start(std::shared_ptr<mr::Errand> errand) {
@@ -26,6 +16,7 @@ void FileSyncs::run_waiting() {
   for (; !waiting_.empty() && threads_.size() < limits::errands; waiting_.pop_front()) {
     const auto thread = threads_.emplace(threads_.end());
     try {
+      // If the region is removed meanwhile, the Flush finds its key gone, whatever the error.
       *thread = std::jthread([this, thread, errand = waiting_.front()] {
         loop_.defer([this, thread, errand, error = write_to_disk(errand->order)] {
           threads_.erase(thread);

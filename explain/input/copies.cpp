@@ -9,10 +9,6 @@
 namespace uroce::explain {
 namespace {
 
-uint64_t hash_of(Bytes bytes) {
-  return std::hash<std::string_view>{}({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
-}
-
 // Of the headers up to the BTH's end, but for what the network may change. The UDP checksum is
 // among that, as a long datagram's segments get theirs on the way.
 uint64_t key_of(Bytes headers, size_t ip_bytes) {

@@ -10,6 +10,10 @@ namespace uroce::explain {
 
 using Nanoseconds = int64_t;
 
+inline uint64_t hash_of(Bytes bytes) {
+  return std::hash<std::string_view>{}({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+}
+
 // The capture goes past one of the limits that the manual states.
 struct LimitReached : std::runtime_error {
   using runtime_error::runtime_error;

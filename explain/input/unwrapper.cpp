@@ -100,7 +100,8 @@ Record Unwrapper::unwrap(const CapturedFrame& frame) {
     throw LimitReached(
         fmt::format("it is inside more than {} tunnels, which is the limit", most_tunnels));
   }
-  if (stated_size() != 0) look_for_cut(mirrors_[{frame.interface, tunnels != 0}]);
+  if (const size_t stated = stated_size())
+    look_for_cut(mirrors_[{frame.interface, tunnels != 0}], stated);
   return record_;
 }
 
@@ -115,10 +116,7 @@ const uint8_t* Unwrapper::take(const char* name, size_t size) {
   return header.data();
 }
 
-void Unwrapper::note_place(Bytes bytes) {
-  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  record_.place = record_.place * 31 + std::hash<std::string_view>{}(text);
-}
+void Unwrapper::note_place(Bytes bytes) { record_.place = record_.place * 31 + hash_of(bytes); }
 
 // What follows is padding or a checksum.
 void Unwrapper::end_after(size_t size) {
@@ -303,11 +301,10 @@ size_t Unwrapper::stated_size() const {
 // A switch that cuts what it mirrors leaves no mark in the file. It cuts all frames at one size,
 // which is usually round. A frame that lacks just a few bytes, or is shorter than others that came
 // whole, was sent so.
-void Unwrapper::look_for_cut(Mirror& mirror) {
+void Unwrapper::look_for_cut(Mirror& mirror, size_t stated) {
   constexpr size_t least = 46;
   constexpr size_t few = 8;
   const size_t size = record_.bytes.size() + record_.missing;
-  const size_t stated = stated_size();
   const bool may_be_cut =
       size >= least && size + few >= mirror.longest &&
       (size + few < stated || size == mirror.cut_at || (size + wire::ethernet_bytes) % 32 == 0);

@@ -45,7 +45,7 @@ class Unwrapper {
   void take_gre();
   void take_erspan(const char* name, size_t size);
   size_t stated_size() const;
-  void look_for_cut(Mirror& mirror);
+  void look_for_cut(Mirror& mirror, size_t stated);
 
   uint16_t port_;
   bool keeps_headers_;

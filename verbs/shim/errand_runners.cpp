@@ -8,6 +8,7 @@
 #include <span>
 
 #include "common/own_commands.hpp"
+#include "common/write_to_disk.hpp"
 #include "verbs/shim/file.hpp"
 #include "verbs/shim/libc.hpp"
 #include "verbs/shim/pins/paging.hpp"
@@ -17,15 +18,6 @@ namespace uroce::shim {
 namespace {
 
 constexpr size_t thread_table_bytes = limits::errands * sizeof(OwnThread);
-
-// With ENOMEM, Linux has written all but the holes.
-int write_to_disk(const ErrandOrder& order) {
-  constexpr uint64_t above_all_mappings = uint64_t{1} << 57;
-  const uint64_t start = page_down(order.start);
-  const uint64_t end = std::max(start, std::min(order.end, above_all_mappings));
-  if (msync(reinterpret_cast<void*>(start), end - start, MS_SYNC) == 0) return 0;
-  return errno == ENOMEM && order.kind == ErrandOrder::Kind::persist_any ? 0 : errno;
-}
 
 void run_errand(File& file, uint32_t number, const ErrandOrder& order) {
   if (order.is_for_pages()) {
