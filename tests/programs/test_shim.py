@@ -174,4 +174,4 @@ def test_advice_for_the_same_pages_takes_no_more_memory(daemon):
             maps = Path("/proc/self/smaps").read_text()
             print(sum(map(int, re.findall(r"(?s) 00:00 0 \\n.*?Anonymous: +(\\d+)", maps))))"""
     before, after = map(int, programs.run(daemon, sys.executable, "-c", script).split())
-    assert after - before < 300  # KiB. A record for each call would take over 1,000.
+    assert 0 < before and after - before < 300  # KiB. A record for each call would take over 1,000.

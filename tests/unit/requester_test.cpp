@@ -439,5 +439,16 @@ TEST_CASE("a Flush leaves with both ICRCs before all else, however little room t
   CHECK(!wire::is_rxe_flush(b.sent(0).ip));
 }
 
+TEST_CASE("the copy of a Flush that waits for room does not leave behind a work that failed") {
+  Bench b;
+  b.post(write);
+  REQUIRE(b.run().size() == 1);
+  b.host.room = 2;
+  b.host.memory.unmap(base + 4096);
+  b.host.post(b.qp, {write, {b.sge(8, 4096)}});
+  b.host.post(b.qp, {.opcode = flush, .feth = {wire::Feth::visibility, wire::Feth::whole_region}});
+  CHECK(b.run() == Packets{{op::write_only, 100}});
+}
+
 }  // namespace
 }  // namespace uroce::rig

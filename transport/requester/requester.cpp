@@ -214,7 +214,7 @@ Requester::Step Requester::send_piece(uint64_t number, Piece& piece, Sequence at
       out.frame(context_, stream_, *route, piece.headers, piece.payload_bytes);
   if (draft == nullptr) return Step::no_room;
   if (id.opcode == wire::op::flush && may_face_rxe_ && route->path().reach == wire::Reach::wire) {
-    owed_flush_ = piece.headers;
+    owed_flush_ = {number, piece.headers};
     send_owed_flush(out);
   }
 
@@ -237,10 +237,12 @@ Requester::Step Requester::send_piece(uint64_t number, Piece& piece, Sequence at
 }
 
 // rxe drops a Flush with the right ICRC, and a NIC one with rxe's, so a peer that may be either
-// gets both. A paced port has room for one at a time. Returns false if there is none yet.
+// gets both. Returns false if the second must still wait for room.
 [[gnu::noinline]] bool Requester::send_owed_flush(Burst& out) {
-  if (may_face_rxe_ && qp_.can_send()) {
-    if (out.frame(context_, stream_, context_.route, *owed_flush_, 0) == nullptr) return false;
+  const auto& [number, headers] = *owed_flush_;
+  const bool is_open = number >= flow_.window.unacked_work() && number < queue_.first_failed();
+  if (is_open && may_face_rxe_ && qp_.can_send()) {
+    if (out.frame(context_, stream_, context_.route, headers, 0) == nullptr) return false;
     out.seal_for_rxe();
   }
   owed_flush_.reset();

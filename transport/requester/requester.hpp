@@ -69,7 +69,8 @@ class Requester {
   Completer completer_{context_, queue_, flow_, stream_};
   Stall stall_;
   bool may_face_rxe_ = true;  // NICs and uroce set MigReq in all that they send, and rxe never.
-  std::optional<wire::Headers> owed_flush_;  // Its copy for rxe, which leaves before anything else.
+  // A work's number, and its copy for rxe, which leaves before anything else.
+  std::optional<std::pair<uint64_t, wire::Headers>> owed_flush_;
 };
 
 }  // namespace uroce::transport
