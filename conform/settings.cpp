@@ -81,7 +81,8 @@ void check(const Settings& s) {
          fmt::format("the MTU must be 256, 512, 1024, 2048 or 4096, not {}", s.mtu));
   demand(s.depth.value_or(1) >= 1 && s.depth.value_or(1) <= 255, "the depth must be from 1 to 255");
   demand(s.receive_bytes.value_or(8) >= 8, "the receives need 8 bytes at least");
-  demand(s.receives.value_or(0) <= 65536, "the number of receives must be at most 65536");
+  demand(s.receives.value_or(0) <= most_receives,
+         fmt::format("the number of receives must be at most {}", most_receives));
   demand(s.timeout > Duration() && s.quiet > Duration(), "the waits must be longer than 0");
   demand(std::max(s.timeout, s.quiet) <= std::chrono::hours(24), "a wait must be at most a day");
   check_names(s.only);

@@ -10,6 +10,8 @@
 
 namespace uroce::conform {
 
+constexpr unsigned most_receives = 65536;
+
 // A set of these says what a responder supports, or what a case needs.
 namespace can {
 constexpr unsigned write = 1U << 0;

@@ -23,7 +23,7 @@ conform::Settings conformance_settings(const char* text, Runner& runner) {
     out.cm_port = static_cast<uint16_t>(in.number("cm_port", 1, UINT16_MAX));
   } else {
     out.qpn = Qpn{static_cast<uint32_t>(in.number("qpn", 2, mask24 - 1))};
-    out.peer_qpn = Qpn{static_cast<uint32_t>(in.number("peer_qpn", 0, mask24))};
+    out.peer_qpn = Qpn{static_cast<uint32_t>(in.number("peer_qpn", 0, mask24 - 1))};
     out.psn = Psn(in.number_or("psn", 0, mask24, 0U));
     out.reset = static_cast<conform::Reset>(in.choice("reset", {"none", "first_psn", "any_psn"}));
   }
@@ -37,7 +37,7 @@ conform::Settings conformance_settings(const char* text, Runner& runner) {
   if (in.has("receive_size"))
     out.receive_bytes = static_cast<uint32_t>(in.size("receive_size", limits::message_bytes));
   if (in.has("receives"))
-    out.receives = static_cast<unsigned>(in.number("receives", 0, limits::queue_depth));
+    out.receives = static_cast<unsigned>(in.number("receives", 0, conform::most_receives));
   out.wrap_reach = in.number_or("wrap_reach", 0, mask24 + 1, out.wrap_reach);
   out.only = in.list("only").value_or(out.only);
   out.skip = in.list("skip").value_or(out.skip);

@@ -4,9 +4,11 @@
 #include <sstream>
 
 namespace uroce::embed {
+namespace {
 
-Settings::Settings(const char* text, const Words& keys) {
+Fields::Values values_in(const char* text, const Fields::Words& keys) {
   if (text == nullptr) reject("the settings are NULL");
+  Fields::Values values;
   std::istringstream words(text);
   for (std::string word; words >> word;) {
     const size_t sign = word.find('=');
@@ -14,25 +16,14 @@ Settings::Settings(const char* text, const Words& keys) {
     const std::string key = word.substr(0, sign);
     if (std::ranges::count(keys, key) == 0)
       reject("there is no key \"{}\" here. The keys are: {}", excerpt(key), joined(keys));
-    if (!values_.emplace(key, word.substr(sign + 1)).second) reject("{} is given twice", key);
+    if (!values.emplace(key, word.substr(sign + 1)).second) reject("{} is given twice", key);
   }
+  return values;
 }
 
-void Settings::must_be(const std::string& key, const std::string& due) const {
-  reject("{} is \"{}\", but must be {}", key, excerpt(text(key)), due);
-}
+}  // namespace
 
-const std::string& Settings::text(const std::string& key) const {
-  if (!has(key)) reject("the key {} is needed", key);
-  return values_.at(key);
-}
-
-uint64_t Settings::number(const std::string& key, uint64_t least, uint64_t most) const {
-  const auto value = parse_number(text(key));
-  if (!value || *value < least || *value > most)
-    must_be(key, fmt::format("a number from {} to {}", least, most));
-  return *value;
-}
+Settings::Settings(const char* text, const Words& keys) : Fields(values_in(text, keys)) {}
 
 uint64_t Settings::size(const std::string& key, uint64_t most) const {
   const auto value = parse_size(text(key));
@@ -51,20 +42,6 @@ Mac Settings::mac(const std::string& key) const {
   const auto value = Mac::parse(text(key));
   if (!value || value->is_group()) must_be(key, "a host's MAC address, such as 02:00:00:00:00:02");
   return *value;
-}
-
-Duration Settings::duration_or(const std::string& key, Duration fallback) const {
-  if (!has(key)) return fallback;
-  const auto value = parse_duration(text(key), std::chrono::hours(1));
-  if (!value) must_be(key, "a time of up to 1h, such as 50us");
-  return *value;
-}
-
-size_t Settings::choice(const std::string& key, const Words& values) const {
-  if (!has(key)) return 0;
-  const auto found = std::ranges::find(values, lowered(text(key)));
-  if (found == values.end()) must_be(key, "one of: " + joined(values));
-  return found - values.begin();
 }
 
 std::optional<Settings::Words> Settings::list(const std::string& key) const {

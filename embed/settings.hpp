@@ -3,11 +3,8 @@
 
 #include <fmt/format.h>
 
-#include <map>
-#include <stdexcept>
-
 #include "common/address.hpp"
-#include "common/values.hpp"
+#include "common/fields.hpp"
 
 namespace uroce::embed {
 
@@ -17,18 +14,11 @@ template <class... Values>
   throw std::invalid_argument(fmt::format(format, std::forward<Values>(values)...));
 }
 
-// Each method throws std::invalid_argument, with a sentence that names the key.
-class Settings {
+class Settings : public Fields {
  public:
-  using Words = std::vector<std::string>;
-
   Settings(const char* text, const Words& keys);
 
-  const std::map<std::string, std::string>& all() const { return values_; }
-  bool has(const std::string& key) const { return values_.contains(key); }
   // These need the key to be there.
-  const std::string& text(const std::string& key) const;
-  uint64_t number(const std::string& key, uint64_t least, uint64_t most) const;
   uint64_t size(const std::string& key, uint64_t most) const;
   Ip ip(const std::string& key) const;
   Mac mac(const std::string& key) const;
@@ -40,19 +30,15 @@ class Settings {
   uint64_t size_or(const std::string& key, uint64_t most, uint64_t fallback) const {
     return has(key) ? size(key, most) : fallback;
   }
-  Duration duration_or(const std::string& key, Duration fallback) const;
-  // The index of its value. The first is the default.
-  size_t choice(const std::string& key, const Words& values) const;
+  Duration duration_or(const std::string& key, Duration fallback) const {
+    return has(key) ? duration(key) : fallback;
+  }
   // Its parts between commas.
   std::optional<Words> list(const std::string& key) const;
 
-  [[noreturn]] void must_be(const std::string& key, const std::string& due) const;
-  [[noreturn]] static void fail(const std::string& /*key*/, const std::string& sentence) {
-    reject("{}", sentence);
+  [[noreturn]] static void fail(const std::string& key, const std::string& sentence) {
+    throw BadField(key, sentence);
   }
-
- private:
-  std::map<std::string, std::string> values_;
 };
 
 }  // namespace uroce::embed

@@ -91,7 +91,7 @@ std::vector<nic::FaultSpec> read_faults(const Section& file, const DeviceConfigs
       if (!fault.device && devices.size() > 1)
         fault.fields["device"] = devices.front()->port.device;
       fault.device = fault.device.value_or(0);
-    } catch (const nic::BadFaultField& error) {
+    } catch (const BadField& error) {
       section.fail(error.field, error.what());
     }
   }

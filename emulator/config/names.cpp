@@ -33,15 +33,14 @@ nic::FaultSpec parse_fault(nic::FaultFields fields, const DeviceConfigs& devices
   const DeviceConfig* device = nullptr;
   if (const auto name = fields.find("device"); name != fields.end()) {
     const auto found = named(name->second);
-    if (found == devices.end())
-      throw nic::BadFaultField("device", no_such_device(name->second, devices));
+    if (found == devices.end()) throw BadField("device", no_such_device(name->second, devices));
     device = *found;
   }
   const auto [home, qp] = find_static_qp(fields.contains("qp") ? fields["qp"] : "", devices);
   if (qp != nullptr) {
     if (device != nullptr && device != home) {
-      throw nic::BadFaultField("qp", "the QP \"" + qp->name + "\" is on " + home->port.device +
-                                         ", not on " + device->port.device);
+      throw BadField("qp", "the QP \"" + qp->name + "\" is on " + home->port.device + ", not on " +
+                               device->port.device);
     }
     device = home;
     fields["qp"] = std::to_string(raw(qp->qpn));
@@ -52,8 +51,8 @@ nic::FaultSpec parse_fault(nic::FaultFields fields, const DeviceConfigs& devices
   if (spec.peer && spec.peer->ips.empty()) {
     const auto found = named(fields["peer"]);
     if (found == devices.end()) {
-      throw nic::BadFaultField("peer", "peer must be a device or an IP address, and " +
-                                           no_such_device(fields["peer"], devices));
+      throw BadField("peer", "peer must be a device or an IP address, and " +
+                                 no_such_device(fields["peer"], devices));
     }
     spec.peer->device = (*found)->number;
   }

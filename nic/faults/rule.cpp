@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <sstream>
 
-#include "common/values.hpp"
 #include "transport/wire/opcode.hpp"
 
 namespace uroce::nic {
@@ -34,52 +33,6 @@ constexpr std::array<FaultField, 16> known_fields{{
     {"pid", "Only this process's traffic"},
 }};
 
-// Case, and '-' against '_', make no difference.
-std::string plain(std::string_view word) {
-  std::string text = lowered(trimmed(word));
-  std::ranges::replace(text, '_', '-');
-  return text;
-}
-
-class Reader {
- public:
-  explicit Reader(const FaultFields& fields) : fields_(fields) {}
-
-  bool has(const std::string& key) const { return fields_.contains(key); }
-  const std::string& text(const std::string& key) const { return fields_.at(key); }
-  [[noreturn]] void fail(const std::string& key, const std::string& wanted) const {
-    throw BadFaultField(key, key + " is \"" + text(key) + "\", but must be " + wanted);
-  }
-
-  size_t choice(const std::string& key, const Words& words) const {
-    const auto found = std::ranges::find(words, plain(text(key)));
-    if (found == words.end()) fail(key, "one of: " + joined(words));
-    return static_cast<size_t>(found - words.begin());
-  }
-
-  uint64_t number(const std::string& key, uint64_t least, uint64_t most, size_t from = 0) const {
-    const auto value = parse_number(text(key).substr(from));
-    if (!value || *value < least || *value > most)
-      fail(key, "a whole number from " + std::to_string(least) + " to " + std::to_string(most));
-    return *value;
-  }
-
-  double share(const std::string& key) const {
-    const auto value = parse_share(text(key));
-    if (!value) fail(key, "from 0 to 1, or a percentage such as 2%");
-    return *value;
-  }
-
-  Duration duration(const std::string& key) const {
-    const auto value = parse_duration(text(key), 24h);
-    if (!value) fail(key, "a time with its unit, such as 500us, 10ms or 2s, of up to a day");
-    return *value;
-  }
-
- private:
-  const FaultFields& fields_;
-};
-
 bool is_named(uint8_t opcode, const std::string& word) {
   using enum wire::Operation;
   static const std::map<std::string, wire::Operation> groups{{"send", send},
@@ -95,8 +48,8 @@ bool is_named(uint8_t opcode, const std::string& word) {
   if (word == "request")
     return info.name != nullptr && !info.is_response() && info.operation != congestion;
   if (word == "response") return info.is_response();
-  return parse_number(word) == opcode || word == plain(wire::opcode_name(opcode)) ||
-         (info.name != nullptr && word == plain(info.name));
+  return parse_number(word) == opcode || word == plain_word(wire::opcode_name(opcode)) ||
+         (info.name != nullptr && word == plain_word(info.name));
 }
 
 std::bitset<256> opcodes_named(const std::string& word) {
@@ -106,7 +59,7 @@ std::bitset<256> opcodes_named(const std::string& word) {
   return opcodes;
 }
 
-void read_matching(const Reader& in, FaultSpec& spec) {
+void read_matching(const Fields& in, FaultSpec& spec) {
   if (in.has("direction")) {
     if (const size_t way = in.choice("direction", {"tx", "rx", "both"}); way < 2)
       spec.direction = static_cast<Direction>(way);
@@ -116,7 +69,7 @@ void read_matching(const Reader& in, FaultSpec& spec) {
     if (const auto ip = Ip::parse(trimmed(in.text("peer")))) spec.peer->ips = {*ip};
   }
   if (in.has("qp")) {
-    if (!parse_number(in.text("qp"))) in.fail("qp", "a QP's number, or the name of a static QP");
+    if (!parse_number(in.text("qp"))) in.must_be("qp", "a QP's number, or the name of a static QP");
     spec.qpn = Qpn{static_cast<uint32_t>(in.number("qp", 1, mask24))};
   }
   if (in.has("psn")) {
@@ -135,16 +88,16 @@ void read_matching(const Reader& in, FaultSpec& spec) {
     spec.opcodes.reset();
     std::istringstream words(in.text("opcode") + ",");  // So that an empty word is read too.
     for (std::string word; std::getline(words, word, ',');) {
-      const auto named = opcodes_named(plain(word));
+      const auto named = opcodes_named(plain_word(word));
       if (named.none())
-        in.fail(
+        in.must_be(
             "opcode",
             "numbers or names such as write, read, send, atomic, ack, read-response or WRITE_ONLY");
       spec.opcodes |= named;
     }
   }
   if (refuses && spec.direction == Direction::tx)
-    in.fail("direction", "rx: it is the receiver of a request that refuses it");
+    in.must_be("direction", "rx: it is the receiver of a request that refuses it");
   if (refuses) spec.direction = Direction::rx;
 }
 
@@ -163,11 +116,10 @@ void check_fields(const FaultFields& fields, FaultAction action) {
   for (const auto& [key, value] : fields) {
     if (key != "action" &&
         std::ranges::find(known_fields, key, &FaultField::name) == known_fields.end()) {
-      throw BadFaultField(
-          key, "a fault has no field \"" + key + "\"; `uroce fault add --help` lists them");
+      throw BadField(key,
+                     "a fault has no field \"" + key + "\"; `uroce fault add --help` lists them");
     }
-    if (!suits(key))
-      throw BadFaultField(key, key + " does not apply to the action " + name(action));
+    if (!suits(key)) throw BadField(key, key + " does not apply to the action " + name(action));
   }
 }
 
@@ -178,10 +130,9 @@ const char* name(FaultAction action) { return action_names[static_cast<size_t>(a
 std::span<const FaultField> fault_fields() { return known_fields; }
 
 FaultSpec FaultSpec::parse(const FaultFields& fields, uint64_t seed) {
-  const Reader in(fields);
+  const Fields in(fields);
   const Words actions(action_names.begin(), action_names.end());
-  if (!in.has("action"))
-    throw BadFaultField("action", "a fault needs an action: " + joined(actions));
+  if (!in.has("action")) throw BadField("action", "a fault needs an action: " + joined(actions));
   FaultSpec spec{.fields = fields,
                  .action = static_cast<FaultAction>(in.choice("action", actions))};
   spec.fields["action"] = name(spec.action);
@@ -194,7 +145,7 @@ FaultSpec FaultSpec::parse(const FaultFields& fields, uint64_t seed) {
     spec.probability = in.share("probability");
     spec.fields.try_emplace("seed", std::to_string(seed));
   }
-  if (spec.fields.contains("seed")) spec.seed = Reader(spec.fields).number("seed", 0, UINT64_MAX);
+  if (spec.fields.contains("seed")) spec.seed = Fields(spec.fields).number("seed", 0, UINT64_MAX);
   spec.delay = in.has("delay") ? in.duration("delay") : 10ms;
   if (in.has("for")) spec.lifetime = in.duration("for");
   if (in.has("object")) {

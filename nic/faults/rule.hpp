@@ -4,13 +4,12 @@
 #include <algorithm>
 #include <atomic>
 #include <bitset>
-#include <map>
 #include <memory>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
 #include "common/address.hpp"
+#include "common/fields.hpp"
 #include "nic/frame.hpp"
 
 namespace uroce::nic {
@@ -30,7 +29,7 @@ enum class FaultAction : uint8_t {
 };
 
 // By field name, as the user wrote them: on the command line, or in a [[fault]].
-using FaultFields = std::map<std::string, std::string>;
+using FaultFields = Fields::Values;
 
 struct FaultField {
   const char* name;
@@ -38,13 +37,6 @@ struct FaultField {
 };
 // All but "action".
 std::span<const FaultField> fault_fields();
-
-// A field's value is wrong.
-struct BadFaultField : std::invalid_argument {
-  BadFaultField(std::string name, const std::string& cause)
-      : std::invalid_argument(cause), field(std::move(name)) {}
-  std::string field;
-};
 
 // The other end of the frames that a fault matches.
 struct FaultPeer {
@@ -58,7 +50,7 @@ struct FaultPeer {
 };
 
 struct FaultSpec {
-  // Throws BadFaultField. `seed` serves if the fields need one and have none. The caller looks up
+  // Throws BadField. `seed` serves if the fields need one and have none. The caller looks up
   // the field "device", and "peer" unless that is an address.
   static FaultSpec parse(const FaultFields& fields, uint64_t seed);
 
