@@ -12,10 +12,14 @@ interop = pytest.mark.interop
 TAGGED = f'[port]\nvlan = {VLAN}\nip = ["{Uroce.addresses["vlan"]}/24"]'
 LISTENER = '[[mr]]\nname = "memory"\nsize = 4096\n[[listen]]\nname = "door"\nport = 7471'
 
+# The server of `perftest -R` tells its client to go on before it listens again. In an emulated
+# guest it would lose that race against a client outside, which would get REJ 8 as from any NIC.
+SLOW_CM = 'fault = [{action = "delay", qp = 1, direction = "tx", delay = "1s"}]'
+
 
 def run_pair(sides, *command, cm=False, kind="--iface"):
     """For a program whose client adds the server's address. Returns both outputs."""
-    server, client = sides(port=kind)
+    server, client = sides(SLOW_CM if cm else None, kind)
     port = next(ports)
     serving = server.start(*command, "-p", port)
     (server.wait_for_cm_listener if cm else server.wait_for_tcp_listener)(port)

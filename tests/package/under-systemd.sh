@@ -68,8 +68,12 @@ check() {
     [[ $(awk '/uroce-lcore0/ { print $19 }' "/proc/$pid"/task/*/stat) == -10 ]] # Its nice value.
     ping_on 127.0.0.1
 
-    sed -i 's/^# \(iface\|metrics\)/\1/' /etc/uroce/uroce.toml
+    sed -i 's/^# \(udp\|metrics\)/\1/' /etc/uroce/uroce.toml
     printf '[[mr]]\nname = "kept"\nsize = 64\nfile = "/var/lib/uroce/kept"\n' >>/etc/uroce/uroce.toml
+    systemctl restart uroce
+    as member uroce status | grep -w udp
+    ping_on 192.0.2.1
+    sed -i 's/^udp/iface/' /etc/uroce/uroce.toml
     systemctl restart uroce
     as member uroce status | grep af_packet
     ping_on 192.0.2.1

@@ -14,7 +14,7 @@ make_root() {
 
 tools/debian-root.sh build/debian13-kernel trixie --variant=extract --include=linux-image-amd64
 make_root demo 'build|demo'
-make_root test 'build|demo|test|fuzz|archive|package'
+make_root test 'build|demo|test|rtl|fuzz|archive|package'
 # Both compile the same daemon.
 mkdir -p build/debian13-test.ccache
 ln -sfn debian13-test.ccache build/debian13-demo.ccache
