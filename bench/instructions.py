@@ -11,7 +11,7 @@ from pathlib import Path
 
 from suite.lab import TOOLS
 
-# For a Release build with GCC 12 on x86-64: 7 to 11% above the count.
+# For a Release build on x86-64. GCC 14 needs more than GCC 12, and is a few percent below these.
 BUDGETS = {"write": 590, "read": 680, "fetch-add": 650,
            "write --singly": 940, "read --singly": 990, "fetch-add --singly": 1020}
 PACKETS = 32000

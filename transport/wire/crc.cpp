@@ -62,10 +62,12 @@ constexpr auto factors_back = [] {
 
 // A carry-less product comes out multiplied by x, so each factor below is one power short.
 
+using Factors = std::array<uint64_t, 8>;
+
 // By the number of bytes from a 16-byte block's start to the end: what its halves are multiplied
 // by, and then the same for the three blocks after it. Bytes past the end must be zeros.
 alignas(64) constexpr auto factors = [] {
-  std::array<std::array<uint64_t, 8>, longest_short_crc + 1> table{};
+  std::array<Factors, longest_short_crc + 1> table{};
   for (int half = 0; half < 8; ++half) {
     uint32_t factor = times_power_of_x(one, 31 - 64 * (half + 1));
     for (auto& row : table) {
@@ -82,8 +84,8 @@ constexpr auto zeros_then_ones = [] {
   return bytes;
 }();
 
-[[gnu::target("pclmul")]] __m128i share_of(__m128i block, size_t bytes_left) {
-  const auto factor = load<__m128i>(&factors[bytes_left]);
+[[gnu::target("pclmul")]] __m128i share_of(__m128i block, const Factors& row) {
+  const auto factor = _mm_load_si128(reinterpret_cast<const __m128i*>(&row));
   return _mm_clmulepi64_si128(block, factor, 0x00) ^ _mm_clmulepi64_si128(block, factor, 0x11);
 }
 
@@ -102,10 +104,22 @@ constexpr auto zeros_then_ones = [] {
   const auto block = [&](size_t at) {
     return load<__m128i>(&bytes[at]) | load<__m128i>(&mask[at]);
   };
-  __m128i sum = share_of(block(0) ^ _mm_cvtsi32_si128(static_cast<int>(~crc)), size);
-  for (size_t at = 16; at + 16 <= size; at += 16) sum ^= share_of(block(at), size - at);
+  const Factors* const row = &factors[size];
+  __m128i sum = share_of(block(0) ^ _mm_cvtsi32_si128(static_cast<int>(~crc)), *row);
+#pragma GCC unroll 7  // The loop's own work would be a third of all.
+  for (size_t at = 16; at < longest_short_crc; at += 16) {
+    if (at + 16 > size) break;
+    sum ^= share_of(block(at), *(row - at));
+  }
   const auto not_yet_taken = load<__m128i>(&zeros_then_ones[16 + size % 16]);
-  return crc_of(sum ^ share_of(block(size - 16) & not_yet_taken, 16));
+  return crc_of(sum ^ share_of(block(size - 16) & not_yet_taken, factors[16]));
+}
+
+// The same in AVX's encoding, which needs no copies of registers and no loads of their own.
+[[gnu::target("pclmul,avx"), gnu::flatten]] uint32_t block_by_block_with_avx(uint32_t crc,
+                                                                             Bytes bytes,
+                                                                             const CrcMask& mask) {
+  return block_by_block(crc, bytes, mask);
 }
 
 #define WITH_AVX2 gnu::target("pclmul,vpclmulqdq,avx2")
@@ -269,6 +283,7 @@ std::vector<CrcWay> crc_ways() {
 #ifdef __x86_64__
   __builtin_cpu_init();
   if (__builtin_cpu_supports("pclmul")) ways.push_back({block_by_block, after_copying<>});
+  if (__builtin_cpu_supports("avx")) ways.push_back({block_by_block_with_avx, after_copying<>});
   if (__builtin_cpu_supports("vpclmulqdq") && __builtin_cpu_supports("avx2")) {
     ways.push_back({two_blocks_at_once, while_copying});
     if (__builtin_cpu_supports("avx512bw")) {
