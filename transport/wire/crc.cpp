@@ -283,7 +283,8 @@ std::vector<CrcWay> crc_ways() {
 #ifdef __x86_64__
   __builtin_cpu_init();
   if (__builtin_cpu_supports("pclmul")) ways.push_back({block_by_block, after_copying<>});
-  if (__builtin_cpu_supports("avx")) ways.push_back({block_by_block_with_avx, after_copying<>});
+  if (__builtin_cpu_supports("pclmul") && __builtin_cpu_supports("avx"))
+    ways.push_back({block_by_block_with_avx, after_copying<>});
   if (__builtin_cpu_supports("vpclmulqdq") && __builtin_cpu_supports("avx2")) {
     ways.push_back({two_blocks_at_once, while_copying});
     if (__builtin_cpu_supports("avx512bw")) {
