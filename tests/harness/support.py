@@ -9,6 +9,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 UROCE = Path(os.environ.get("UROCE", ROOT / "build/bin/uroce")).absolute()
+CONDA_RDMA_CORE = ROOT / "build/conda-rdma-core"
 PATIENCE = 30  # Seconds. Only a failing test waits this long.
 FOR_WANT_OF_ROOT = "needs root: "
 
@@ -53,10 +54,9 @@ def shared_library(path, source, *flags):
 
 def conda_rdma_core():
     """The prefix of conda-forge's rdma-core, which is newer than any Debian's."""
-    prefix = ROOT / "build/conda-rdma-core"
-    if not (prefix / "complete").exists():
-        unavailable(f"{prefix} is missing: `./dev test --all` makes it, given micromamba")
-    return prefix
+    if not (CONDA_RDMA_CORE / "complete").exists():
+        unavailable(f"{CONDA_RDMA_CORE} is missing: `./dev test --all` makes it, given micromamba")
+    return CONDA_RDMA_CORE
 
 
 def built(name):

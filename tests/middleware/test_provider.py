@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from harness import conda_rdma_core, programs, shared_library
+from harness.support import CONDA_RDMA_CORE
 
 HERE = Path(__file__).parent
 
@@ -40,7 +41,7 @@ def test_a_plugin_that_brings_libibverbs_in_gets_them(daemon, tmp_path, newer):
     path = [f"LD_LIBRARY_PATH={conda_rdma_core()}/lib"] if newer else []
     plugin = shared_library(tmp_path / "plugin.so", HERE / "verbs_plugin.c", "-libverbs")
     library, completions = call(daemon, plugin, "destroy_a_flushed_qp()", *path)
-    assert ("/conda-rdma-core/" in library) == newer
+    assert (CONDA_RDMA_CORE.resolve() in Path(library).resolve().parents) == newer
     assert completions == "1 before, 0 after"
 
 
