@@ -9,7 +9,7 @@ namespace uroce::nic {
 namespace {
 
 using namespace std::chrono_literals;
-using Words = std::vector<std::string>;
+using Words = Fields::Words;
 
 constexpr std::array action_names{"drop", "duplicate", "delay",   "reorder",   "corrupt",   "ecn",
                                   "rnr",  "nak",       "fail-qp", "port-down", "fail-alloc"};

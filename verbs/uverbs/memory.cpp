@@ -1,4 +1,5 @@
 // Regions and windows.
+#include "common/pages.hpp"
 #include "verbs/uverbs/call.hpp"
 
 namespace uroce::verbs {
@@ -16,7 +17,7 @@ void check_registration(const ib_uverbs_reg_mr& request, protocol::Note note) {
   require(writable || (access & (rights::remote_write | rights::remote_atomic)) == 0,
           "ibv_reg_mr: remote write and atomic need IBV_ACCESS_LOCAL_WRITE, and access", access);
   // Linux counts pages, so no bytes will do if they are within one.
-  const auto page = static_cast<uint64_t>(getpagesize());
+  const uint64_t page = page_bytes();
   require(request.length == 0 ? request.start % page != 0
                               : request.length <= UINT64_MAX - request.start &&
                                     request.length - 1 <= UINT64_MAX - request.hca_va,

@@ -8,6 +8,7 @@
 #include "verbs/shim/pins/sweep.hpp"
 #include "verbs/shim/system_calls.hpp"
 
+using namespace uroce;
 using namespace uroce::shim;
 
 namespace {

@@ -1,16 +1,12 @@
 // A run of whole pages in this process.
 #pragma once
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdint>
 
-namespace uroce::shim {
+#include "common/pages.hpp"
 
-inline uint64_t page_bytes() { return static_cast<uint64_t>(getpagesize()); }
-inline uint64_t page_down(uint64_t address) { return address & -page_bytes(); }
-inline uint64_t page_up(uint64_t address) { return page_down(address + page_bytes() - 1); }
+namespace uroce::shim {
 
 struct Span {
   // The pages that hold any of those bytes. None if they pass the end of the address space.
