@@ -14,12 +14,14 @@ LISTENER = '[[mr]]\nname = "memory"\nsize = 4096\n[[listen]]\nname = "door"\npor
 
 # The server of `perftest -R` tells its client to go on before it listens again. In an emulated
 # guest it would lose that race against a client outside, which would get REJ 8 as from any NIC.
-SLOW_CM = 'fault = [{action = "delay", qp = 1, direction = "tx", delay = "1s"}]'
+SLOW_CM = "delay --qp 1 --direction tx --delay 1s".split()
 
 
 def run_pair(sides, *command, cm=False, kind="--iface"):
     """For a program whose client adds the server's address. Returns both outputs."""
-    server, client = sides(SLOW_CM if cm else None, kind)
+    server, client = sides(port=kind)
+    if cm and isinstance(client, Uroce):
+        client.daemon.uroce("fault", "add", *SLOW_CM)
     port = next(ports)
     serving = server.start(*command, "-p", port)
     (server.wait_for_cm_listener if cm else server.wait_for_tcp_listener)(port)
