@@ -97,6 +97,8 @@ def main() -> int:
     parser.add_argument("--seconds", type=float, default=1, help="of one run, roughly [1]")
     parser.add_argument("--rounds", type=int, default=3, help="runs of each side [3]")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
+    parser.add_argument("--kernel", type=Path, metavar="DIR",
+                        help="the guest boots the Debian kernel unpacked there [this release's]")
     parser.add_argument("--list", action="store_true", help="only name the rows")
     options = parser.parse_args()
     if not 0 < options.seconds <= 60 or options.rounds < 1:
@@ -114,7 +116,7 @@ def main() -> int:
     results: list[Result] = []
     with tempfile.TemporaryDirectory(prefix="uroce-bench-") as folder:
         for group, rows in chosen.items():
-            lab = Lab(Path(folder), options.seconds)
+            lab = Lab(Path(folder), options.seconds, options.kernel)
             results += measure_group(lab, group, rows, options.rounds)
             if options.json:
                 report = {"machine": machine(), "seconds": options.seconds,

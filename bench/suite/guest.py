@@ -79,11 +79,12 @@ server_device='' client_device='' address=192.0.2.1
 """
 
 
-def run_in_guest(lines: list[str], count: int, limit: int) -> list[str]:
+def run_in_guest(lab: Lab, lines: list[str], count: int, limit: int) -> list[str]:
     """The `count` reports of a script that may take `limit` seconds."""
+    kernel = ["--kernel", lab.kernel] if lab.kernel else []
     # The link MTU gives rxe the RDMA MTU that uroce has on loopback. The guest's /tmp starts
     # empty, so a build that lies there is seen only if it is shared.
-    with Process([RXE_GUEST, "--cpus", 2, "--mtu", 4200, "--share", UROCE.parents[1],
+    with Process([RXE_GUEST, *kernel, "--cpus", 2, "--mtu", 4200, "--share", UROCE.parents[1],
                   "--timeout", limit, "bash", "-c", "\n".join([PRELUDE, *lines])]) as guest:
         *reports, rest = guest.finish(limit + 20).split("end-of-pair")
     if len(reports) != count:
@@ -115,7 +116,7 @@ def boot(lab: Lab) -> Figures:
     script = [*pairs("rxe", list(USUAL_RATES)),
               "serve busy", *pairs("uroce", [BULK, SMALL, READ, ATOMIC]), "stop",
               "serve auto", *pairs("uroce", [SEND]), "stop", *relays()]
-    reports = run_in_guest(script, len(turns), 120 + round(60 * lab.seconds))
+    reports = run_in_guest(lab, script, len(turns), 120 + round(60 * lab.seconds))
     return {f"{device} {test} {key}": value
             for (device, test), report in zip(turns, reports)
             for key, value in figures(device, test, report).items()}
@@ -138,7 +139,7 @@ def guest_rows() -> list[Row]:
 def over_veth(lab: Lab) -> Figures:
     script = ["mtu=1500", TWO_DEVICES, pair(lab, "rxe", BULK),
               TWO_DAEMONS, pair(lab, "uroce", BULK)]
-    reports = run_in_guest(script, 2, 120 + round(60 * lab.seconds))
+    reports = run_in_guest(lab, script, 2, 120 + round(60 * lab.seconds))
     return {device: BULK.figures(report)["Gb/s"]
             for device, report in zip(("rxe", "uroce"), reports)}
 
@@ -162,7 +163,7 @@ def rxe_under_loss(lab: Lab) -> Figures:
     turns = [(test, loss) for test in BULK_TESTS for loss in ("0%", *TARGETS)]
     script = [f"lose {loss}; pair timeout {seconds + 20} {test.program} -F -x 1 -p {PORT} "
               f"-s {test.size} -D {seconds} -f 1" for test, loss in turns]
-    reports = run_in_guest(["mtu=4200", TWO_DEVICES, *script], len(turns),
+    reports = run_in_guest(lab, ["mtu=4200", TWO_DEVICES, *script], len(turns),
                            120 + len(turns) * (seconds + 20))
     return {f"{test} {loss}": rate(test, report) for (test, loss), report in zip(turns, reports)}
 

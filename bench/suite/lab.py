@@ -132,6 +132,7 @@ class Daemon:
 class Lab:
     folder: Path
     seconds: float  # Roughly how long one measurement lasts.
+    kernel: Path | None = None  # The guest's, if not this release's.
 
     def run(self, command: Command, extra_seconds: float = 0) -> str:
         with Process(command) as process:
