@@ -99,11 +99,12 @@ def test_a_peer_with_a_larger_buffer_overruns_ours_and_still_gets_through(networ
 
 def test_faults_act_and_the_bytes_still_arrive(network):
     server, client = udp_daemons(network, *network.pair())
-    faults = ["drop probability=2%", "duplicate probability=2%", "reorder probability=2%",
+    by_chance = "probability=2% opcode=request,response"  # Not the CNP, which is counted.
+    faults = ["ecn direction=tx opcode=read-response skip=40 count=1",
               "corrupt direction=tx opcode=read-response skip=20 count=1",
-              "ecn direction=tx opcode=read-response skip=40 count=1"]
+              *(f"{action} {by_chance}" for action in ("reorder", "duplicate", "drop"))]
     rping(server, client, ADDRESSES[0], count=5,
-          flags=[word for fault in reversed(faults) for word in ("--fault", fault)])
+          flags=[word for fault in faults for word in ("--fault", fault)])
     assert server.reasons()["icrc_mismatch"] == 1
     assert (total([server], "ecn_marked"), total([client], "cnps")) == (1, 1)
     assert client.why("fault_injected") and total((server, client), "retransmitted") > 0
