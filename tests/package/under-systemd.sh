@@ -90,9 +90,11 @@ check() {
     /run/uroce.postinst configure 0.0.1 # As an upgrade does.
     replaced "$pid"
 
-    # A client sets off starts until systemd's limit, which emulation may be too slow to reach.
+    # A client sets off starts until systemd's limit. An emulated start takes seconds, so the usual
+    # five would fit neither the limit's interval nor the client's patience.
     mkdir /run/systemd/system/uroce.service.d
-    printf '[Unit]\nStartLimitIntervalSec=1h\n' >/run/systemd/system/uroce.service.d/slow.conf
+    printf '[Unit]\nStartLimitIntervalSec=1h\nStartLimitBurst=2\n' \
+        >/run/systemd/system/uroce.service.d/slow.conf
     systemctl daemon-reload
     systemctl reset-failed uroce
     cp /etc/uroce/uroce.toml /tmp/good
