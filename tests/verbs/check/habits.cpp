@@ -257,6 +257,9 @@ void an_exec_takes_no_write(bool holds_on) {
   trade(sockets[0], 0);  // The new program has the page.
   post(end.qp, write);
   next_completion(end.sends);
+  // The daemon tells an exec from an exit by the process's still running when it sees the device
+  // closed. It takes events in order, so it has done that once it answers this verb.
+  const Region later(device.pd, page);
   trade(sockets[0], 0);
   target.expect_success();
   close(sockets[0]);
