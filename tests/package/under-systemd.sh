@@ -19,7 +19,8 @@ boot() {
     ip link set eth0 up
     cp "$0" run/script
     cp "$1"/var/lib/dpkg/info/uroce.{postinst,prerm} run
-    cp -a "$1"/var/lib/{dpkg,systemd} var/lib
+    cp -a "$1/var/lib/systemd" var/lib
+    mount --mkdir --bind "$1/var/lib/dpkg" var/lib/dpkg # A copy takes a busy guest minutes.
     pivot_root . mnt
     umount --lazy /mnt
     exec env -i container=uroce-test /lib/systemd/systemd --unit=multi-user.target
