@@ -16,6 +16,7 @@
 #include <memory>
 
 #include "common/limits.hpp"
+#include "common/pages.hpp"
 #include "dpdk/kernel_link.hpp"
 #include "dpdk/memlock.hpp"
 #include "dpdk/packet_block.hpp"
@@ -65,7 +66,7 @@ extern "C" int ioctl(int fd, unsigned long request, ...) noexcept {
 namespace uroce::dpdk {
 namespace {
 
-PacketBlock packet_block() { return PacketBlock::for_pages_of(static_cast<size_t>(getpagesize())); }
+PacketBlock packet_block() { return PacketBlock::for_pages_of(page_bytes()); }
 
 // Keeps the host's other traffic out of the ring. The kernel has taken any VLAN tag off by now.
 constexpr const char* wanted_frames =

@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "common/fd.hpp"
+#include "common/pages.hpp"
 #include "dpdk/eal.hpp"
 #include "dpdk/memlock.hpp"
 
@@ -75,7 +76,7 @@ bool sees_physical_addresses() {
   constexpr uint64_t frame_bits = (uint64_t{1} << 55) - 1;
   uint64_t entry = 0;
   const Fd map(open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC));
-  const uintptr_t page = reinterpret_cast<uintptr_t>(&entry) / getpagesize();
+  const uintptr_t page = reinterpret_cast<uintptr_t>(&entry) / page_bytes();
   return pread(map.get(), &entry, sizeof entry, static_cast<off_t>(page * sizeof entry)) > 0 &&
          (entry & frame_bits) != 0;
 }

@@ -3,13 +3,12 @@
 // and grows with the rings.
 #pragma once
 
-#include <unistd.h>
-
 #include <map>
 #include <vector>
 
 #include "common/context_page.hpp"
 #include "common/fd.hpp"
+#include "common/pages.hpp"
 #include "qp/ring.hpp"
 
 namespace uroce::verbs {
@@ -36,7 +35,7 @@ class Arena {
   };
 
   // The provider maps each ring on its own, so each is whole pages.
-  explicit Arena(uint64_t page_bytes = static_cast<uint64_t>(getpagesize()));
+  explicit Arena(uint64_t page_bytes = uroce::page_bytes());
 
   const Fd& file() const { return file_; }
   ContextPage& page() const { return *page_; }

@@ -9,6 +9,7 @@
 #include <ctime>
 #include <utility>
 
+#include "common/pages.hpp"
 #include "common/rings.hpp"
 #include "verbs/shim/file.hpp"
 #include "verbs/shim/libc.hpp"
@@ -99,7 +100,7 @@ bool is_new_cq(const PrivateCq& cq, const RingPlace& place, uint32_t capacity) {
   const bool fits = cq.ring_offset == place.offset && cq.ring_bytes == place.bytes &&
                     cq.lock == unlocked && cq.current == nullptr && cq.poller == 0 &&
                     cq.slot_bytes == sizeof(Slot) && cq.ring != nullptr &&
-                    reinterpret_cast<uintptr_t>(cq.ring) % getpagesize() == 0;
+                    reinterpret_cast<uintptr_t>(cq.ring) % page_bytes() == 0;
   pthread_spin_destroy(&unlocked);
   return fits && cq.ring->index_mask == capacity &&
          cq.slot_bytes == size_t{1} << cq.ring->log2_slot_bytes;
