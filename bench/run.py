@@ -51,10 +51,10 @@ def select(words: list[str]) -> dict[str, list[Row]]:
     return {group: rows for group, rows in chosen.items() if rows}
 
 
-def enter_namespace(needs_guest: bool) -> None:
+def enter_namespace(needs_guest: bool, kernel: Path | None) -> None:
     if os.environ.get(INSIDE) != str(os.getpid()):
         if needs_guest:  # Its kernel cannot be downloaded from inside. The rows report a failure.
-            subprocess.run([guest.RXE_GUEST, "--prepare"], check=False)
+            subprocess.run([*guest.launcher(kernel), "--prepare"], check=False)
         os.environ[INSIDE] = str(os.getpid())
         os.execvp("unshare", ["unshare", "-Urn", sys.executable, *sys.argv])
     os.environ["PATH"] += ":/usr/sbin:/sbin"
@@ -111,7 +111,8 @@ def main() -> int:
         print("\n".join(f"{group:<11}{row.name}" for group in chosen for row in chosen[group]))
         return 0
 
-    enter_namespace(any(guest.needs_guest(row) for rows in chosen.values() for row in rows))
+    needs_guest = any(guest.needs_guest(row) for rows in chosen.values() for row in rows)
+    enter_namespace(needs_guest, options.kernel)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the children are stopped.
     results: list[Result] = []
     with tempfile.TemporaryDirectory(prefix="uroce-bench-") as folder:
@@ -120,6 +121,7 @@ def main() -> int:
             results += measure_group(lab, group, rows, options.rounds)
             if options.json:
                 report = {"machine": machine(), "seconds": options.seconds,
+                          "guest_kernel": options.kernel and str(options.kernel),
                           "rows": [result.as_json() for result in results]}
                 options.json.write_text(json.dumps(report, indent=1) + "\n")
     verdicts = [result.met() for result in results]

@@ -2,6 +2,7 @@
 import math
 import re
 import shlex
+from pathlib import Path
 
 from .lab import ROOT, TOOLS, UROCE, Failure, Figures, Lab, Process, figures_in
 from .loss import TARGETS
@@ -79,12 +80,15 @@ server_device='' client_device='' address=192.0.2.1
 """
 
 
+def launcher(kernel: Path | None) -> list[str | Path]:
+    return [RXE_GUEST, "--kernel", kernel] if kernel else [RXE_GUEST]
+
+
 def run_in_guest(lab: Lab, lines: list[str], count: int, limit: int) -> list[str]:
     """The `count` reports of a script that may take `limit` seconds."""
-    kernel = ["--kernel", lab.kernel] if lab.kernel else []
     # The link MTU gives rxe the RDMA MTU that uroce has on loopback. The guest's /tmp starts
     # empty, so a build that lies there is seen only if it is shared.
-    with Process([RXE_GUEST, *kernel, "--cpus", 2, "--mtu", 4200, "--share", UROCE.parents[1],
+    with Process([*launcher(lab.kernel), "--cpus", 2, "--mtu", 4200, "--share", UROCE.parents[1],
                   "--timeout", limit, "bash", "-c", "\n".join([PRELUDE, *lines])]) as guest:
         *reports, rest = guest.finish(limit + 20).split("end-of-pair")
     if len(reports) != count:
