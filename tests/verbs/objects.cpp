@@ -9,20 +9,33 @@
 #include <cstring>
 
 namespace check {
+namespace {
+
+// Linux takes the first gap that fits, so it fills one of these margins before what lies between.
+void* address_apart(size_t size) {
+  constexpr size_t margin = 64 << 20;
+  const size_t whole = margin + size + margin;
+  void* start = mmap(nullptr, whole, PROT_NONE, map_private, -1, 0);
+  expect(start != MAP_FAILED, "cannot find room for a mapping");
+  must(munmap(start, whole), "munmap");
+  return static_cast<uint8_t*>(start) + margin;
+}
+
+}  // namespace
 
 int dealloc_window(ibv_mw* window) { return ibv_dealloc_mw(window); }
 
-Pages::Pages(size_t size, Backing backing) {
-  void* data = nullptr;
+Pages::Pages(size_t size, Backing backing, Place place) {
+  void* data = place == apart ? address_apart(size) : nullptr;
   if (backing == file) {
     FILE* made = std::tmpfile();
     // A container with a read-only root has no other folder to write in.
     if (made == nullptr) made = fdopen(open("/dev/shm", O_TMPFILE | O_RDWR, 0600), "w+");
     const Owned<FILE, std::fclose> stream(made, "tmpfile");
     must(ftruncate(fileno(stream), static_cast<off_t>(size)), "ftruncate");
-    data = mmap(nullptr, size, read_write, MAP_SHARED, fileno(stream), 0);
+    data = mmap(data, size, read_write, MAP_SHARED, fileno(stream), 0);
   } else {
-    data = mmap(nullptr, size, read_write, map_private, -1, 0);
+    data = mmap(data, size, read_write, map_private, -1, 0);
   }
   expect(data != MAP_FAILED, "cannot map memory");
   bytes = {static_cast<uint8_t*>(data), size};

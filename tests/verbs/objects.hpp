@@ -60,7 +60,9 @@ constexpr int map_private = MAP_PRIVATE | MAP_ANONYMOUS;
 class Pages {
  public:
   enum Backing { anonymous, file };
-  explicit Pages(size_t size, Backing backing = anonymous);
+  // A hole in pages that lie `apart` stays one. Elsewhere any thread's next mapping may fill it.
+  enum Place { anywhere, apart };
+  explicit Pages(size_t size, Backing backing = anonymous, Place place = anywhere);
   Pages(const Pages&) = delete;
   Pages& operator=(const Pages&) = delete;
   ~Pages();

@@ -191,7 +191,7 @@ void unmapped(ibv_wr_opcode opcode, bool local) {
   const Device device;
   Link link(device);
   Link bystander(device);
-  const Pages pages(4 * page);
+  const Pages pages(4 * page, Pages::anonymous, Pages::apart);
   const Region holed(device.pd, pages.bytes.first(3 * page));
   const Region intact(device.pd, 3 * page);
   const bool atomic = opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;

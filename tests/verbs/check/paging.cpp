@@ -17,7 +17,7 @@ constexpr int paged_access = all_access | IBV_ACCESS_ON_DEMAND;
 // Pages that nothing has touched, in an on-demand region of their own or an implicit one.
 struct Paged {
   Paged(const Device& device, size_t size, bool is_implicit = false)
-      : pages(size),
+      : pages(size, Pages::anonymous, Pages::apart),
         mr(ibv_reg_mr(device.pd, is_implicit ? nullptr : pages.bytes.data(),
                       is_implicit ? SIZE_MAX : size, paged_access),
            "ibv_reg_mr") {
@@ -150,7 +150,6 @@ void region_follows_the_mappings() {
   must(mprotect(second, page, read_write), "mprotect");
   write(IBV_WC_SUCCESS);
 
-  // These exist beforehand, as a new queue could be mapped into the hole.
   Link writing(device), sending(device), receiving(device);
   must(munmap(second, page), "munmap");
   writing.run(paged.aim(request(IBV_WR_RDMA_WRITE, source.whole()), page), IBV_WC_REM_ACCESS_ERR);

@@ -15,7 +15,8 @@ namespace check {
 namespace {
 
 struct Mapped {
-  explicit Mapped(Pages::Backing backing = Pages::anonymous) : pages(4 * page, backing) {}
+  explicit Mapped(Pages::Backing backing = Pages::anonymous)
+      : pages(4 * page, backing, Pages::apart) {}
 
   // Writes there, and reads it back.
   void expect_reached(size_t offset, size_t length, uint32_t key = 0) {

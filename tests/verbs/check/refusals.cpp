@@ -116,7 +116,7 @@ int registration_error(const Device& device, Bytes memory, int access) {
 
 void registering_unmapped_memory() {
   const Device device;
-  const Pages pages(3 * page);
+  const Pages pages(3 * page, Pages::anonymous, Pages::apart);
   must(munmap(&pages.bytes[page], page), "munmap");
   expect_errno(registration_error(device, pages.bytes, all_access), EFAULT, "a range with a hole");
   expect_errno(registration_error(device, pages.bytes.subspan(page, 8), 0), EFAULT, "a hole");

@@ -98,7 +98,7 @@ void map_again(void* address) { expect(maps_at(address), "the address cannot be 
 // `replace` puts other pages in the place of those that it is given.
 template <void (*Replace)(uint8_t*), Pages::Backing Backing = Pages::anonymous>
 void in_a_mapping(Trial& trial) {
-  const Pages pages(3 * size, Backing);
+  const Pages pages(3 * size, Backing, Pages::apart);
   Replace(trial.registers(&pages.bytes[size]));
   trial.reused();
 }
