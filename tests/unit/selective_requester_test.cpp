@@ -1,4 +1,6 @@
 // How the RC requester repairs a loss without going back N, and how it sizes its window.
+#include <deque>
+
 #include "tests/unit/bench.hpp"
 
 namespace uroce::rig {
@@ -174,6 +176,62 @@ TEST_CASE("a burst of loss halves the window, and isolated losses leave it") {
     CHECK(window >= limits::qp_window / 2);
     CHECK(window < limits::qp_window * 2 / 3);
   }
+}
+
+// Like rxe in an emulated guest, this peer takes 80 packets in a timeout, and answers each repeat.
+TEST_CASE("a slow peer that lets one timeout pass is not given up for the repeats that follow") {
+  const bool goes_back = GENERATE(false, true);
+  transport::Tuning tuning{.qp_window = 512, .peer_window = 512};
+  if (goes_back) tuning.recovery = transport::RecoveryMode::go_back_n;
+  qp::Attributes attributes = with_mtu(256);
+  attributes.retry_count = 1;
+  Bench b({}, attributes, tuning);
+  for (int i = 0; i < 16; ++i) b.post(WrOpcode::write, 64 * 256);
+  std::deque<std::pair<uint32_t, bool>> queue;
+  const auto enqueue = [&](const Packets& sent) {
+    for (size_t i = 0; i < sent.size(); ++i) queue.emplace_back(sent[i].psn, b.sent(i).ack_request);
+  };
+  enqueue(b.run());
+  enqueue(b.wait(ack_timeout));
+  for (uint32_t expected = 100; !queue.empty(); queue.pop_front()) {
+    enqueue(b.wait(ack_timeout / 80));
+    const auto [psn, asks] = queue.front();
+    const bool is_new = psn == expected;
+    expected += is_new ? 1 : 0;
+    if (asks || !is_new) enqueue(b.run({b.answer(expected - 1)}));
+  }
+  const Statuses ends = statuses(b.qp.send_cq);
+  CHECK(ends.size() == 16);
+  CHECK(std::ranges::count(ends, WcStatus::retry_exceeded) == (goes_back ? 1 : 0));
+}
+
+TEST_CASE("a second answer puts off the timeout once for each packet that was sent again") {
+  const bool goes_back = GENERATE(false, true);
+  transport::Tuning tuning = whole_window;
+  if (goes_back) tuning.recovery = transport::RecoveryMode::go_back_n;
+  Writer b(3, tuning);
+  b.run({b.answer(100)});
+  REQUIRE(psns(b.wait(ack_timeout)) == Psns{101, 102});
+  const Time resent_at = b.now;
+  for (int i = 0; i < 3; ++i) {
+    b.now += ack_timeout / 4;
+    CHECK(b.run({b.answer(100)}).empty());
+  }
+  b.now = resent_at + ack_timeout + (goes_back ? 0ns : 2 * (ack_timeout / 4)) - 1ns;
+  CHECK(b.run().empty());
+  CHECK(psns(b.wait(1ns)) == Psns{101, 102});
+}
+
+TEST_CASE("a second answer puts off nothing once a packet behind the repeats is answered") {
+  Writer b(2, whole_window);
+  b.wait(ack_timeout);
+  b.now += 1min;  // Past the probes that follow a loss.
+  b.post(WrOpcode::write, 2 * 1024);
+  b.run({b.answer(101)});
+  b.run({b.answer(102)});
+  b.now += ack_timeout / 2;
+  b.run({b.answer(101)});
+  CHECK(psns(b.wait(ack_timeout - ack_timeout / 2)) == Psns{103});
 }
 
 TEST_CASE("the window grows on a long link, up to its limit, and not on a short one") {

@@ -6,6 +6,7 @@ void Flow::start(Psn first) {
   window.start(first);
   repair = {};
   probes_ = {};
+  repeats_ = {};
   counted_until_ = 0;
   leave_peer();
   recovery.on_progress();
@@ -23,6 +24,10 @@ void Flow::abandon(uint64_t work) {
   recovery.stop();
   repair.cancel();
   probes_.stop();
+}
+
+void Flow::on_stale_answer(Time now, const Tuning& tuning) {
+  if (is_selective(tuning) && repeats_.take_answer(window)) recovery.put_off_timeout(now, tuning);
 }
 
 void Flow::on_request_lost(Time now, const Tuning& tuning) {

@@ -7,6 +7,7 @@
 #include "transport/flow/probe_timer.hpp"
 #include "transport/flow/recovery.hpp"
 #include "transport/flow/repair.hpp"
+#include "transport/flow/repeats.hpp"
 #include "transport/flow/window_size.hpp"
 
 namespace uroce::transport {
@@ -51,6 +52,11 @@ class Flow {
     repair.on_progress(packet);
     restart_timers(now, tuning);
   }
+
+  void on_sent_again(uint32_t packets) { repeats_.on_sent(packets, window); }
+  // A second answer to a packet shows that the peer is still at work on the QP's repeats. That puts
+  // off the timeout, but renews no retry.
+  void on_stale_answer(Time now, const Tuning& tuning);
 
   // Each of these answers a loss that has cost a retry, or has followed one with no progress.
   void on_request_lost(Time now, const Tuning& tuning);
@@ -111,6 +117,7 @@ class Flow {
 
   RoundTrip round_trip_;
   ProbeTimer probes_;
+  Repeats repeats_;
   // The losses among the packets before `counted_until_`, which were in flight together.
   Sequence counted_until_ = 0;
   uint32_t losses_to_burst_ = 0;

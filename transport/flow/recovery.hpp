@@ -51,6 +51,9 @@ class Recovery {
   void restart_timer(bool awaits_answer, Time now, const Tuning& tuning) {
     retry_at_ = awaits_answer && attributes_.timeout != 0 ? now + ack_timeout(tuning) : never;
   }
+  void put_off_timeout(Time now, const Tuning& tuning) {
+    if (!waits_out_rnr_) restart_timer(retry_at_ != never, now, tuning);
+  }
   // Stops the timer if it has run out, and says what it was timing.
   Expiry expire(Time now);
 

@@ -47,6 +47,7 @@ const char* ack_in_place_of_response(const Work& work) {
   const uint32_t age = oldest.since(response.psn);
   const bool stale = age != 0 && age <= std::min<Sequence>(window.acked(), 1U << 23);
   if (unanswered != 0) flow_.recovery.on_stray(response.psn.since(oldest));
+  if (stale) flow_.on_stale_answer(out.now, out.tuning);
   out.report(
       context_.incident({.reason = stale ? Reason::response_stale : Reason::response_unexpected,
                          .expected = oldest.value(),

@@ -131,7 +131,7 @@ Requester::Step Requester::send_next(Work& work, const wire::Draft*& latest, Bur
   Piece piece = piece_of(work, window.next(), qp_);
   const Step step = send_piece(window.next_work(), piece, window.next(), latest, out);
   if (step != Step::sent) return step;
-  if (window.next() < window.sent()) ++context_.counters.retransmitted;
+  if (window.next() < window.sent()) count_repeat(piece);
   window.on_sent(piece.packets, work.end, work.needs_response());
   if (!is_reliable(qp_.type)) window.acknowledge_all();
   flow_.pacer.recount();
@@ -192,8 +192,13 @@ Requester::Step Requester::resend(uint64_t number, Piece& piece, Sequence at,
   if (number >= queue_.first_failed()) return Step::sent;
   if (context_.throttle.holds_back(out.now)) return Step::throttled;
   const Step step = send_piece(number, piece, at, latest, out);
-  if (step == Step::sent) ++context_.counters.retransmitted;
+  if (step == Step::sent) count_repeat(piece);
   return step == Step::no_room ? step : Step::sent;
+}
+
+void Requester::count_repeat(const Piece& piece) {
+  ++context_.counters.retransmitted;
+  flow_.on_sent_again(piece.packets);
 }
 
 Requester::Step Requester::send_piece(uint64_t number, Piece& piece, Sequence at,

@@ -55,6 +55,7 @@ class Requester {
   Step resend_run(const wire::Draft*& latest, Burst& out);
   Step resend_last(const wire::Draft*& latest, Burst& out);
   Step resend(uint64_t number, Piece& piece, Sequence at, const wire::Draft*& latest, Burst& out);
+  void count_repeat(const Piece& piece);
   Step send_piece(uint64_t number, Piece& piece, Sequence at, const wire::Draft*& latest,
                   Burst& out);
   bool send_owed_flush(Burst& out);
